@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * A queue that believes a flush only after reading back what it covers. A remote base can lose
+ * its volatile cache and report no error; this turns that into a failed flush.
+ *
+ * All writes, unmaps and flushes of the volume must pass through the one queue, on one thread.
+ */
+
+#ifndef MLS_READBACK_H
+#define MLS_READBACK_H
+
+#include "mls/device.h"
+
+/* The status of a flush that found a block changed, and of every flush after it. */
+#define MLS_READBACK_MISMATCH (-EILSEQ)
+
+/* Returns NULL if memory is short. If the device cannot flush, a flush only reads back. */
+struct mls_device_queue *mls_readback_create(struct mls_device *device,
+					     struct mls_device_queue *base);
+
+/* No request may be in flight. The queue does no I/O of its own except while it holds one. */
+void mls_readback_destroy(struct mls_device_queue *queue);
+
+#endif
