@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: BSD-3-Clause
+#
+# `make help` lists the targets. Sources are found by their place in the tree, and every file in
+# mk/ is included: docs/contributing.md says what those files can use.
+
+BUILD ?= build
+FLAVOUR ?= release
+export SPDK_DIR
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SUFFIXES:
+.PHONY: all clean help FORCE
+
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+
+ifneq ($(words $(BUILD)),1)
+$(error BUILD must name one folder, with no space in it)
+endif
+
+ifneq ($(filter-out clean help,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter clean,$(MAKECMDGOALS)),)
+$(error run "make clean" by itself)
+endif
+
+# Make brings this file up to date first, and starts again if it changed.
+include $(BUILD)/config.mk
+$(BUILD)/config.mk: $(if $(MAKE_RESTARTS),,FORCE)
+	@scripts/deps/configure $(BUILD)
+
+CORE_MK := mk/sources.mk mk/flavours.mk mk/products.mk
+include $(CORE_MK) $(filter-out $(CORE_MK) mk/test.mk,$(sort $(wildcard mk/*.mk))) mk/test.mk
+endif
+
+# Only a folder that make has configured is removed, whatever BUILD names.
+clean:
+	@if [ -e $(BUILD)/config.mk ] && [ ! -e $(BUILD)/Makefile ]; then rm -rf $(BUILD); fi
+
+help:
+	@sed -n 's/^## //p' Makefile mk/*.mk | sort | awk -F ': ' '{ printf "  make %-14s %s\n", $$1, $$2 }'
+
+## clean: remove the build folder; the dependency cache stays

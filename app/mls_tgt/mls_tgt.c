@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* SPDK's storage target with bdev_mls linked in. It takes the flags of spdk_tgt. */
+
+#include "spdk/stdinc.h"
+
+#include "spdk/config.h"
+#include "spdk/event.h"
+#include "spdk/log.h"
+#include "spdk/string.h"
+#include "spdk/version.h"
+#ifdef SPDK_CONFIG_VHOST
+#include "spdk/vhost.h"
+#endif
+#ifdef SPDK_CONFIG_VFIO_USER
+#include "spdk/vfu_target.h"
+#endif
+
+#include "mls/version.h"
+
+#if defined(SPDK_CONFIG_VHOST) || defined(SPDK_CONFIG_VFIO_USER)
+#define OPTIONS "f:S:"
+#else
+#define OPTIONS "f:"
+#endif
+
+static const char *g_pid_file;
+
+static void
+print_options(void)
+{
+	printf(" -f <file>                 write the process id to this file once started\n");
+	if (strchr(OPTIONS, 'S') != NULL) {
+		printf(" -S <dir>                  folder for vhost and vfio-user sockets\n");
+	}
+}
+
+static int
+set_socket_folder(const char *folder)
+{
+	int rc = 0;
+
+#ifdef SPDK_CONFIG_VHOST
+	rc |= spdk_vhost_set_socket_path(folder);
+#endif
+#ifdef SPDK_CONFIG_VFIO_USER
+	rc |= spdk_vfu_set_socket_path(folder);
+#endif
+	return rc == 0 ? 0 : -EINVAL;
+}
+
+static int
+parse_option(int option, char *value)
+{
+	switch (option) {
+	case 'f':
+		g_pid_file = value;
+		return 0;
+	case 'S':
+		return set_socket_folder(value);
+	default:
+		return -EINVAL;
+	}
+}
+
+static int
+write_pid_file(const char *path)
+{
+	FILE *file = fopen(path, "we");
+
+	if (file == NULL) {
+		return -errno;
+	}
+	fprintf(file, "%d\n", getpid());
+	return fclose(file) == 0 ? 0 : -errno;
+}
+
+static void
+on_started(void *unused)
+{
+	int rc = g_pid_file != NULL ? write_pid_file(g_pid_file) : 0;
+
+	if (rc != 0) {
+		SPDK_ERRLOG("cannot write the pid file %s: %s\n", g_pid_file, spdk_strerror(-rc));
+		spdk_app_stop(EXIT_FAILURE);
+	}
+}
+
+/* SPDK's parser would answer with its own version alone. */
+static bool
+wants_version(int argc, char **argv)
+{
+	for (int i = 1; i < argc; i++) {
+		if (strcmp(argv[i], "--version") == 0 || strcmp(argv[i], "-v") == 0) {
+			return true;
+		}
+	}
+	return false;
+}
+
+int
+main(int argc, char **argv)
+{
+	struct spdk_app_opts opts;
+	int rc;
+
+	if (wants_version(argc, argv)) {
+		printf("mls_tgt %s (format %u, SPDK %d.%02d)\n", MLS_VERSION,
+		       (unsigned)MLS_FORMAT_VERSION, SPDK_VERSION_MAJOR, SPDK_VERSION_MINOR);
+		return EXIT_SUCCESS;
+	}
+
+	spdk_app_opts_init(&opts, sizeof(opts));
+	opts.name = "mls_tgt";
+	/* SPDK would lift the limit on core dumps, and a dump holds keys and plaintext. */
+	opts.enable_coredump = false;
+
+	rc = spdk_app_parse_args(argc, argv, &opts, OPTIONS, NULL, parse_option, print_options);
+	if (rc != SPDK_APP_PARSE_ARGS_SUCCESS) {
+		return rc == SPDK_APP_PARSE_ARGS_HELP ? EXIT_SUCCESS : EXIT_FAILURE;
+	}
+
+	rc = spdk_app_start(&opts, on_started, NULL);
+	spdk_app_fini();
+	return rc == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
