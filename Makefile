@@ -5,7 +5,6 @@
 
 BUILD ?= build
 FLAVOUR ?= release
-export SPDK_DIR
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
@@ -26,8 +25,14 @@ ifneq ($(filter clean,$(MAKECMDGOALS)),)
 $(error run "make clean" by itself)
 endif
 
-# Make brings this file up to date first, and starts again if it changed.
 include $(BUILD)/config.mk
+
+# A build folder keeps its SPDK_DIR until told otherwise, and `sudo make install` its cache.
+SPDK_DIR ?= $(if $(SPDK_BUNDLED),,$(SPDK_ROOT))
+MLS_CACHE ?= $(if $(SUDO_USER),$(CACHE))
+export SPDK_DIR MLS_CACHE
+
+# Make brings this file up to date first, and starts again if it changed.
 $(BUILD)/config.mk: $(if $(MAKE_RESTARTS),,FORCE)
 	@scripts/deps/configure $(BUILD)
 

@@ -17,15 +17,14 @@ MODULE_LDFLAGS := $(SHARED) -Wl,-soname,libspdk_bdev_mls.so \
 	$(if $(SPDK_SHARED),$(SPDK_LDFLAGS) $(SPDK_LIBS))
 ENGINE_LDFLAGS := $(SHARED) -Wl,-soname,$(SONAME)
 
-# $(call run_settings,SPDK_ROOT,PLUGIN_DIR,SANITIZER): prints the settings that mls-run reads.
+# $(call run_settings,SPDK_ROOT[,SANITIZER]): prints the settings that mls-run reads.
 run_settings = printf '%s\n' \
 	'version="$(VERSION) (format $(FORMAT_VERSION), SPDK $(SPDK_VERSION))"' \
 	'spdk_root="$1"' \
 	'spdk_shared=$(SPDK_SHARED)' \
 	'tool_dirs=($(SPDK_TOOLDIRS:$(SPDK_ROOT)/%="$$spdk_root/%"))' \
 	'library_dirs=($(SPDK_LIBDIRS:$(SPDK_ROOT)/%="$$spdk_root/%"))' \
-	'plugin_dir="$2"' \
-	'sanitizer="$3"'
+	'sanitizer="$2"'
 
 # $(call products,FLAVOUR)
 products = $(addprefix $(call out,$1)/,lib/libmls.a lib/libmls.so lib/libspdk_bdev_mls.a \
@@ -46,7 +45,7 @@ $2/lib/libspdk_bdev_mls.a: $(call members,$1,$(MODULE_SRCS) $(ENGINE_SRCS))
 
 $2/lib/bdev_mls/mls-run.conf: $(BUILD)/config.mk mk/products.mk $(wildcard include/mls/version.h)
 	$$(call announce,GEN)
-	$$(Q)$$(call run_settings,$(SPDK_ROOT),$(CURDIR)/scripts/rpc,$(if $(filter asan,$1),$$(shell \
+	$$(Q)$$(call run_settings,$(SPDK_ROOT),$(if $(filter asan,$1),$$(shell \
 		$(CC) -print-file-name=libasan.so))) >$$@
 
 $2/bin/mls_tgt: $(call members,$1,$(TGT_SRCS) $(MODULE_SRCS)) $(call engine,$1)
