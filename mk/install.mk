@@ -26,7 +26,7 @@ deb: $(call products,release)
 ## test-install: test the set-up, the installation and SPDK_DIR; ARGS go to pytest
 SERIAL_TEST_TARGETS += test-install
 test-install: $(call products,release) | packages-test
-	$(PYTHON) -m pytest test/install $(ARGS)
+	MLS_RELEASE_BUILD=$(BUILD) $(PYTHON) -m pytest test/install $(ARGS)
 
 ## test-release: test the package, and a fresh clone, in clean Debian roots (needs root or sudo)
 test-release: deb | packages-release
