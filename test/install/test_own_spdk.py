@@ -36,7 +36,9 @@ def test_the_module_loads_into_the_spdk_tgt_of_a_built_tree(cached_spdk, tmp_pat
     prefix = install_against(tree, tmp_path)
     target = tmp_path / "their_target"
     target.write_text(
-        f"#!/bin/sh\nLD_PRELOAD={prefix}/lib/libspdk_bdev_mls.so "
+        "#!/bin/sh\n"
+        f"export LD_LIBRARY_PATH={tree}/build/lib:{tree}/dpdk/build/lib\n"
+        f"export LD_PRELOAD={prefix}/lib/libspdk_bdev_mls.so\n"
         f'exec {tree}/build/bin/spdk_tgt "$@"\n'
     )
     target.chmod(0o755)
