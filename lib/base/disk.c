@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "base/disk.h"
+
+#include "mls/info.h"
+
+#define REQUESTS_AT_ONCE 4u
+
+struct transfer {
+	struct mls_fiber *fiber;
+	unsigned pending;
+	int status;
+};
+
+uint8_t *
+mls_disk_alloc(struct mls_disk *disk, uint64_t blocks)
+{
+	return disk->device->alloc(disk->device, mls_bytes(blocks));
+}
+
+void
+mls_disk_free(struct mls_disk *disk, void *buf)
+{
+	if (buf) {
+		disk->device->free(disk->device, buf);
+	}
+}
+
+static void
+request_done(struct mls_device_request *request, int status)
+{
+	struct transfer *transfer = request->arg;
+
+	if (status != 0) {
+		transfer->status = status;
+	}
+	if (--transfer->pending == 0) {
+		mls_fiber_resume(transfer->fiber);
+	}
+}
+
+static int
+submit_and_wait(struct mls_disk *disk, struct mls_device_request *requests, unsigned count)
+{
+	struct transfer transfer = {.fiber = mls_fiber_self(), .pending = count};
+
+	for (unsigned i = 0; i < count; i++) {
+		requests[i].done = request_done;
+		requests[i].arg = &transfer;
+		disk->queue->submit(disk->queue, &requests[i]);
+	}
+	mls_fiber_suspend();
+	mls_count(&disk->errors, transfer.status != 0);
+	return transfer.status;
+}
+
+static int
+move_blocks(struct mls_disk *disk, enum mls_device_op op, uint64_t block, uint64_t count,
+	    uint8_t *buf)
+{
+	struct mls_device_request requests[REQUESTS_AT_ONCE];
+
+	for (uint64_t done = 0; done < count;) {
+		unsigned n = 0;
+
+		for (; n < REQUESTS_AT_ONCE && done < count; n++) {
+			requests[n] = (struct mls_device_request){
+				.op = op,
+				.block = block + done,
+				.count = mls_min(count - done, MLS_DEVICE_MAX_BLOCKS),
+				.buf = buf + mls_bytes(done),
+			};
+			done += requests[n].count;
+		}
+		if (submit_and_wait(disk, requests, n) != 0) {
+			return -EIO;
+		}
+	}
+	return 0;
+}
+
+int
+mls_disk_read(struct mls_disk *disk, uint64_t block, uint64_t count, void *buf)
+{
+	mls_count(&disk->read_blocks, count);
+	return move_blocks(disk, MLS_DEVICE_READ, block, count, buf);
+}
+
+int
+mls_disk_write(struct mls_disk *disk, enum mls_cause cause, uint64_t block, uint64_t count,
+	       void *buf)
+{
+	mls_count(&disk->written_blocks[cause], count);
+	mls_count(&disk->writes, mls_div_up(count, MLS_DEVICE_MAX_BLOCKS));
+	return move_blocks(disk, MLS_DEVICE_WRITE, block, count, buf);
+}
+
+int
+mls_disk_unmap(struct mls_disk *disk, uint64_t block, uint32_t count)
+{
+	struct mls_device_request request = {.op = MLS_DEVICE_UNMAP, .block = block, .count = count};
+
+	mls_count(&disk->unmapped_blocks, count);
+	return submit_and_wait(disk, &request, 1) == 0 ? 0 : -EIO;
+}
+
+int
+mls_disk_flush(struct mls_disk *disk)
+{
+	struct mls_device_request request = {.op = MLS_DEVICE_FLUSH};
+	int status;
+
+	if (!disk->device->can_flush) {
+		return 0;
+	}
+	mls_count(&disk->flushes, 1);
+	status = submit_and_wait(disk, &request, 1);
+	return status == 0 || status == -EILSEQ ? status : -EIO;
+}
+
+bool
+mls_disk_answers(struct mls_disk *disk, void *buf)
+{
+	return mls_disk_read(disk, MLS_HEADER_A_BLOCK, 1, buf) == 0 ||
+	       mls_disk_read(disk, MLS_HEADER_B_BLOCK, 1, buf) == 0;
+}

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The base as a fiber sees it: calls that wait, and are counted. */
+
+#ifndef MLS_BASE_DISK_H
+#define MLS_BASE_DISK_H
+
+#include "base/fiber.h"
+#include "mls/device.h"
+
+/* Why a block is written. */
+enum mls_cause {
+	MLS_CAUSE_DATA,
+	MLS_CAUSE_CLEANER,
+	MLS_CAUSE_REKEY,
+	MLS_CAUSE_WAL,
+	MLS_CAUSE_TABLE,
+	MLS_CAUSE_JOURNAL,
+	MLS_CAUSES,
+};
+
+/* One thread's way to the base. Zero it, and set the first two fields. */
+struct mls_disk {
+	struct mls_device *device;
+	struct mls_device_queue *queue;
+
+	mls_counter written_blocks[MLS_CAUSES];
+	mls_counter writes;
+	mls_counter read_blocks;
+	mls_counter flushes;
+	mls_counter unmapped_blocks;
+	mls_counter errors;
+	/* Metadata blocks that did not authenticate. */
+	mls_counter failed_checks;
+};
+
+/* Memory fit for I/O, or NULL. */
+uint8_t *mls_disk_alloc(struct mls_disk *disk, uint64_t blocks);
+void mls_disk_free(struct mls_disk *disk, void *buf);
+
+/* These take any count, and return 0 or -EIO: the base's own code is not trusted to mean more. */
+int mls_disk_read(struct mls_disk *disk, uint64_t block, uint64_t count, void *buf);
+int mls_disk_write(struct mls_disk *disk, enum mls_cause cause, uint64_t block, uint64_t count,
+		   void *buf);
+int mls_disk_unmap(struct mls_disk *disk, uint64_t block, uint32_t count);
+
+/* Returns 0, -EILSEQ if the queue found that writes were lost, or -EIO. */
+int mls_disk_flush(struct mls_disk *disk);
+
+/* Whether the base can read at all: it tells a bad block from a base that is away. */
+bool mls_disk_answers(struct mls_disk *disk, void *buf);
+
+#endif

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Fibers let recovery, commit, compaction and cleaning read as straight-line code. A fiber stays on
+ * its thread and runs until it waits, so what only one thread touches needs no lock between two
+ * waits. Throughout the engine, "waits" in a contract means: call it from a fiber, and expect any
+ * shared state to have changed when it returns.
+ */
+
+#ifndef MLS_BASE_FIBER_H
+#define MLS_BASE_FIBER_H
+
+#include "base/thread.h"
+
+#define MLS_FOREVER UINT64_MAX
+
+struct mls_fiber;
+
+/* The fiber starts in a later poll of `thread`, which may be another one. 0 or -ENOMEM. */
+int mls_fiber_spawn(struct mls_thread *thread, void (*fn)(void *arg), void *arg);
+
+struct mls_fiber *mls_fiber_self(void);
+struct mls_thread *mls_fiber_thread(void);
+uint64_t mls_fiber_now(void);
+
+/* Waits for mls_fiber_resume, which is called once, on the same thread. */
+void mls_fiber_suspend(void);
+void mls_fiber_resume(struct mls_fiber *fiber);
+
+/* Waits one round of the thread if the fiber has had its slice. Long loops call it. */
+void mls_fiber_pause(void);
+void mls_fiber_sleep(uint64_t ns);
+
+/* Waits while `fn` runs in a fiber on `thread`. Returns its result, or -ENOMEM. */
+int mls_fiber_call(struct mls_thread *thread, int (*fn)(void *arg), void *arg);
+
+/* Waits while `fn` runs where it may block. Returns its result. */
+int mls_fiber_offload(int (*fn)(void *arg), void *arg);
+
+/* Something that fibers of one thread wait for, in a loop around their condition. Zero it. */
+struct mls_event {
+	struct mls_fiber *waiters;
+};
+
+void mls_event_wait(struct mls_event *event);
+void mls_event_wait_until(struct mls_event *event, uint64_t deadline);
+/* Resumes every waiter. Needs no fiber. */
+void mls_event_signal(struct mls_event *event);
+
+/* A fair lock between fibers of one thread, for work that waits in the middle. Zero it. */
+struct mls_mutex {
+	uint64_t tickets;
+	uint64_t serving;
+	struct mls_event unlocked;
+};
+
+void mls_mutex_lock(struct mls_mutex *mutex);
+void mls_mutex_unlock(struct mls_mutex *mutex);
+
+/* Fibers of one thread that are waited for together. Zero it. */
+struct mls_crew {
+	unsigned running;
+	struct mls_event ended;
+};
+
+int mls_crew_spawn(struct mls_crew *crew, struct mls_thread *thread, void (*fn)(void *arg),
+		   void *arg);
+void mls_crew_join(struct mls_crew *crew);
+
+#endif
