@@ -4,8 +4,8 @@
  * A cache of decrypted blocks that any core reads without a lock and only the writer thread fills.
  *
  * There is no hash table: whoever owns a block keeps a slot for it, which holds the number of its
- * page or 0. A core may use a page from inside a section of the cache's grace; a fiber of the writer
- * thread may use it until it next waits.
+ * page or 0. A core may use a page from inside a section of the cache's grace; a fiber of the
+ * writer thread may use it until it next waits.
  */
 
 #ifndef MLS_BASE_CACHE_H

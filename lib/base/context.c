@@ -66,7 +66,8 @@ mls_context_enter(struct mls_context *host, struct mls_context *context)
 {
 	UNDER_ASAN(void *fake_stack = NULL);
 
-	UNDER_ASAN(__sanitizer_start_switch_fiber(&fake_stack, context->stack, context->stack_size));
+	UNDER_ASAN(
+		__sanitizer_start_switch_fiber(&fake_stack, context->stack, context->stack_size));
 	UNDER_TSAN(host->tsan_fiber = __tsan_get_current_fiber());
 	UNDER_TSAN(__tsan_switch_to_fiber(context->tsan_fiber, 0));
 	mls_context_swap(&host->stack_pointer, context->stack_pointer);

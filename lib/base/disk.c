@@ -96,9 +96,25 @@ mls_disk_write(struct mls_disk *disk, enum mls_cause cause, uint64_t block, uint
 }
 
 int
+mls_disk_write_twice(struct mls_disk *disk, enum mls_cause cause, const uint64_t *places,
+		     uint32_t count, void *buf)
+{
+	struct mls_device_request requests[2] = {
+		{.op = MLS_DEVICE_WRITE, .block = places[0], .count = count, .buf = buf},
+		{.op = MLS_DEVICE_WRITE, .block = places[1], .count = count, .buf = buf},
+	};
+
+	assert(count <= MLS_DEVICE_MAX_BLOCKS);
+	mls_count(&disk->written_blocks[cause], 2 * (uint64_t)count);
+	mls_count(&disk->writes, 2);
+	return submit_and_wait(disk, requests, 2) == 0 ? 0 : -EIO;
+}
+
+int
 mls_disk_unmap(struct mls_disk *disk, uint64_t block, uint32_t count)
 {
-	struct mls_device_request request = {.op = MLS_DEVICE_UNMAP, .block = block, .count = count};
+	struct mls_device_request request = {
+		.op = MLS_DEVICE_UNMAP, .block = block, .count = count};
 
 	mls_count(&disk->unmapped_blocks, count);
 	return submit_and_wait(disk, &request, 1) == 0 ? 0 : -EIO;

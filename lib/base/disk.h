@@ -42,6 +42,9 @@ void mls_disk_free(struct mls_disk *disk, void *buf);
 int mls_disk_read(struct mls_disk *disk, uint64_t block, uint64_t count, void *buf);
 int mls_disk_write(struct mls_disk *disk, enum mls_cause cause, uint64_t block, uint64_t count,
 		   void *buf);
+/* Writes the same blocks, one request's worth at most, to two places at once. */
+int mls_disk_write_twice(struct mls_disk *disk, enum mls_cause cause, const uint64_t *places,
+			 uint32_t count, void *buf);
 int mls_disk_unmap(struct mls_disk *disk, uint64_t block, uint32_t count);
 
 /* Returns 0, -EILSEQ if the queue found that writes were lost, or -EIO. */

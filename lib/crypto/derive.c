@@ -23,7 +23,8 @@ mls_derive(uint8_t *key, const uint8_t *secret, const uint8_t *uuid, const char 
 		OSSL_PARAM_construct_utf8_string(OSSL_KDF_PARAM_DIGEST, "SHA256", 0),
 		OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_KEY, (void *)secret, MLS_KEY_SIZE),
 		OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_SALT, (void *)uuid, MLS_UUID_SIZE),
-		OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_INFO, info, label_len + context_len),
+		OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_INFO, info,
+						  label_len + context_len),
 		OSSL_PARAM_construct_end(),
 	};
 	EVP_KDF *kdf = EVP_KDF_fetch(NULL, "HKDF", NULL);

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * L0: the journal, the root of all that a volume holds. It keeps a string of bytes for the layer
+ * above: a snapshot, and the edits that followed it.
+ *
+ * There are two copies, alike to the byte, of two areas each. An area starts with a snapshot and
+ * goes on with edits; the next snapshot goes to the other area, so the last commit is never
+ * overwritten. Each block authenticates alone and holds the digest of the one before it.
+ *
+ * All calls wait, on the writer thread, one at a time.
+ */
+
+#ifndef MLS_JOURNAL_JOURNAL_H
+#define MLS_JOURNAL_JOURNAL_H
+
+#include "base/codec.h"
+#include "base/disk.h"
+#include "crypto/derive.h"
+
+#define MLS_EPOCH_SIZE 16u
+
+/* With the volume's UUID, the name of a commit. */
+struct mls_commit_id {
+	uint8_t epoch[MLS_EPOCH_SIZE];
+	uint64_t sync_id;
+};
+
+/* The header that a commit belongs to. */
+struct mls_header_stamp {
+	uint64_t generation;
+	uint8_t digest[MLS_DIGEST_SIZE];
+};
+
+struct mls_journal_layout {
+	/* Where each copy starts. Its second area follows its first. */
+	uint64_t copy[2];
+	uint64_t area_blocks;
+	/* How many blocks of edits may follow a snapshot, besides as many as it has itself. */
+	uint32_t edit_blocks;
+};
+
+/* What recovery found. */
+struct mls_journal_contents {
+	struct mls_commit_id last;
+	struct mls_header_stamp stamp;
+	/* The snapshot and its edits, end to end. The caller frees it, also after a failure. */
+	struct mls_encoder bytes;
+};
+
+struct mls_journal;
+
+/* The blocks that a snapshot or an edit of `len` bytes takes. */
+uint64_t mls_journal_blocks(uint64_t len);
+
+/* NULL if memory is short. mls_journal_place comes next. */
+struct mls_journal *mls_journal_create(struct mls_disk *disk);
+void mls_journal_destroy(struct mls_journal *journal);
+
+/* Sets or changes the place and the key. The next commit is a snapshot. */
+void mls_journal_place(struct mls_journal *journal, const struct mls_journal_layout *layout,
+		       const uint8_t *uuid, const uint8_t *volume_key);
+
+/*
+ * Finds the last whole commit, and writes nothing. Returns 0, -ENODATA if there is none under this
+ * key, -EBADMSG if a commit that a later one follows is lost in both copies, -EIO or -ENOMEM.
+ */
+int mls_journal_recover(struct mls_journal *journal, struct mls_journal_contents *contents);
+
+/* Names the commits from here on. The epoch must be fresh: the key and nonces depend on it. */
+void mls_journal_begin_epoch(struct mls_journal *journal, const uint8_t *epoch);
+
+/* Whether the next commit may be an edit of `len` bytes, or must be a snapshot. */
+bool mls_journal_takes_edit(const struct mls_journal *journal, size_t len);
+
+/*
+ * Flushes the base, writes the commit to both copies and flushes again. After a failure the commit
+ * may or may not stand, and the journal takes no other.
+ */
+int mls_journal_commit(struct mls_journal *journal, bool snapshot,
+		       const struct mls_header_stamp *stamp, const void *bytes, size_t len);
+
+struct mls_commit_id mls_journal_last(const struct mls_journal *journal);
+
+/* Reads the live blocks again, and returns how many copies are bad. A snapshot mends them. */
+uint64_t mls_journal_verify(struct mls_journal *journal);
+
+/* Zeroes every block but the live ones, which holds old keys. */
+int mls_journal_wipe_stale(struct mls_journal *journal);
+
+/* Makes the journal that once lay at `layout` unrecoverable. */
+int mls_journal_wipe_retired(struct mls_journal *journal, const struct mls_journal_layout *layout);
+
+#endif

@@ -1,0 +1,294 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Reading the journal: finding the last whole commit, and telling a crash from damage. */
+
+#include "base/secret.h"
+#include "l0_journal/block.h"
+
+#define READ_TRIES 3u
+
+struct scan {
+	struct mls_journal *journal;
+	/* What the windows hold, and which of their blocks could not be read. */
+	unsigned area;
+	uint64_t first;
+	uint64_t count;
+	uint32_t unreadable[2];
+
+	struct mls_journal_block block;
+	uint8_t digest[MLS_DIGEST_SIZE];
+};
+
+/* A block that could start the journal. */
+struct head {
+	uint64_t sync_id;
+	unsigned area;
+	unsigned copy;
+};
+
+static bool
+read_patiently(struct mls_disk *disk, uint64_t address, uint8_t *raw)
+{
+	for (unsigned i = 0; i < READ_TRIES; i++) {
+		if (mls_disk_read(disk, address, 1, raw) == 0) {
+			return true;
+		}
+	}
+	return false;
+}
+
+static void
+load_windows(struct scan *scan, unsigned area, uint64_t index)
+{
+	struct mls_journal *journal = scan->journal;
+
+	scan->area = area;
+	scan->first = index;
+	scan->count = mls_min(journal->layout.area_blocks - index, MLS_JOURNAL_WINDOW);
+	for (unsigned copy = 0; copy < 2; copy++) {
+		uint64_t address = mls_journal_address(&journal->layout, copy, area, index);
+		uint8_t *window = journal->window[copy];
+
+		scan->unreadable[copy] = 0;
+		if (mls_disk_read(journal->disk, address, scan->count, window) == 0) {
+			continue;
+		}
+		for (uint64_t i = 0; i < scan->count; i++) {
+			if (!read_patiently(journal->disk, address + i, window + mls_bytes(i))) {
+				scan->unreadable[copy] |= UINT32_C(1) << i;
+			}
+		}
+	}
+}
+
+/* Opens one copy of a block into `scan->block`. -EIO only if neither copy can be read. */
+static int
+open_block(struct scan *scan, unsigned area, uint64_t index, unsigned copy)
+{
+	const uint8_t *raw;
+	uint32_t bit;
+	int rc;
+
+	if (area != scan->area || index < scan->first || index >= scan->first + scan->count) {
+		load_windows(scan, area, index);
+	}
+	bit = UINT32_C(1) << (index - scan->first);
+	if (scan->unreadable[copy] & bit) {
+		return scan->unreadable[!copy] & bit ? -EIO : -EBADMSG;
+	}
+	raw = scan->journal->window[copy] + mls_bytes(index - scan->first);
+	rc = mls_journal_open(scan->journal, raw, &scan->block);
+	if (rc == 0) {
+		mls_digest(scan->digest, raw, MLS_BLOCK_SIZE);
+	}
+	mls_fiber_pause();
+	return rc;
+}
+
+/* Opens the copy of a block that follows the block with the digest `previous`. */
+static int
+open_successor(struct scan *scan, unsigned area, uint64_t index, const uint8_t *previous)
+{
+	if (index >= scan->journal->layout.area_blocks) {
+		return -EBADMSG;
+	}
+	for (unsigned copy = 0; copy < 2; copy++) {
+		int rc = open_block(scan, area, index, copy);
+
+		if (rc == 0 && memcmp(scan->block.previous, previous, MLS_DIGEST_SIZE) == 0) {
+			return 0;
+		}
+		if (rc != 0 && rc != -EBADMSG) {
+			return rc;
+		}
+	}
+	return -EBADMSG;
+}
+
+/* Takes the commit whose first part is in `scan->block`, if it is whole. */
+static int
+take_commit(struct scan *scan, unsigned area, uint64_t index, struct mls_journal_contents *contents)
+{
+	struct mls_journal *journal = scan->journal;
+	const struct mls_journal_block *block = &scan->block;
+	const struct mls_commit_id commit = block->commit;
+	const uint32_t parts = block->parts;
+	const size_t kept = contents->bytes.len;
+	struct mls_header_stamp stamp = {.generation = mls_load(block->payload, 8)};
+	uint8_t digest[MLS_DIGEST_SIZE];
+
+	memcpy(stamp.digest, block->payload + 8, MLS_DIGEST_SIZE);
+	mls_encode_bytes(&contents->bytes, block->payload + MLS_JOURNAL_STAMP_SIZE,
+			 block->used - MLS_JOURNAL_STAMP_SIZE);
+	memcpy(digest, scan->digest, MLS_DIGEST_SIZE);
+	for (uint32_t part = 1; part < parts; part++) {
+		int rc = open_successor(scan, area, index + part, digest);
+
+		if (rc == 0 && (block->part != part || block->commit.sync_id != commit.sync_id)) {
+			rc = -EBADMSG;
+		}
+		if (rc != 0) {
+			contents->bytes.len = kept;
+			return rc;
+		}
+		mls_encode_bytes(&contents->bytes, block->payload, block->used);
+		memcpy(digest, scan->digest, MLS_DIGEST_SIZE);
+	}
+
+	contents->last = journal->last = commit;
+	contents->stamp = stamp;
+	memcpy(journal->last_digest, digest, MLS_DIGEST_SIZE);
+	journal->area = area;
+	/* A crash may have left the last commit in one copy only. */
+	journal->mirrored_length = index;
+	journal->length = index + parts;
+	return contents->bytes.failed ? -ENOMEM : 0;
+}
+
+/* Lists the blocks that start a snapshot, newest first. Returns their number or an error. */
+static int
+find_heads(struct scan *scan, struct head *heads)
+{
+	int count = 0;
+
+	for (unsigned i = 0; i < 4; i++) {
+		struct head head = {.area = i / 2, .copy = i % 2};
+		int rc = open_block(scan, head.area, 0, head.copy);
+		int at = count;
+
+		if (rc != 0 && rc != -EBADMSG) {
+			return rc;
+		}
+		if (rc != 0 || !scan->block.snapshot || scan->block.part != 0) {
+			continue;
+		}
+		head.sync_id = scan->block.commit.sync_id;
+		for (; at > 0 && heads[at - 1].sync_id < head.sync_id; at--) {
+			heads[at] = heads[at - 1];
+		}
+		heads[at] = head;
+		count++;
+	}
+	return count;
+}
+
+static int
+take_newest_snapshot(struct scan *scan, struct mls_journal_contents *contents)
+{
+	struct head heads[4];
+	int count = find_heads(scan, heads);
+
+	for (int i = 0; i < count; i++) {
+		int rc = open_block(scan, heads[i].area, 0, heads[i].copy);
+
+		/* The base may answer a second read differently. */
+		if (rc == 0 && (!scan->block.snapshot || scan->block.part != 0)) {
+			rc = -EBADMSG;
+		}
+		if (rc == 0) {
+			rc = take_commit(scan, heads[i].area, 0, contents);
+		}
+		if (rc != -EBADMSG) {
+			return rc;
+		}
+	}
+	return count < 0 ? count : -ENODATA;
+}
+
+static int
+take_edits(struct scan *scan, struct mls_journal_contents *contents)
+{
+	struct mls_journal *journal = scan->journal;
+	int rc = 0;
+
+	while (rc == 0) {
+		rc = open_successor(scan, journal->area, journal->length, journal->last_digest);
+		if (rc == 0 && (scan->block.snapshot || scan->block.part != 0 ||
+				scan->block.commit.sync_id != journal->last.sync_id + 1)) {
+			rc = -EBADMSG;
+		}
+		if (rc == 0) {
+			rc = take_commit(scan, journal->area, journal->length, contents);
+		}
+	}
+	return rc == -EBADMSG ? 0 : rc;
+}
+
+/*
+ * A commit is begun only when the one before it is durable. So a crash can leave parts of the next
+ * commit, but a block of any later one shows that the chain was cut.
+ */
+static int
+refuse_later_commits(struct scan *scan, unsigned area)
+{
+	struct mls_journal *journal = scan->journal;
+	uint64_t reach = mls_journal_reach(journal, journal->snapshot_blocks);
+
+	for (uint64_t i = area == journal->area ? journal->length : 0; i < reach; i++) {
+		for (unsigned copy = 0; copy < 2; copy++) {
+			int rc = open_block(scan, area, i, copy);
+
+			if (rc == -ENOMEM) {
+				return rc;
+			}
+			if (rc != 0 || scan->block.commit.sync_id <= journal->last.sync_id) {
+				continue;
+			}
+			if (scan->block.commit.sync_id > journal->last.sync_id + 1) {
+				return -EBADMSG;
+			}
+			if (scan->block.snapshot) {
+				reach = mls_max(reach,
+						mls_journal_reach(journal, scan->block.parts));
+			}
+		}
+	}
+	return 0;
+}
+
+int
+mls_journal_recover(struct mls_journal *journal, struct mls_journal_contents *contents)
+{
+	struct scan scan = {.journal = journal};
+	int rc = take_newest_snapshot(&scan, contents);
+
+	if (rc == 0) {
+		journal->snapshot_sync_id = journal->last.sync_id;
+		journal->snapshot_blocks = journal->length;
+		rc = take_edits(&scan, contents);
+	}
+	for (unsigned area = 0; area < 2 && rc == 0; area++) {
+		rc = refuse_later_commits(&scan, area);
+	}
+	mls_wipe(&scan, sizeof(scan));
+	return rc;
+}
+
+uint64_t
+mls_journal_verify(struct mls_journal *journal)
+{
+	struct scan scan = {.journal = journal};
+	uint8_t previous[MLS_DIGEST_SIZE] = {0};
+	uint8_t current[MLS_DIGEST_SIZE] = {0};
+	bool linked = false;
+	uint64_t bad = 0;
+
+	for (uint64_t i = 0; i < journal->mirrored_length; i++) {
+		unsigned good = 0;
+
+		for (unsigned copy = 0; copy < 2; copy++) {
+			if (open_block(&scan, journal->area, i, copy) == 0 &&
+			    scan.block.commit.sync_id >= journal->snapshot_sync_id &&
+			    (!linked ||
+			     memcmp(scan.block.previous, previous, MLS_DIGEST_SIZE) == 0)) {
+				memcpy(current, scan.digest, MLS_DIGEST_SIZE);
+				good++;
+			}
+		}
+		memcpy(previous, current, MLS_DIGEST_SIZE);
+		linked = good > 0;
+		bad += 2 - good;
+	}
+	mls_wipe(&scan, sizeof(scan));
+	return bad;
+}

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Writing to the end of a log. An appender serves one log at a time, from one fiber at a time. */
+
+#ifndef MLS_LOGSTORE_APPENDER_H
+#define MLS_LOGSTORE_APPENDER_H
+
+#include "base/disk.h"
+#include "l1_logstore/log.h"
+
+struct mls_appender;
+
+/* NULL if memory is short. */
+struct mls_appender *mls_appender_create(struct mls_disk *disk, enum mls_cause cause);
+void mls_appender_destroy(struct mls_appender *appender);
+
+/* Turns to a log, and forgets whatever was not drained. */
+void mls_appender_start(struct mls_appender *appender, struct mls_log *log);
+
+/*
+ * Waits when its buffer is full. -ENOSPC appends nothing. After any other failure the log is not
+ * what its length says, and must not be committed.
+ */
+int mls_append(struct mls_appender *appender, const void *data, size_t len);
+
+/* Waits until the log's whole blocks are written, as a commit or a reader needs. */
+int mls_appender_drain(struct mls_appender *appender);
+
+#endif

@@ -1,0 +1,298 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "l1_logstore/reader.h"
+
+/* A block is given up only after this many tries, since what follows cannot be undone. */
+#define TRIES 5u
+#define RETRY_DELAY_NS MLS_MS
+
+/* A decrypted block, and which one it is. Log ids start from 1. */
+struct held_block {
+	uint64_t log_id;
+	uint64_t index;
+	uint8_t *plain;
+};
+
+/* In secret memory. */
+struct mls_reader {
+	uint8_t plain[MLS_MAX_LOG_LEVELS][MLS_BLOCK_SIZE];
+	struct mls_aead aead;
+	/* The last data block that mls_read used, and the last node of each level. */
+	struct held_block held[MLS_MAX_LOG_LEVELS];
+
+	struct mls_disk *disk;
+	struct mls_node_cache *cache;
+	/* Fit for I/O: one block for single reads, then the window. */
+	uint8_t *buffer;
+	uint32_t window_size;
+	uint64_t window_log_id;
+	uint64_t window_start;
+	uint64_t window_end;
+};
+
+struct mls_reader *
+mls_reader_create(struct mls_disk *disk, struct mls_node_cache *cache, uint32_t window)
+{
+	struct mls_reader *reader = mls_secret_alloc(sizeof(*reader));
+
+	if (!reader) {
+		return NULL;
+	}
+	reader->disk = disk;
+	reader->cache = cache;
+	reader->window_size = window;
+	reader->buffer = mls_disk_alloc(disk, 1 + (uint64_t)window);
+	if (!reader->buffer) {
+		mls_reader_destroy(reader);
+		return NULL;
+	}
+	for (unsigned level = 0; level < MLS_MAX_LOG_LEVELS; level++) {
+		reader->held[level].plain = reader->plain[level];
+	}
+	return reader;
+}
+
+void
+mls_reader_destroy(struct mls_reader *reader)
+{
+	if (reader) {
+		mls_disk_free(reader->disk, reader->buffer);
+		mls_secret_free(reader, sizeof(*reader));
+	}
+}
+
+static bool
+in_window(const struct mls_reader *reader, const struct mls_log *log, uint64_t position)
+{
+	return reader->window_log_id == log->id && position >= reader->window_start &&
+	       position < reader->window_end;
+}
+
+/* A failure leaves the window empty, and the blocks are then read one by one. */
+static void
+fill_window(struct mls_reader *reader, const struct mls_log *log, uint64_t position, uint32_t ahead)
+{
+	uint64_t written = mls_log_position(log, 0, mls_log_blocks(log));
+	uint64_t run = mls_min(mls_min(ahead, reader->window_size), written - position);
+	uint64_t address = mls_log_address(log, position, &run);
+
+	reader->window_log_id = 0;
+	if (mls_disk_read(reader->disk, address, run, reader->buffer + MLS_BLOCK_SIZE) == 0) {
+		reader->window_log_id = log->id;
+		reader->window_start = position;
+		reader->window_end = position + run;
+	}
+}
+
+/* One try at one copy. A second try goes to the base, whatever the window holds. */
+static int
+open_copy(struct mls_reader *reader, const struct mls_log *log, uint64_t position, bool first_try,
+	  const uint8_t *entry, uint8_t *out)
+{
+	const uint8_t *sealed = reader->buffer;
+	uint64_t run = 1;
+
+	if (first_try && in_window(reader, log, position)) {
+		sealed += mls_bytes(1 + position - reader->window_start);
+	} else if (mls_disk_read(reader->disk, mls_log_address(log, position, &run), 1,
+				 reader->buffer) != 0) {
+		return -EIO;
+	}
+	mls_aead_init(&reader->aead, entry);
+	if (mls_aead_open(&reader->aead, &mls_aead_single_use, out, sealed, MLS_BLOCK_SIZE,
+			  entry + MLS_KEY_SIZE)) {
+		return 0;
+	}
+	mls_count(&reader->disk->failed_checks, first_try);
+	return -EBADMSG;
+}
+
+static int
+open_any_copy(struct mls_reader *reader, const struct mls_log *log, uint64_t position,
+	      unsigned copies, const uint8_t *entry, uint8_t *out)
+{
+	for (unsigned try = 0; try < TRIES; try++) {
+		bool unreadable = false;
+
+		for (unsigned copy = 0; copy < copies; copy++) {
+			int rc = open_copy(reader, log, position + copy, try == 0, entry, out);
+
+			if (rc == 0) {
+				return 0;
+			}
+			unreadable |= rc == -EIO;
+		}
+		if (unreadable) {
+			if (!mls_disk_answers(reader->disk, reader->buffer)) {
+				return -EIO;
+			}
+			mls_fiber_sleep(RETRY_DELAY_NS << try);
+		}
+	}
+	return -EBADMSG;
+}
+
+static bool
+in_frontier(const struct mls_log *log, unsigned level, uint64_t index)
+{
+	return index / log->fanout == mls_log_entries(log, level + 1, mls_log_blocks(log));
+}
+
+/* A node that is in memory, or NULL. It may be used until the next wait. */
+static const uint8_t *
+known_node(struct mls_reader *reader, const struct mls_log *log, unsigned level, uint64_t index)
+{
+	const struct held_block *held = &reader->held[level];
+	const uint8_t *node = NULL;
+
+	if (reader->cache) {
+		node = mls_cache_get(&reader->cache->pages, mls_log_node_slot(log, level, index));
+		reader->cache->hits += node != NULL;
+	}
+	if (!node && held->log_id == log->id && held->index == index) {
+		node = held->plain;
+	}
+	return node;
+}
+
+static bool
+known_entry(struct mls_reader *reader, const struct mls_log *log, unsigned level, uint64_t index,
+	    uint8_t *entry)
+{
+	const uint8_t *node;
+
+	if (in_frontier(log, level, index)) {
+		memcpy(entry, mls_log_frontier(log, level, index), MLS_ENTRY_SIZE);
+		return true;
+	}
+	node = known_node(reader, log, level + 1, index / log->fanout);
+	if (node) {
+		memcpy(entry, node + index % log->fanout * MLS_ENTRY_SIZE, MLS_ENTRY_SIZE);
+	}
+	return node != NULL;
+}
+
+static int
+load_node(struct mls_reader *reader, const struct mls_log *log, unsigned level, uint64_t index,
+	  const uint8_t *entry)
+{
+	struct held_block *held = &reader->held[level];
+	int rc;
+
+	held->log_id = 0;
+	rc = open_any_copy(reader, log, mls_log_position(log, level, index), 2, entry, held->plain);
+	if (rc != 0) {
+		return rc;
+	}
+	held->log_id = log->id;
+	held->index = index;
+	if (reader->cache) {
+		uint8_t *page = mls_cache_take(&reader->cache->pages);
+
+		memcpy(page, held->plain, MLS_BLOCK_SIZE);
+		mls_cache_put(&reader->cache->pages, page, mls_log_node_slot(log, level, index));
+		reader->cache->misses++;
+	}
+	return 0;
+}
+
+/* Climbs to the nearest entry that is in memory, and reads the nodes on the way back. */
+static int
+find_entry(struct mls_reader *reader, const struct mls_log *log, unsigned level, uint64_t index,
+	   uint8_t *entry)
+{
+	uint64_t path[MLS_MAX_LOG_LEVELS];
+	unsigned at = level;
+
+	path[at] = index;
+	while (!known_entry(reader, log, at, path[at], entry)) {
+		path[at + 1] = path[at] / log->fanout;
+		at++;
+	}
+	for (; at > level; at--) {
+		int rc = load_node(reader, log, at, path[at], entry);
+
+		if (rc != 0) {
+			return rc;
+		}
+		memcpy(entry, reader->held[at].plain + path[at - 1] % log->fanout * MLS_ENTRY_SIZE,
+		       MLS_ENTRY_SIZE);
+	}
+	return 0;
+}
+
+int
+mls_read_block(struct mls_reader *reader, const struct mls_log *log, uint64_t index, uint32_t ahead,
+	       uint8_t *out)
+{
+	uint64_t position = mls_log_position(log, 0, index);
+	uint8_t entry[MLS_ENTRY_SIZE];
+	int rc;
+
+	assert(index < mls_log_blocks(log));
+	rc = find_entry(reader, log, 0, index, entry);
+	if (rc != 0) {
+		return rc;
+	}
+	if (ahead > 1 && reader->window_size > 1 && !in_window(reader, log, position)) {
+		fill_window(reader, log, position, ahead);
+	}
+	return open_any_copy(reader, log, position, log->copies, entry, out);
+}
+
+int
+mls_read(struct mls_reader *reader, const struct mls_log *log, uint64_t offset, size_t len,
+	 void *out)
+{
+	struct held_block *held = &reader->held[0];
+	uint8_t *to = out;
+
+	assert(offset + len <= log->length);
+	while (len > 0) {
+		uint64_t index = offset / MLS_BLOCK_SIZE;
+		size_t skip = offset % MLS_BLOCK_SIZE;
+		size_t taken = mls_min(len, MLS_BLOCK_SIZE - skip);
+		bool in_tail = index == mls_log_blocks(log);
+
+		if (!in_tail && (held->log_id != log->id || held->index != index)) {
+			int rc = mls_read_block(reader, log, index, MLS_READ_AHEAD, held->plain);
+
+			held->log_id = rc == 0 ? log->id : 0;
+			held->index = index;
+			if (rc != 0) {
+				return rc;
+			}
+			mls_fiber_pause();
+		}
+		memcpy(to, (in_tail ? mls_log_tail(log) : held->plain) + skip, taken);
+		to += taken;
+		offset += taken;
+		len -= taken;
+	}
+	return 0;
+}
+
+unsigned
+mls_reader_verify(struct mls_reader *reader, const struct mls_log *log, uint64_t index)
+{
+	uint8_t entry[MLS_ENTRY_SIZE];
+	uint8_t plain[MLS_BLOCK_SIZE];
+	unsigned bad = 0;
+
+	for (unsigned level = 0;; level++, index /= log->fanout) {
+		uint64_t position = mls_log_position(log, level, index);
+		unsigned copies = level == 0 ? log->copies : 2;
+		bool reachable = find_entry(reader, log, level, index, entry) == 0;
+
+		if (reachable && (position == 0 || !in_window(reader, log, position))) {
+			fill_window(reader, log, position, MLS_READ_AHEAD);
+		}
+		for (unsigned copy = 0; copy < copies; copy++) {
+			bad += !reachable ||
+			       open_copy(reader, log, position + copy, true, entry, plain) != 0;
+		}
+		if ((index + 1) % log->fanout != 0) {
+			return bad;
+		}
+	}
+}

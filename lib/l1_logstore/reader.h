@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Reading logs. A reader has the buffers for one fiber, and serves any log. All reads wait, and
+ * return 0, -EBADMSG if the block or a node above it is lost for good, or -EIO if the base is away.
+ */
+
+#ifndef MLS_LOGSTORE_READER_H
+#define MLS_LOGSTORE_READER_H
+
+#include "base/disk.h"
+#include "l1_logstore/log.h"
+
+#define MLS_READ_AHEAD 32u
+
+/* The Merkle nodes of all logs. Only readers on the writer thread may use it. */
+struct mls_node_cache {
+	struct mls_cache pages;
+	uint64_t hits;
+	uint64_t misses;
+};
+
+struct mls_reader;
+
+/* `cache` may be NULL. `window` is the most blocks read at once. NULL if memory is short. */
+struct mls_reader *mls_reader_create(struct mls_disk *disk, struct mls_node_cache *cache,
+				     uint32_t window);
+void mls_reader_destroy(struct mls_reader *reader);
+
+/* Reads a whole block, and fetches up to `ahead` blocks, itself included, for the next calls. */
+int mls_read_block(struct mls_reader *reader, const struct mls_log *log, uint64_t index,
+		   uint32_t ahead, uint8_t *out);
+
+/* Reads bytes within the log's length, its tail included, and fetches ahead. */
+int mls_read(struct mls_reader *reader, const struct mls_log *log, uint64_t offset, size_t len,
+	     void *out);
+
+/* Checks every copy of a block, and of the nodes that it completes. Returns how many are bad. */
+unsigned mls_reader_verify(struct mls_reader *reader, const struct mls_log *log, uint64_t index);
+
+#endif
