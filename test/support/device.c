@@ -405,6 +405,29 @@ sim_device_load(struct sim_device *device, const struct sim_image *image)
 	device->durable = sim_image_clone(&copy);
 }
 
+void
+sim_device_inherit(struct sim_device *device, const struct sim_device *from)
+{
+	sim_device_load(device, &from->durable);
+	for (size_t i = 0; i < from->change_count; i++) {
+		const struct sim_change *change = &from->changes[i];
+
+		if (change->ended == IN_FLIGHT && sim_one_in(&device->executor->rng, 2)) {
+			continue;
+		}
+		if (change->page != NULL) {
+			change->page->refs++;
+		}
+		add_change(device, change->block, change->count, change->page);
+		device->changes[device->change_count - 1].ended = device->clock++;
+		apply(&device->image, change);
+	}
+	if (!device->base.can_flush) {
+		harden(device, device->clock);
+	}
+	device->clock++;
+}
+
 static void
 tear(struct sim_image *image, const struct sim_device *device, struct sim_rng *rng)
 {

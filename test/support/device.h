@@ -114,6 +114,12 @@ struct sim_image sim_device_crash_image(const struct sim_device *device, enum si
 /* Replaces the contents with a copy of `image`, durably. No request may be in flight. */
 void sim_device_load(struct sim_device *device, const struct sim_image *image);
 
+/*
+ * As sim_device_load, from a device whose user has died with the power still on: what was
+ * unflushed there is unflushed here, and what was in flight has landed or never will.
+ */
+void sim_device_inherit(struct sim_device *device, const struct sim_device *from);
+
 /* Loses the power in place. No request may be in flight. */
 void sim_device_power_cycle(struct sim_device *device, enum sim_loss loss);
 

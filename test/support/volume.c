@@ -20,14 +20,10 @@ sim_key(unsigned number)
 	return key;
 }
 
-void
-sim_volume_init(struct sim_volume *v, uint64_t seed, uint64_t blocks, const struct sim_image *image)
+struct mls_tuning
+sim_tiny_tuning(void)
 {
-	memset(v, 0, sizeof(*v));
-	sim_executor_init(&v->executor, seed);
-	sim_device_init(&v->device, &v->executor, blocks, image);
-	v->key = sim_key(0);
-	v->tuning = (struct mls_tuning){
+	return (struct mls_tuning){
 		.memtable_entries = 64,
 		.table_leaves = 1,
 		.level_ratio = 2,
@@ -37,6 +33,16 @@ sim_volume_init(struct sim_volume *v, uint64_t seed, uint64_t blocks, const stru
 		.cache_pages = 48,
 		.key_blocks = 256,
 	};
+}
+
+void
+sim_volume_init(struct sim_volume *v, uint64_t seed, uint64_t blocks, const struct sim_image *image)
+{
+	memset(v, 0, sizeof(*v));
+	sim_executor_init(&v->executor, seed);
+	sim_device_init(&v->device, &v->executor, blocks, image);
+	v->key = sim_key(0);
+	v->tuning = sim_tiny_tuning();
 	v->threads[0] = sim_thread_create(&v->executor);
 	v->params = (struct mls_volume_params){
 		.executor = &v->executor.base,

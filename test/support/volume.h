@@ -46,6 +46,9 @@ struct sim_volume {
 /* The same key for the same number. A volume starts with key 0. */
 struct mls_key sim_key(unsigned number);
 
+/* Sizes that put every mechanism to work on SIM_TINY_BLOCKS. */
+struct mls_tuning sim_tiny_tuning(void);
+
 /* The base is a copy of `image`, or blank if that is NULL. No two volumes should share a seed. */
 void sim_volume_init(struct sim_volume *v, uint64_t seed, uint64_t blocks,
 		     const struct sim_image *image);

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A base whose requests fail, drag on, or are only said to be done. */
+
+#include "sim/recovery.h"
+#include "sim/scenarios.h"
+#include "sim/view.h"
+#include "sim/workload.h"
+
+#define EPISODES 12u
+
+static struct sim_fault
+random_fault(struct sim_rng *rng, enum sim_fault_kind kind)
+{
+	static const unsigned ops[] = {SIM_OP(MLS_DEVICE_READ),	 SIM_OP(MLS_DEVICE_WRITE),
+				       SIM_OP(MLS_DEVICE_WRITE), SIM_OP(MLS_DEVICE_FLUSH),
+				       SIM_OP(MLS_DEVICE_UNMAP), SIM_ANY_OP};
+	struct sim_fault fault = {.kind = kind, .ops = ops[sim_below(rng, SIM_COUNT(ops))]};
+
+	fault.skip = sim_below(rng, fault.ops & (ops[0] | ops[1]) ? 150 : 8);
+	fault.times = sim_one_in(rng, 4) ? SIM_FOREVER : 1;
+	return fault;
+}
+
+static void
+short_churn(struct world *world)
+{
+	workload_churn(world, 240);
+}
+
+/* An open that meets a fault may be refused, and must leave all for the next one. */
+static void
+open_under_fault(struct world *world)
+{
+	struct sim_fault fault = random_fault(&world->rng, SIM_FAULT_FAIL);
+	struct snapshot snapshot = world_snapshot(world, SIM_TEAR);
+	struct world *copy = world_spawn(world, &snapshot);
+
+	fault.skip = sim_below(&world->rng, fault.skip / 3 + 1);
+	copy->conduct = CONDUCT_FAILING;
+	sim_device_add_fault(&copy->v.device, fault);
+	if (world_try_open(copy) == 0) {
+		struct view view = view_some(copy);
+
+		view_require_flushed(copy, &view);
+		view_free(&view);
+	}
+	recovery_try(copy, SIM_TEAR);
+	snapshot_free(&snapshot);
+	world_destroy(copy);
+}
+
+void
+scenario_failing_base(struct sim_rng *rng)
+{
+	struct setup setup = setup_random(rng);
+	struct world *world = world_start(&setup, rng);
+
+	if (sim_one_in(rng, 2)) {
+		workload_fill(world);
+	}
+	for (unsigned episode = 0; episode < EPISODES; episode++) {
+		struct sim_fault delay = random_fault(rng, SIM_FAULT_DELAY);
+
+		for (unsigned i = 0; i < 4; i++) {
+			open_under_fault(world);
+		}
+		delay.times = sim_between(rng, 1, 8);
+		sim_device_add_fault(&world->v.device, delay);
+		if (!sim_one_in(rng, 4)) {
+			sim_device_add_fault(&world->v.device, random_fault(rng, SIM_FAULT_FAIL));
+			world->conduct = CONDUCT_FAILING;
+			world->model->failures_expected = true;
+		}
+		world->at_crash_point = recovery_at_random_points;
+		short_churn(world);
+
+		/* Whatever the flush says now must be true, though the base works again. */
+		sim_device_clear_faults(&world->v.device);
+		world_flush(world);
+		recovery_try(world, SIM_LOSE_ALL);
+		world->at_crash_point = NULL;
+		recovery_crash(world, sim_below(rng, SIM_LOSSES));
+	}
+	world_destroy(world);
+}
+
+void
+scenario_lying_base(struct sim_rng *rng)
+{
+	struct setup setup = setup_random(rng);
+	struct world *world = world_start(&setup, rng);
+
+	for (unsigned episode = 0; episode < EPISODES; episode++) {
+		struct snapshot snapshot;
+		struct world *victim;
+
+		short_churn(world);
+		snapshot = world_snapshot(world, SIM_LOSE_NONE);
+		victim = world_spawn(world, &snapshot);
+		snapshot_free(&snapshot);
+		world_detach(victim);
+		world_open(victim);
+		view_resume(victim);
+
+		victim->conduct = CONDUCT_HOSTILE;
+		victim->model->failures_expected = true;
+		victim->at_crash_point = recovery_at_random_points;
+		sim_device_add_fault(&victim->v.device, random_fault(rng, SIM_FAULT_IGNORE));
+		short_churn(victim);
+		world_flush(victim);
+		recovery_try(victim, SIM_TEAR);
+		world_destroy(victim);
+	}
+	world_destroy(world);
+}
