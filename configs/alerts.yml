@@ -1,0 +1,43 @@
+# Example Prometheus rules for the metrics of scripts/mls-metrics.
+groups:
+  - name: bdev_mls
+    rules:
+      # The counters start from 0 at each open, and can rise before the first scrape.
+      - alert: MlsFailedChecks
+        expr: mls_failed_data_checks_total + mls_failed_metadata_checks_total > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.volume }}: the base returned blocks that were not written. Run a scrub."
+
+      - alert: MlsFenced
+        expr: mls_state{state="fenced"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.volume }}: another instance has taken the anchor. Stop this one."
+
+      - alert: MlsTurnedReadOnly
+        expr: mls_state{state="failed"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.volume }}: takes no more writes. See last_error in the stats."
+
+      - alert: MlsNotOpen
+        expr: mls_state{state=~"waiting|refused"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.volume }}: is {{ $labels.state }}. See last_error in the stats."
+
+      - alert: MlsAnchorErrors
+        expr: increase(mls_anchor_errors_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.volume }}: the anchor does not answer, so flushes fail."
+
+      # Blocks that may be overwritten already are not counted as used.
+      - alert: MlsLowSpace
+        expr: (mls_space_live_bytes - mls_space_unsettled_bytes) / mls_space_size_bytes > 0.95
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.volume }}: over 95% is in use. Unmap, or grow the volume."

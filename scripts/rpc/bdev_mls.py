@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The bdev_mls_* commands for SPDK's rpc.py: `rpc.py --plugin bdev_mls`.
+
+The target checks every value, so this file only says what each parameter is called.
+"""
+
+import argparse
+import json
+from typing import Any, Protocol
+
+# One argument: its spellings on the command line, and argparse's options for it.
+Argument = tuple[tuple[str, ...], dict[str, Any]]
+
+
+class Subparsers(Protocol):
+    def add_parser(self, name: str, **options: Any) -> argparse.ArgumentParser: ...
+
+
+def text(*spellings: str, help: str, **options: Any) -> Argument:
+    return spellings, {"help": help, **options}
+
+
+def number(spelling: str, help: str) -> Argument:
+    return text(spelling, help=help, type=int, metavar="N")
+
+
+def choice(spelling: str, choices: list[str], help: str) -> Argument:
+    return text(spelling, help=help, type=str.lower, choices=choices)
+
+
+def flag(spelling: str, help: str) -> Argument:
+    return text(spelling, help=help, action="store_true", default=None)
+
+
+def switch(spelling: str, help: str) -> Argument:
+    return text(spelling, help=help, action=argparse.BooleanOptionalAction)
+
+
+NAME = text("name", help="the volume's bdev")
+KEY_NAME = text("key_name", help="a key in the target's keyring")
+RATE = number("--rate-mib", "MiB per second at most (default 0: no limit)")
+
+CREATE = [
+    text("-n", "--name", required=True, help="name of the new bdev"),
+    text("-b", "--base-bdev-name", required=True, help="the untrusted bdev; it may appear later"),
+    text("-k", "--key-name", required=True, help="a key in the target's keyring"),
+    choice("--format", ["never", "if_blank", "force"], "when to format the base (default never)"),
+    text("-u", "--uuid", help="set at format; at open, another volume is refused"),
+    number("--block-size", "4096 (default) or 512; set at format"),
+    number("--spare-percent", "share kept spare, 5 to 50 (default 10); set at format"),
+    number("--cache-mib", "budget of the index caches (default: by volume size)"),
+    choice(
+        "--sync-mode", ["ordered", "write_through", "atomic"], "when to commit (default ordered)"
+    ),
+    flag("--ignore-fua", "only FLUSH commits"),
+    text("--anchor", help="file:PATH, tpm2:... or etcd:..."),
+    text("--previous-anchor", help="the anchor to move away from"),
+    number("--anchor-interval-ms", "update the anchor at most this often (default 0)"),
+    text("--receipt", help="a receipt that the volume must descend from"),
+    flag("--accept-rollback", "open in spite of the anchor, and reset it"),
+    flag("--read-only", "write nothing to the base"),
+    flag("--verify-commits", "read back what each flush of the base covers"),
+    switch("--base-unmap", "unmap freed segments on the base (default on)"),
+    switch("--cleaner", "make whole free segments in the background (default on)"),
+    number("--writer-core", "reactor of the writer (default: the main core)"),
+    number("--compactor-core", "reactor of the compactor (default: the main core)"),
+]
+
+METHODS: dict[str, tuple[str, list[Argument]]] = {
+    "create": ("Open a secure volume on a base, formatting it first if asked", CREATE),
+    "delete": ("Close a volume, or drop a waiting create; the data stays", [NAME]),
+    "get_stats": (
+        "Show the state and figures of the volumes",
+        [text("-n", "--name", help="only this volume")],
+    ),
+    "describe_stats": ("Explain each figure of bdev_mls_get_stats", []),
+    "get_receipt": ("Get a receipt for the last durable commit", [NAME]),
+    "check_receipt": (
+        "Check that a volume descends from a receipt",
+        [NAME, text("receipt", help="from bdev_mls_get_receipt")],
+    ),
+    "add_key": ("Let another key open a volume", [NAME, KEY_NAME]),
+    "remove_key": ("Clear a key's slot; to revoke it, rekey afterwards", [NAME, KEY_NAME]),
+    "rekey": ("Replace the volume key and re-encrypt in the background", [NAME, RATE]),
+    "scrub": (
+        "Check every live block in the background",
+        [NAME, RATE, flag("--stop", "end the scrub under way")],
+    ),
+    "grow": ("Take up the new size of the base", [NAME]),
+}
+
+
+def add_method(subparsers: Subparsers, method: str, help: str, arguments: list[Argument]) -> None:
+    parser = subparsers.add_parser(method, help=help, description=help)
+    names = [parser.add_argument(*spellings, **options).dest for spellings, options in arguments]
+
+    def call(args: argparse.Namespace) -> None:
+        given = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+        result = args.client.call(method, given)
+        # As SPDK's own commands: a name bare, success in silence, the rest as JSON.
+        if isinstance(result, str):
+            print(result)
+        elif isinstance(result, dict | list):
+            print(json.dumps(result, indent=2))
+
+    parser.set_defaults(func=call)
+
+
+def spdk_rpc_plugin_initialize(subparsers: Subparsers) -> None:
+    for action, (help, arguments) in METHODS.items():
+        add_method(subparsers, f"bdev_mls_{action}", help, arguments)
