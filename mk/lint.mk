@@ -15,7 +15,7 @@ tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(call selected,$(C_SRCS)))
 
 # The analyzer's budget for each function is cut to keep a whole run near two minutes. It is off
 # for tests, where it cannot tell that a failed CUnit assertion does not return.
-TIDY_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=20000
+TIDY_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=75000
 TIDY_IN_TESTS := '--checks=-clang-analyzer-*'
 
 $(BUILD)/tidy/%.ok: %.c $(C_HEADERS) .clang-tidy | packages-lint
