@@ -20,17 +20,21 @@ A test asks for the `lab` fixture, which owns a scratch folder and all that is s
 | rpc | `target.rpc.METHOD(**params)` returns the result or raises `RpcError` (`.message`) |
 | host | `Host`: `read`, `write(fua=)`, `flush`, `deallocate`, `write_zeroes`, `identify_*`, in |
 |      | bytes. A bad status raises `NvmeError` (`.status`); a dead target, `ConnectionError`. |
-|      | `submit_*` and `wait` keep many commands in flight |
+|      | `submit_*` and `wait` keep many commands in flight. `status_of` |
 | process | `Process`: `wait`, `finish`, `kill`, `stop`, `log`. `wait_until` |
 | tools | `env_flags`, and command lines for `lab.run` and `lab.start`: `mls_run`, `mlsctl`, |
 |       | `bdevperf`, `spdk_dd`, `fio` |
 | data | `pattern`, and reading, changing and comparing image files |
+| load | `Ledger`: random writes, and the check of what must have survived them |
+| fabric | `shipped`, which makes a file of configs/ runnable here; `StorageServer` |
+| relay | `Relay`, on the link between a host and a target |
+| guest | `Guest`: Linux under QEMU |
 
 Every wait has a deadline, long enough for a busy machine. No test asserts how long something took.
 """
 
 from .data import BLOCK, KIB, MIB, changed_blocks, contains, copy_image, flip_bit, pattern
-from .host import Host, NvmeError, Status
+from .host import Host, NvmeError, Status, status_of
 from .lab import Lab
 from .process import Process, wait_until
 from .rpc import RpcError
@@ -62,5 +66,6 @@ __all__ = [
     "mlsctl",
     "pattern",
     "spdk_dd",
+    "status_of",
     "wait_until",
 ]

@@ -45,6 +45,15 @@ class NvmeError(Exception):
         self.status = status
 
 
+def status_of(call, *args, **options):
+    """Makes a call of a `Host`, and returns its NVMe status: 0 for success."""
+    try:
+        call(*args, **options)
+    except NvmeError as error:
+        return error.status
+    return 0
+
+
 def _finish(queue, command):
     queue.wait(command)
     if command.status != 0:

@@ -118,9 +118,13 @@ class Target:
         except RpcError:
             return False
 
+    def export_of(self, bdev="mls0"):
+        """Returns the address at which `export` puts the bdev."""
+        return Export(self.lab, NQN_PREFIX + bdev, self.port)
+
     def export(self, bdev="mls0", **namespace):
         """Gives the bdev a subsystem of its own, open to any host, or puts it back in that."""
-        export = Export(self.lab, NQN_PREFIX + bdev, self.port)
+        export = self.export_of(bdev)
         if not self.rpc.nvmf_get_transports():
             self.rpc.nvmf_create_transport(trtype="TCP")
         if all(entry["nqn"] != export.nqn for entry in self.rpc.nvmf_get_subsystems()):
