@@ -95,6 +95,13 @@ mls_log_free(struct mls_log *log)
 	free(log);
 }
 
+size_t
+mls_log_memory(const struct mls_log *log)
+{
+	return sizeof(*log) + secrets_size(log) + log->meta_len +
+	       log->extent_count * sizeof(*log->extents);
+}
+
 uint64_t
 mls_log_entries(const struct mls_log *log, unsigned level, uint64_t blocks)
 {

@@ -76,6 +76,7 @@ unsigned mls_log_levels(unsigned fanout, uint64_t blocks);
 struct mls_log *mls_log_new(unsigned fanout, unsigned copies, const struct mls_extent *extents,
 			    uint32_t extent_count, uint32_t meta_len);
 void mls_log_free(struct mls_log *log);
+size_t mls_log_memory(const struct mls_log *log);
 
 static inline uint64_t
 mls_log_blocks(const struct mls_log *log)

@@ -1,0 +1,287 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A step of compaction as the writer thread sees it: room for its table, then its result applied.
+ */
+
+#include "l2_index/internal.h"
+
+/* The tokens that a step may report before it is cut short. */
+#define MOST_STEP_TOKENS (UINT32_C(1) << 17)
+
+struct step {
+	struct mls_index *index;
+	enum mls_family family;
+	struct mls_tree *tree;
+	struct mls_job *job;
+	struct mls_log *log;
+	uint32_t blocks;
+	uint8_t **pages;
+	struct mls_table *table;
+	/* For the level that is written, and for the one above if the source is there. */
+	struct mls_splice splices[2];
+	unsigned splice_count;
+};
+
+uint64_t
+mls_index_step_tokens(const struct mls_index *index)
+{
+	return mls_min(index->active->capacity / 2, MOST_STEP_TOKENS);
+}
+
+/* A table takes the place of one that was being read, so it should start out in the cache too. */
+static bool
+deserves_cache(const struct step *step)
+{
+	const struct mls_level *level = step->job->target;
+	const struct mls_table *table;
+	uint32_t blocks;
+	uint32_t cached = 0;
+
+	if (step->family != MLS_FAMILY_MAIN || level->count == 0 ||
+	    step->blocks > step->index->cache.capacity / 4) {
+		return false;
+	}
+	table = level->slices[mls_min(step->job->plan.at, level->count - 1)].table;
+	blocks = mls_log_blocks(table->log);
+	for (uint32_t i = 0; i < blocks; i++) {
+		cached += atomic_load_explicit(&table->slots[i], memory_order_relaxed) != 0;
+	}
+	return cached >= mls_div_up(table->leaves, 2);
+}
+
+static int
+prepare(struct step *step, const struct mls_plan *plan)
+{
+	struct mls_index *index = step->index;
+	struct mls_job *job = step->job;
+	const struct mls_tree_shape *shape = &step->tree->shape;
+	bool filtered = plan->level > 0;
+	int rc;
+
+	job->plan = *plan;
+	job->target = &step->tree->version->levels[plan->level];
+	job->run = &step->tree->run;
+	job->run_position = step->tree->run_position;
+	job->max_leaves = shape->table_leaves;
+	job->tokens = step->family == MLS_FAMILY_MAIN ? index->tokens : NULL;
+	job->max_tokens = plan->from_run ? MOST_STEP_TOKENS : mls_index_step_tokens(index);
+
+	step->blocks = mls_table_blocks(job->max_leaves, filtered);
+	rc = mls_index_create_log(index, mls_table_bucket(step->family, plan->level),
+				  mls_bytes(step->blocks),
+				  mls_table_meta_size(job->max_leaves, filtered), &step->log);
+	if (rc != 0) {
+		step->log = NULL;
+		return rc;
+	}
+	step->pages = deserves_cache(step) ? calloc(step->blocks, sizeof(uint8_t *)) : NULL;
+	for (uint32_t i = 0; step->pages && i < step->blocks; i++) {
+		step->pages[i] = mls_cache_take(&index->cache);
+	}
+	job->writer.log = step->log;
+	job->writer.pages = step->pages;
+	job->writer.record_size = shape->record_size;
+	return 0;
+}
+
+static void
+give_pages(struct step *step)
+{
+	uint64_t written = step->table ? mls_log_blocks(step->log) : 0;
+
+	for (uint32_t i = 0; step->pages && i < step->blocks; i++) {
+		mls_cache_put(&step->index->cache, step->pages[i],
+			      i < written ? &step->table->slots[i] : NULL);
+	}
+	free(step->pages);
+}
+
+static void
+describe_splices(struct step *step)
+{
+	const struct mls_job *job = step->job;
+	const struct mls_slice *source = job->plan.from_slice;
+
+	step->splices[step->splice_count++] = (struct mls_splice){
+		.level = job->plan.level,
+		.at = job->plan.at,
+		.removed = job->consumed,
+		.added = step->table,
+		.clip_to = job->clip_to,
+	};
+	if (source) {
+		bool used_up = job->upper_key == MLS_NO_KEY;
+
+		step->splices[step->splice_count++] = (struct mls_splice){
+			.level = job->plan.level + 1,
+			.at = source - step->tree->version->levels[job->plan.level + 1].slices,
+			.removed = used_up,
+			.clip_to = !used_up && job->upper_key > source->first ? job->upper_key : 0,
+		};
+	}
+}
+
+/* Makes in the store the change that the splices make to the version. */
+static int
+change_store(struct step *step)
+{
+	const struct mls_version *old = step->tree->version;
+	struct mls_tx tx = {.added = step->table ? step->log : NULL};
+	int rc;
+
+	tx.deleted = calloc((size_t)step->job->consumed + 1, sizeof(struct mls_log *));
+	if (!tx.deleted) {
+		return -ENOMEM;
+	}
+	for (unsigned i = 0; i < step->splice_count; i++) {
+		const struct mls_splice *splice = &step->splices[i];
+		const struct mls_slice *slice = &old->levels[splice->level].slices[splice->at];
+
+		for (uint32_t j = 0; j < splice->removed; j++) {
+			tx.deleted[tx.deleted_count++] = slice++->table->log;
+		}
+		if (splice->clip_to != 0) {
+			struct mls_table *table = slice->table;
+
+			table->summary.first = splice->clip_to;
+			table->summary.clip = i == 0 ? MLS_CLIPPED_TARGET : MLS_CLIPPED_SOURCE;
+			mls_table_encode_meta(table->log, &table->summary, NULL, 0);
+			mls_store_meta_changed(table->log);
+		}
+	}
+	rc = mls_tx_commit(step->index->params.store, &tx);
+	free(tx.deleted);
+	return rc;
+}
+
+/* Under the lock. The tables and the tokens that they no longer hold go in one commit. */
+static int
+apply(struct step *step, struct mls_version **version)
+{
+	struct mls_index *index = step->index;
+	const struct mls_index_client *client = &index->params.client;
+	const struct mls_job *job = step->job;
+	struct mls_version *old = step->tree->version;
+	int rc = change_store(step);
+
+	if (rc != 0) {
+		return rc;
+	}
+	step->tree->version = *version;
+	*version = old;
+	step->tree->run_position = job->run_position;
+	if (job->plan.from_run && step->family == MLS_FAMILY_MAIN) {
+		mls_store(index->frozen_wal->meta, MLS_WAL_META_SIZE,
+			  mls_min(job->upper_key, MLS_KEY_LIMIT));
+		mls_store_meta_changed(index->frozen_wal);
+	}
+	mls_index_publish(index);
+	if (job->met_damage) {
+		client->damaged(client->arg);
+	}
+	if (job->token_count == 0) {
+		return 0;
+	}
+	/* An erased put was in sight until just now. */
+	if (job->plan.erase_end > 0) {
+		rc = client->prepare(client->arg, index->tokens, job->token_count);
+	}
+	index->merged_tokens += job->token_count;
+	return rc != 0 ? rc : mls_index_report(index, MLS_FRAME_MERGED, job->token_count, 0);
+}
+
+static int
+install(struct step *step)
+{
+	struct mls_index *index = step->index;
+	const struct mls_index_client *client = &index->params.client;
+	struct mls_version *version;
+	int rc = 0;
+
+	if (step->job->token_count > 0) {
+		rc = client->prepare(client->arg, index->tokens, step->job->token_count);
+	}
+	if (rc != 0) {
+		return rc;
+	}
+	describe_splices(step);
+	version = mls_version_splice(step->tree->version, step->splices, step->splice_count);
+	if (!version) {
+		return -ENOMEM;
+	}
+	mls_mutex_lock(index->params.lock);
+	rc = mls_index_unlock(index, apply(step, &version));
+	mls_grace_wait(&index->grace);
+	mls_version_put(version, &index->cache);
+	step->tree->steps[step->job->plan.level]++;
+	return rc;
+}
+
+/* Where an erasing step stopped. */
+static uint64_t
+erased_until(const struct mls_job *job)
+{
+	if (job->clip_to != 0) {
+		return job->clip_to;
+	}
+	return job->consumed > 0 ? job->target->slices[job->plan.at + job->consumed - 1].end : 0;
+}
+
+int
+mls_index_compact(struct mls_index *index, enum mls_family family, const struct mls_plan *plan,
+		  struct mls_goal *goal)
+{
+	struct step step = {
+		.index = index, .family = family, .tree = &index->trees[family], .job = index->job};
+	uint64_t erased = 0;
+	int rc;
+
+	/* Puts go on meanwhile, and must leave room for this step's tokens. */
+	if (family == MLS_FAMILY_MAIN && !plan->from_run) {
+		index->wal_promised = mls_index_step_bytes(index);
+	}
+	rc = prepare(&step, plan);
+	if (rc == 0) {
+		rc = mls_fiber_call(index->params.compactor, mls_job_run, step.job);
+	}
+	if (rc == 0 && step.log->length > 0) {
+		mls_store_trim(step.log);
+		rc = mls_table_open(step.log, step.tree->shape.record_size, &step.table);
+	}
+	give_pages(&step);
+	if (rc == 0) {
+		erased = plan->erase_end > 0 ? erased_until(step.job) : 0;
+		rc = install(&step);
+	}
+	if (rc == 0) {
+		goal->erase_first = mls_max(goal->erase_first, erased);
+	}
+	index->wal_promised = 0;
+	mls_table_put(step.table, &index->cache);
+	mls_log_put(step.log);
+	return rc;
+}
+
+int
+mls_index_clear(struct mls_index *index, enum mls_family family)
+{
+	struct mls_tree *tree = &index->trees[family];
+	struct mls_version *old = tree->version;
+	struct mls_version *empty = mls_version_alloc((uint32_t[MLS_MAX_LEVELS]){0});
+
+	assert(family != MLS_FAMILY_MAIN && !index->frozen);
+	if (!empty) {
+		return -ENOMEM;
+	}
+	mls_mutex_lock(index->params.lock);
+	for (unsigned i = 0; i < old->level_count; i++) {
+		for (uint32_t j = 0; j < old->levels[i].count; j++) {
+			mls_store_replace(index->params.store, old->levels[i].slices[j].table->log,
+					  NULL);
+		}
+	}
+	tree->version = empty;
+	mls_mutex_unlock(index->params.lock);
+	mls_version_put(old, &index->cache);
+	return 0;
+}

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What the files of the index share, and the layers above do not need. */
+
+#ifndef MLS_INDEX_INTERNAL_H
+#define MLS_INDEX_INTERNAL_H
+
+#include "l2_index/index.h"
+
+/* The most entries that one call settles. */
+#define MLS_SETTLE_BATCH 4096u
+#define MLS_TOKENS_SIZE ((size_t)MLS_MAX_MEMTABLE_ENTRIES * MLS_TOKEN_SIZE)
+
+/* NULL if memory is short. */
+struct mls_reader *mls_index_take_reader(struct mls_index *index, struct mls_reader_pool *pool);
+void mls_index_give_reader(struct mls_reader_pool *pool, struct mls_reader *reader);
+
+/* Shows other cores the present memtables and tables. A grace period must pass before the next. */
+void mls_index_publish(struct mls_index *index);
+
+uint64_t mls_index_frozen_first(const struct mls_index *index);
+
+/* What the WAL can take besides the tokens that the frozen memtable may yet report. */
+uint64_t mls_index_wal_room(const struct mls_index *index);
+
+/* Logs tokens and reports them to the client. Under the lock. */
+int mls_index_report(struct mls_index *index, enum mls_frame type, size_t count, uint32_t settled);
+
+/* As mls_store_create, but waits for room. */
+int mls_index_create_log(struct mls_index *index, uint32_t bucket, uint64_t bytes,
+			 uint32_t meta_len, struct mls_log **log);
+
+/* Runs one step and applies its result. */
+int mls_index_compact(struct mls_index *index, enum mls_family family, const struct mls_plan *plan,
+		      struct mls_goal *goal);
+
+/* The most tokens that a step reports, unless it merges the frozen memtable. */
+uint64_t mls_index_step_tokens(const struct mls_index *index);
+uint64_t mls_index_step_bytes(const struct mls_index *index);
+
+/* Ends a change that was made under the lock, with the given status, and returns that. */
+int mls_index_unlock(struct mls_index *index, int status);
+
+/* The three stages of a checkpoint. The keeper merges the runs between the last two. */
+int mls_checkpoint_begin(struct mls_index *index);
+int mls_checkpoint_sort(struct mls_index *index);
+int mls_checkpoint_end(struct mls_index *index);
+
+/* The newest record of a key below the active memtable. Waits. */
+int mls_index_get_older(struct mls_index *index, uint64_t key, struct mls_record *record,
+			struct mls_table_block *lost);
+void mls_index_prefetch_older(const struct mls_index *index, const struct mls_view *view,
+			      uint64_t key);
+
+#endif

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "l2_index/memtable.h"
+
+#include "base/fiber.h"
+#include "base/secret.h"
+
+#define SLOTS_PER_PAUSE 16384u
+
+/* At most half of the slots are ever in use. */
+static size_t
+slot_count(uint32_t capacity)
+{
+	return 4 * mls_pow2_floor(capacity - 1);
+}
+
+static size_t
+table_bytes(uint32_t capacity)
+{
+	return slot_count(capacity) * sizeof(uint32_t) + capacity * sizeof(struct mls_entry);
+}
+
+struct mls_memtable *
+mls_memtable_create(uint32_t capacity)
+{
+	struct mls_memtable *memtable = mls_alloc_lines(sizeof(*memtable));
+
+	assert(capacity > 1 && capacity <= MLS_MAX_MEMTABLE_ENTRIES);
+	if (!memtable) {
+		return NULL;
+	}
+	memtable->slots = mls_secret_alloc_table(table_bytes(capacity));
+	if (!memtable->slots) {
+		free(memtable);
+		return NULL;
+	}
+	memtable->entries = (struct mls_entry *)(memtable->slots + slot_count(capacity));
+	memtable->slot_mask = slot_count(capacity) - 1;
+	memtable->capacity = capacity;
+	memtable->refs = 1;
+	return memtable;
+}
+
+void
+mls_memtable_put(struct mls_memtable *memtable)
+{
+	if (memtable && --memtable->refs == 0) {
+		mls_secret_free((void *)memtable->slots, table_bytes(memtable->capacity));
+		free(memtable);
+	}
+}
+
+size_t
+mls_memtable_bytes(const struct mls_memtable *memtable)
+{
+	return memtable ? table_bytes(memtable->capacity) : 0;
+}
+
+void
+mls_memtable_clear(struct mls_memtable *memtable)
+{
+	size_t slots = memtable->count > 0 ? (size_t)memtable->slot_mask + 1 : 0;
+
+	for (size_t i = 0; i < slots; i += SLOTS_PER_PAUSE) {
+		memset((void *)&memtable->slots[i], 0,
+		       mls_min(slots - i, SLOTS_PER_PAUSE) * sizeof(uint32_t));
+		mls_fiber_pause();
+	}
+	memtable->count = 0;
+	memtable->settled = 0;
+}
+
+void
+mls_memtable_add(struct mls_memtable *memtable, const struct mls_record *records, uint32_t count)
+{
+	assert(count <= memtable->capacity - memtable->count);
+	for (uint32_t i = 0; i < count; i++) {
+		mls_memtable_prefetch(memtable, mls_record_key(records[i].bytes));
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		uint64_t key = mls_record_key(records[i].bytes);
+		struct mls_probe probe = mls_memtable_probe(key);
+		struct mls_entry *entry = &memtable->entries[memtable->count++];
+
+		entry->record = records[i];
+		entry->previous = mls_memtable_seek(memtable, key, &probe);
+		atomic_store_explicit(&memtable->slots[probe.slot & memtable->slot_mask],
+				      probe.tag | memtable->count, memory_order_release);
+	}
+}

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* How large the levels of the index may grow, and so how much room it needs at worst. */
+
+#ifndef MLS_INDEX_SHAPE_H
+#define MLS_INDEX_SHAPE_H
+
+#include "l2_index/version.h"
+
+enum mls_family {
+	/* Has the WAL and the memtables, and reports superseded puts. */
+	MLS_FAMILY_MAIN,
+	/* Maps a put's reverse key back to its key. Derived from each memtable, so it needs no WAL.
+	 */
+	MLS_FAMILY_REVERSE,
+	/* Words that the layer above hands in at each checkpoint. */
+	MLS_FAMILY_WORDS,
+	MLS_FAMILIES,
+};
+
+/* Buckets of the log store. A table's is mls_table_bucket. */
+#define MLS_BUCKET_WAL 1u
+#define MLS_BUCKET_TABLES 256u
+
+struct mls_index_shape {
+	uint32_t memtable_entries;
+	uint32_t table_leaves;
+	uint32_t level_ratio;
+	/* The longest note that a WAL starts with. */
+	uint32_t note_bytes;
+	/* The most keys that each family can hold at once. */
+	uint64_t keys[MLS_FAMILIES];
+};
+
+struct mls_tree_shape {
+	uint32_t record_size;
+	uint32_t table_leaves;
+	uint32_t table_records;
+	uint32_t levels;
+	/* A level above the bottom that holds more than this is merged down. */
+	uint64_t limits[MLS_MAX_LEVELS];
+};
+
+/* One whole generation of the index, at worst. */
+struct mls_index_needs {
+	uint64_t blocks;
+	uint64_t snapshot_bytes;
+};
+
+static inline uint32_t
+mls_table_bucket(enum mls_family family, unsigned level)
+{
+	return MLS_BUCKET_TABLES * (family + 1) + level;
+}
+
+struct mls_tree_shape mls_tree_shape(const struct mls_index_shape *shape, enum mls_family family);
+
+/* The most tables that a level keeps for so many records: beyond it, two neighbours fit in one. */
+uint64_t mls_level_max_tables(const struct mls_tree_shape *tree, uint64_t records);
+
+/* The most records that may wait to be merged: in the memtables, or over a level's limit. */
+uint64_t mls_max_backlog(const struct mls_index_shape *shape);
+
+uint64_t mls_wal_bytes(const struct mls_index_shape *shape);
+
+struct mls_index_needs mls_index_needs(const struct mls_index_shape *shape, unsigned fanout,
+				       uint32_t chunk_blocks);
+
+#endif
