@@ -99,7 +99,12 @@ want(struct reader *reader, uint64_t block)
 		run[-1].io.length += MLS_BLOCK_SIZE;
 	} else {
 		*run = (struct run){
-			.io = {MLS_IO_READ, false, offset, MLS_BLOCK_SIZE, &run->iov, 1, run_done},
+			.io = {.type = MLS_IO_READ,
+			       .offset = offset,
+			       .length = MLS_BLOCK_SIZE,
+			       .iov = &run->iov,
+			       .iovcnt = 1,
+			       .done = run_done},
 			.iov.iov_base = g_buffer + reader->blocks * MLS_BLOCK_SIZE,
 		};
 		reader->run_count++;
