@@ -126,7 +126,7 @@ mls_disk_flush(struct mls_disk *disk)
 	struct mls_device_request request = {.op = MLS_DEVICE_FLUSH};
 	int status;
 
-	if (!disk->device->can_flush) {
+	if (!disk->takes_flush) {
 		return 0;
 	}
 	mls_count(&disk->flushes, 1);

@@ -19,10 +19,11 @@ enum mls_cause {
 	MLS_CAUSES,
 };
 
-/* One thread's way to the base. Zero it, and set the first two fields. */
+/* One thread's way to the base. Zero it, and set the first three fields. */
 struct mls_disk {
 	struct mls_device *device;
 	struct mls_device_queue *queue;
+	bool takes_flush;
 
 	mls_counter written_blocks[MLS_CAUSES];
 	mls_counter writes;

@@ -51,6 +51,17 @@ mls_grace_part(struct mls_grace_reader *reader)
 	}
 }
 
+uint64_t
+mls_grace_tally(const struct mls_grace *grace)
+{
+	uint64_t sum = 0;
+
+	for (struct mls_grace_reader *r = atomic_load(&grace->readers); r; r = r->next) {
+		sum += atomic_load_explicit(&r->tally, memory_order_relaxed);
+	}
+	return sum;
+}
+
 static bool
 try_next_period(struct mls_grace *grace)
 {

@@ -17,6 +17,8 @@
 /* One thread's counts. It stays in the list until the grace is destroyed, and is reused. */
 struct mls_grace_reader {
 	_Alignas(MLS_CACHE_LINE) atomic_uint sections[2];
+	/* A figure for the stats, which the thread keeps here since the line is its own. */
+	mls_counter tally;
 	atomic_bool taken;
 	struct mls_grace *grace;
 	struct mls_grace_reader *next;
@@ -33,6 +35,9 @@ void mls_grace_destroy(struct mls_grace *grace);
 /* From any thread. NULL if memory is short. */
 struct mls_grace_reader *mls_grace_join(struct mls_grace *grace);
 void mls_grace_part(struct mls_grace_reader *reader);
+
+/* The sum of the readers' tallies. */
+uint64_t mls_grace_tally(const struct mls_grace *grace);
 
 /* Waits until every section that is open now has ended. On the writer thread only. */
 void mls_grace_wait(struct mls_grace *grace);

@@ -56,6 +56,12 @@ mls_journal_begin_epoch(struct mls_journal *journal, const uint8_t *epoch)
 	journal->needs_snapshot = true;
 }
 
+void
+mls_journal_want_snapshot(struct mls_journal *journal)
+{
+	journal->needs_snapshot = true;
+}
+
 struct mls_commit_id
 mls_journal_last(const struct mls_journal *journal)
 {
@@ -206,5 +212,5 @@ mls_journal_wipe_retired(struct mls_journal *journal, const struct mls_journal_l
 {
 	static const uint64_t from[2] = {0, 0};
 
-	return wipe(journal, layout, from, layout->area_blocks);
+	return wipe(journal, layout, from, 1);
 }

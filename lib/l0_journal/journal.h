@@ -70,6 +70,8 @@ int mls_journal_recover(struct mls_journal *journal, struct mls_journal_contents
 /* Names the commits from here on. The epoch must be fresh: the key and nonces depend on it. */
 void mls_journal_begin_epoch(struct mls_journal *journal, const uint8_t *epoch);
 
+void mls_journal_want_snapshot(struct mls_journal *journal);
+
 /* Whether the next commit may be an edit of `len` bytes, or must be a snapshot. */
 bool mls_journal_takes_edit(const struct mls_journal *journal, size_t len);
 
@@ -88,7 +90,8 @@ uint64_t mls_journal_verify(struct mls_journal *journal);
 /* Zeroes every block but the live ones, which holds old keys. */
 int mls_journal_wipe_stale(struct mls_journal *journal);
 
-/* Makes the journal that once lay at `layout` unrecoverable. */
+/* Zeroes the first blocks of a journal that once lay at `layout`, without which it does not open.
+ */
 int mls_journal_wipe_retired(struct mls_journal *journal, const struct mls_journal_layout *layout);
 
 #endif

@@ -175,7 +175,7 @@ find_heads(struct scan *scan, struct head *heads)
 static int
 take_newest_snapshot(struct scan *scan, struct mls_journal_contents *contents)
 {
-	struct head heads[4];
+	struct head heads[4] = {0};
 	int count = find_heads(scan, heads);
 
 	for (int i = 0; i < count; i++) {

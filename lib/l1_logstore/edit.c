@@ -216,9 +216,7 @@ decode_op(struct mls_store *store, struct mls_decoder *decoder)
 {
 	uint64_t op = mls_decode(decoder, 1);
 	uint64_t id = mls_decode(decoder, 8);
-	size_t at = mls_store_find(store, id);
-	struct mls_log *log =
-		at < store->log_count && store->logs[at]->id == id ? store->logs[at] : NULL;
+	struct mls_log *log = mls_store_log(store, id);
 
 	if (decoder->failed) {
 		return -EBADMSG;

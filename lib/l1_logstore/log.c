@@ -18,6 +18,7 @@ mls_log_levels(unsigned fanout, uint64_t blocks)
 {
 	unsigned levels = 1;
 
+	assert(fanout >= MLS_MIN_FANOUT);
 	for (; blocks >= fanout; blocks /= fanout) {
 		levels++;
 	}

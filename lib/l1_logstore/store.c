@@ -206,6 +206,19 @@ mls_store_replace(struct mls_store *store, struct mls_log *old, struct mls_log *
 	return mls_tx_commit(store, &tx);
 }
 
+int
+mls_store_add_marker(struct mls_store *store, uint32_t bucket, uint32_t meta_len,
+		     struct mls_log **log)
+{
+	int rc = mls_store_create(store, bucket, 1, 0, meta_len, log);
+
+	if (rc == 0) {
+		rc = mls_store_replace(store, NULL, *log);
+		mls_log_put(*log);
+	}
+	return rc;
+}
+
 struct mls_log *
 mls_store_next(const struct mls_store *store, uint32_t bucket, uint64_t after)
 {
@@ -215,6 +228,22 @@ mls_store_next(const struct mls_store *store, uint32_t bucket, uint64_t after)
 		}
 	}
 	return NULL;
+}
+
+struct mls_log *
+mls_store_log(const struct mls_store *store, uint64_t id)
+{
+	size_t at = mls_store_find(store, id);
+
+	return at < store->log_count && store->logs[at]->id == id ? store->logs[at] : NULL;
+}
+
+uint64_t
+mls_store_next_id(const struct mls_store *store, uint64_t after)
+{
+	size_t at = mls_store_find(store, after + 1);
+
+	return at < store->log_count ? store->logs[at]->id : UINT64_MAX;
 }
 
 bool

@@ -75,8 +75,16 @@ int mls_tx_commit(struct mls_store *store, const struct mls_tx *tx);
 /* A transaction of one log added, one deleted, or both. */
 int mls_store_replace(struct mls_store *store, struct mls_log *old, struct mls_log *fresh);
 
+/* Adds an empty log that is there for its meta. The table has the only reference. */
+int mls_store_add_marker(struct mls_store *store, uint32_t bucket, uint32_t meta_len,
+			 struct mls_log **log);
+
 /* The bucket's first log with an id above `after`, or NULL. Ids rise with age, from 1. */
 struct mls_log *mls_store_next(const struct mls_store *store, uint32_t bucket, uint64_t after);
+
+/* The log with this id, or NULL; and the least id above one, or UINT64_MAX. */
+struct mls_log *mls_store_log(const struct mls_store *store, uint64_t id);
+uint64_t mls_store_next_id(const struct mls_store *store, uint64_t after);
 
 bool mls_store_has_changes(const struct mls_store *store);
 

@@ -188,6 +188,7 @@ replay_wal(struct mls_index *index, struct mls_log *wal, const struct mls_replay
 	rc = mls_wal_replay(reader, wal, index->active, index->params.shape.keys[MLS_FAMILY_MAIN],
 			    replay);
 	mls_index_give_reader(&index->stream_readers, reader);
+	index->puts += index->active->count;
 	return rc;
 }
 

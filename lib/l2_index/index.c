@@ -268,6 +268,7 @@ mls_index_put(struct mls_index *index, const struct mls_record *records, uint32_
 	if (rc == 0) {
 		mls_store_appended(index->wal);
 		mls_memtable_add(index->active, records, count);
+		index->puts += count;
 	}
 	return rc;
 }
@@ -309,6 +310,21 @@ mls_index_unsettled(const struct mls_index *index)
 				 unmerged(index, MLS_FAMILY_MAIN));
 	}
 	return count;
+}
+
+void
+mls_index_want_rewrite(struct mls_index *index, const struct mls_log *log)
+{
+	uint32_t family = log->bucket / MLS_BUCKET_TABLES - 1;
+	uint32_t number = log->bucket % MLS_BUCKET_TABLES;
+
+	if (family < MLS_FAMILIES && number < MLS_MAX_LEVELS) {
+		const struct mls_level *level = &index->trees[family].version->levels[number];
+
+		for (uint32_t i = 0; i < level->count; i++) {
+			level->slices[i].table->rewrite |= level->slices[i].table->log == log;
+		}
+	}
 }
 
 size_t

@@ -87,6 +87,7 @@ struct mls_index {
 	struct mls_job *job;
 	uint64_t *tokens;
 
+	uint64_t puts;
 	uint64_t checkpoints;
 	uint64_t cache_misses;
 	uint64_t settled_tokens;
@@ -135,6 +136,9 @@ int mls_index_settle(struct mls_index *index);
 /* With no checkpoint under way: deletes a family's tables; gives it a run, for steps to merge. */
 int mls_index_clear(struct mls_index *index, enum mls_family family);
 void mls_index_ingest(struct mls_index *index, enum mls_family family, struct mls_run *run);
+
+/* Has the keeper write anew the table that this log holds. */
+void mls_index_want_rewrite(struct mls_index *index, const struct mls_log *log);
 
 size_t mls_index_memory(const struct mls_index *index);
 

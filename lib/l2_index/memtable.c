@@ -42,6 +42,14 @@ mls_memtable_create(uint32_t capacity)
 }
 
 void
+mls_memtable_get_ref(struct mls_memtable *memtable)
+{
+	if (memtable) {
+		memtable->refs++;
+	}
+}
+
+void
 mls_memtable_put(struct mls_memtable *memtable)
 {
 	if (memtable && --memtable->refs == 0) {

@@ -34,6 +34,8 @@ struct mls_memtable {
 
 /* With one reference. NULL if memory is short. */
 struct mls_memtable *mls_memtable_create(uint32_t capacity);
+/* These two take NULL too. While it has a reference, a memtable is not used anew. */
+void mls_memtable_get_ref(struct mls_memtable *memtable);
 void mls_memtable_put(struct mls_memtable *memtable);
 size_t mls_memtable_bytes(const struct mls_memtable *memtable);
 

@@ -30,7 +30,7 @@ hold_memtable(struct scanner *scanner, unsigned i, struct mls_memtable *memtable
 	if (!memtable || scanner->scan->family != MLS_FAMILY_MAIN) {
 		return;
 	}
-	memtable->refs++;
+	mls_memtable_get_ref(memtable);
 	scanner->memtables[i] = memtable;
 	scanner->selections[i] = (struct mls_selection){
 		.entries = memtable->entries,

@@ -1,0 +1,271 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The greedy cleaner. Writes never depend on it, since they can go into gaps. It makes whole free
+ * segments where that pays: when the volume is quiet, or when a segment is so nearly empty that
+ * moving its blocks takes fewer requests than writing around them.
+ */
+
+#include "l2_index/scan.h"
+#include "l3_block/bvt.h"
+#include "l3_block/commit.h"
+#include "l3_block/mover.h"
+#include "l3_block/services.h"
+
+/* The fullest segment that is worth cleaning, in sixteenths: under load, and when quiet. */
+#define BUSY_LIMIT 2u
+#define QUIET_LIMIT 12u
+#define BUSY_FREE_SEGMENTS 2u
+#define QUIET_FREE_SEGMENTS 64u
+#define ENTRIES_PER_PAUSE 8192u
+#define NO_LBA UINT64_MAX
+
+struct victim {
+	struct mls_scan scan;
+	struct mls_span span;
+	/* For each block of the segment, the address that it was last written for. */
+	struct mls_candidate candidates[MLS_MAX_SEGMENT_BLOCKS];
+	bool poisoned;
+};
+
+static int
+take_hints(struct mls_scan *scan, const uint8_t *records, size_t count)
+{
+	struct victim *victim = MLS_CONTAINER(scan, struct victim, scan);
+
+	for (const uint8_t *record = records; count-- > 0; record += MLS_WORD_RECORD_SIZE) {
+		if (mls_record_kind(record) == MLS_PUT) {
+			victim->candidates[mls_record_key(record) - victim->span.start].lba.block =
+				mls_record_word(record);
+		} else {
+			victim->poisoned = true;
+		}
+	}
+	return 0;
+}
+
+static void
+take_recent_hints(struct victim *victim, const struct mls_memtable *memtable)
+{
+	for (uint32_t i = 0; memtable && i < memtable->count; i++) {
+		const struct mls_record *record = &memtable->entries[i].record;
+		uint64_t offset = mls_record_hba(record).block - victim->span.start;
+
+		if (offset < victim->span.blocks && mls_record_is_put(record)) {
+			victim->candidates[offset].lba = mls_record_lba(record);
+		}
+		if (i % ENTRIES_PER_PAUSE == 0) {
+			mls_fiber_pause();
+		}
+	}
+}
+
+/* Lists the segment's valid blocks with their likely addresses. Returns how many, or an errno. */
+static int
+list_candidates(struct mls_blocks *blocks, struct victim *victim)
+{
+	struct mls_memtable *memtables[2] = {blocks->index.frozen, blocks->index.active};
+	const struct mls_span span = victim->span;
+	int count = 0;
+	int rc;
+
+	for (uint32_t i = 0; i < span.blocks; i++) {
+		victim->candidates[i] = (struct mls_candidate){{NO_LBA}, {span.start + i}};
+	}
+	for (unsigned i = 0; i < 2; i++) {
+		mls_memtable_get_ref(memtables[i]);
+	}
+	victim->scan = (struct mls_scan){.family = MLS_FAMILY_REVERSE,
+					 .first = span.start,
+					 .end = span.start + span.blocks,
+					 .visit = take_hints};
+	victim->poisoned = false;
+	rc = mls_index_scan(&blocks->index, &victim->scan);
+	for (unsigned i = 0; i < 2; i++) {
+		take_recent_hints(victim, memtables[i]);
+		mls_memtable_put(memtables[i]);
+	}
+	if (victim->poisoned) {
+		mls_keeper_damaged(blocks);
+	}
+	if (rc == 0) {
+		rc = mls_bvt_load(&blocks->space, (mls_hba){span.start});
+	}
+	for (uint32_t i = 0; i < span.blocks && rc == 0; i++) {
+		if (victim->candidates[i].lba.block < blocks->size &&
+		    mls_bit_test(mls_space_page(&blocks->space, span.start)->valid,
+				 (span.start + i) % MLS_PAGE_BLOCKS)) {
+			victim->candidates[count++] = victim->candidates[i];
+		}
+	}
+	return rc != 0 ? rc : count;
+}
+
+static bool
+is_quiet(const struct mls_blocks *blocks)
+{
+	return mls_fiber_now() - blocks->order.last_change_ns >= MLS_QUIET_NS;
+}
+
+/* The segment to clean now, if any. */
+static struct mls_span
+choose(struct mls_blocks *blocks)
+{
+	const struct mls_segments *segments = &blocks->space.segments;
+	uint32_t number =
+		mls_segment_pick_victim(segments, blocks->space.open.number, MLS_NO_SEGMENT);
+	bool quiet = is_quiet(blocks);
+	struct mls_span span;
+	uint32_t busy;
+
+	if (number == MLS_NO_SEGMENT || !blocks->params.clean || mls_keeper_rebuilding(blocks)) {
+		return (struct mls_span){0};
+	}
+	span = mls_segment_span(segments, number);
+	busy = segments->table[number].busy;
+	/* When quiet, until half of the free space is in whole segments. */
+	if (segments->free_count >= (quiet ? QUIET_FREE_SEGMENTS : BUSY_FREE_SEGMENTS) ||
+	    (uint64_t)segments->free_count * span.blocks >= mls_segments_room(segments) / 2 ||
+	    16 * busy > span.blocks * (quiet ? QUIET_LIMIT : BUSY_LIMIT) ||
+	    mls_segments_room(segments) < 2 * (uint64_t)span.blocks) {
+		return (struct mls_span){0};
+	}
+	return span;
+}
+
+static int
+move_blocks(struct mls_blocks *blocks, struct mls_mover *mover, struct victim *victim)
+{
+	const bool began_quiet = is_quiet(blocks);
+	const bool cheap = 16 * (uint32_t)blocks->space.segments.table[victim->span.number].busy <=
+			   victim->span.blocks * BUSY_LIMIT;
+	int count = list_candidates(blocks, victim);
+
+	for (int at = 0; at < count;) {
+		uint32_t moved;
+		int taken;
+
+		/* Work that was begun only because of the quiet gives way to the host. */
+		if (!mls_blocks_working(blocks) || (began_quiet && !cheap && !is_quiet(blocks))) {
+			return -ECANCELED;
+		}
+		taken = mls_mover_run(mover, victim->candidates + at, count - at, &moved);
+		if (taken < 0) {
+			return taken;
+		}
+		blocks->counters.moved_blocks += moved;
+		at += taken;
+	}
+	return count < 0 ? count : 0;
+}
+
+/* Waits until the keeper has found the blocks that were left behind, and a commit has let them go.
+ */
+static void
+await_release(struct mls_blocks *blocks, uint32_t number)
+{
+	const struct mls_segments *segments = &blocks->space.segments;
+
+	mls_keeper_settle(blocks);
+	while (mls_keeper_is_settling(blocks) && segments->table[number].valid > 0 &&
+	       mls_blocks_working(blocks)) {
+		mls_event_wait(&blocks->progress);
+	}
+	if (segments->table[number].valid > 0 && is_quiet(blocks)) {
+		mls_keeper_reclaim(blocks);
+	}
+	while (segments->table[number].valid == 0 && segments->table[number].busy > 0 &&
+	       blocks->space.open.number != number && mls_blocks_working(blocks)) {
+		mls_commit_hurry(blocks);
+		mls_event_wait(&blocks->progress);
+	}
+}
+
+/* Cleans for as long as it pays, and stops at the first segment that does not come free. */
+static void
+clean(struct mls_blocks *blocks)
+{
+	struct mls_mover *mover = mls_mover_create(blocks, MLS_MOVE_CLEAN);
+	struct victim *victim = malloc(sizeof(*victim));
+	bool emptied = mover && victim;
+
+	while (emptied && mls_blocks_working(blocks) && (victim->span = choose(blocks)).number) {
+		uint32_t number = blocks->space.victim = victim->span.number;
+
+		emptied = move_blocks(blocks, mover, victim) == 0;
+		if (emptied) {
+			await_release(blocks, number);
+			emptied = blocks->space.segments.table[number].valid == 0 ||
+				  blocks->space.open.number == number;
+		}
+		blocks->counters.cleaned_segments += emptied;
+		blocks->space.victim = MLS_NO_SEGMENT;
+	}
+	free(victim);
+	mls_mover_destroy(mover);
+}
+
+void
+mls_cleaner_unmap_base(struct mls_blocks *blocks)
+{
+	struct mls_space *space = &blocks->space;
+	struct mls_segments *segments = &space->segments;
+
+	for (uint32_t number = 1; blocks->params.unmap_base && number <= segments->count &&
+				  segments->to_unmap_count > 0 && mls_blocks_writable(blocks);
+	     number++) {
+		struct mls_span span;
+
+		if (!segments->table[number].to_unmap) {
+			continue;
+		}
+		/* It counts as placed meanwhile, so that no write can race with the unmap. */
+		span = mls_segment_span(segments, number);
+		if (space->open.number == number) {
+			space->next = span.start + span.blocks;
+		}
+		mls_segment_change(segments, span, 0, (int)span.blocks);
+		space->placed_blocks += span.blocks;
+		blocks->unmapping_base = true;
+		if (mls_disk_unmap(blocks->disk, span.start, span.blocks) != 0) {
+			mls_blocks_warn(blocks, "the base failed an unmap at block %" PRIu64,
+					span.start);
+		}
+		blocks->unmapping_base = false;
+		space->placed_blocks -= span.blocks;
+		mls_segment_change(segments, span, 0, -(int)span.blocks);
+		segments->table[number].to_unmap = false;
+		segments->to_unmap_count--;
+		mls_event_signal(&blocks->order.to_place);
+	}
+}
+
+void
+mls_cleaner_main(void *arg)
+{
+	struct mls_blocks *blocks = arg;
+	/* A segment with a damaged block never comes free, so a try is made again only after new
+	 * writes. */
+	uint64_t tried_at = UINT64_MAX;
+
+	while (mls_blocks_working(blocks)) {
+		uint64_t changes = blocks->counters.host_blocks / MLS_MAX_SEGMENT_BLOCKS * 2 +
+				   is_quiet(blocks);
+		bool quiet = is_quiet(blocks);
+
+		tried_at = quiet || tried_at % 2 == 0 ? tried_at : UINT64_MAX;
+		if (changes != tried_at && choose(blocks).number != MLS_NO_SEGMENT) {
+			tried_at = changes;
+			clean(blocks);
+		} else if (blocks->params.unmap_base && blocks->space.segments.to_unmap_count > 0 &&
+			   (quiet || blocks->host_unmapped)) {
+			/* Under a load of plain writes a free segment is soon filled again. */
+			blocks->host_unmapped = false;
+			mls_cleaner_unmap_base(blocks);
+		} else {
+			mls_event_wait_until(&blocks->cleaner_wanted,
+					     quiet ? MLS_FOREVER
+						   : blocks->order.last_change_ns + MLS_QUIET_NS);
+		}
+	}
+}

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What a core sends to the writer thread, and gets back. */
+
+#ifndef MLS_BLOCK_ITEM_H
+#define MLS_BLOCK_ITEM_H
+
+#include "base/disk.h"
+#include "l3_block/address.h"
+
+#define MLS_BATCH_BLOCKS MLS_DEVICE_MAX_BLOCKS
+
+struct mls_blocks;
+
+enum mls_item_type {
+	MLS_ITEM_BATCH,
+	MLS_ITEM_UNMAP,
+	MLS_ITEM_FLUSH,
+};
+
+/* The sender sets `blocks`, `home` and `done`, which then runs as `task` on the thread `home`. */
+struct mls_item {
+	struct mls_task task;
+	struct mls_blocks *blocks;
+	struct mls_thread *home;
+	void (*done)(struct mls_task *task);
+	uint8_t type;
+	/* An unmap that is a flush too, once it is applied. */
+	bool commit;
+	int status;
+	/* The logical blocks of an unmap. */
+	uint64_t first;
+	uint64_t end;
+};
+
+/* Encrypted blocks and their records. Bit i of a mask is about record i. */
+struct mls_batch {
+	struct mls_item item;
+	enum mls_cause cause;
+	/* The first `data_count` records are puts, of the blocks in `buffer`. */
+	uint32_t count;
+	uint32_t data_count;
+	uint8_t *buffer;
+	/* These count only if the address still has the record in `expected`. */
+	uint64_t conditional;
+
+	/* Results, besides the item's status. */
+	uint64_t outdated;
+
+	/* The writer's. */
+	uint32_t placed;
+	uint32_t writes_pending;
+	bool written;
+
+	struct mls_record records[MLS_BATCH_BLOCKS];
+	struct mls_device_request requests[MLS_BATCH_BLOCKS];
+	struct mls_record expected[MLS_BATCH_BLOCKS];
+};
+
+/* Work that needs a fiber of the writer thread, and has no place in the order. */
+struct mls_chore {
+	struct mls_item item;
+	/* Its result is the item's status. */
+	int (*run)(struct mls_chore *chore);
+};
+
+/* From any thread. One sender's items keep their order. */
+void mls_order_submit(struct mls_item *item);
+void mls_chore_submit(struct mls_chore *chore);
+
+static inline void
+mls_item_end(struct mls_item *item, int status)
+{
+	item->status = status;
+	item->task.fn = item->done;
+	mls_thread_post(item->home, &item->task);
+}
+
+static inline struct mls_item *
+mls_item_of(struct mls_task *task)
+{
+	return task ? MLS_CONTAINER(task, struct mls_item, task) : NULL;
+}
+
+static inline void
+mls_items_end(struct mls_task_list *items, int status)
+{
+	while (items->head) {
+		mls_item_end(mls_item_of(mls_task_list_pop(items)), status);
+	}
+}
+
+#endif

@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The data keys. Each is random, and encrypts in one process only: the one that made it. So its
+ * counter is never stored, and no crash, rollback or copy can bring a nonce back.
+ *
+ * The keys live in a log of their own, written twice. A record is id (4), generation (4) and key
+ * (32); a later record replaces an earlier one with its id. How many blocks need each key is in the
+ * WAL's note: id (4) and count (8) for each.
+ *
+ * The writer thread changes the table. A core reads the entry of a key that it holds a record of,
+ * or that is current; grace periods keep both alive.
+ */
+
+#ifndef MLS_BLOCK_KEYS_H
+#define MLS_BLOCK_KEYS_H
+
+#include "l1_logstore/store.h"
+
+#define MLS_BUCKET_KEYS 2u
+#define MLS_KEY_RECORD_SIZE (4u + 4u + MLS_KEY_SIZE)
+#define MLS_KEY_NOTE_SIZE (4u + 8u)
+#define MLS_MAX_DATA_KEYS 16384u
+/* Past its limit a volume re-encrypts to be rid of keys; it has room for twice as many. */
+#define MLS_KEY_IDS(limit) (2u * (limit))
+#define MLS_COUNTER_LIMIT (UINT64_C(1) << 32)
+
+struct mls_data_key {
+	uint8_t bytes[MLS_KEY_SIZE];
+	/* Tells this key from others that had its id. 0 if the id is free. */
+	uint64_t serial;
+	/* Rises with each rekey. */
+	uint32_t generation;
+	/* Its blocks are to be encrypted anew. */
+	bool retiring;
+	/* It is current, or writes under it may still be on their way. */
+	bool pinned;
+	/* The first counter that no core has leased. */
+	_Atomic uint64_t leased;
+};
+
+struct mls_keys {
+	/* In secret memory, by id. */
+	struct mls_data_key *table;
+	_Atomic uint32_t current;
+	/* A key is replaced after so many blocks, well before its counters run out. */
+	uint64_t key_blocks;
+
+	/* By id: the valid blocks under each key. */
+	_Alignas(MLS_CACHE_LINE) uint64_t *blocks;
+	uint32_t limit;
+	uint32_t count;
+	/* No id from here on was ever used. */
+	uint32_t id_end;
+	uint64_t next_serial;
+	struct mls_log *log;
+};
+
+/* Returns 0 or -ENOMEM; destroy it either way. */
+int mls_keys_init(struct mls_keys *keys, uint32_t limit, uint64_t key_blocks);
+void mls_keys_destroy(struct mls_keys *keys);
+
+uint64_t mls_keys_log_bytes(uint32_t limit);
+
+/* Reads the log. Waits. Returns 0, -EBADMSG, -EIO or -ENOMEM. */
+int mls_keys_load(struct mls_keys *keys, struct mls_store *store, struct mls_disk *disk);
+
+/* The key with this id, or NULL if there is none. */
+static inline struct mls_data_key *
+mls_keys_get(const struct mls_keys *keys, uint32_t id)
+{
+	return id < MLS_KEY_IDS(MLS_MAX_DATA_KEYS) && keys->table[id].serial ? &keys->table[id]
+									     : NULL;
+}
+
+bool mls_keys_log_is_full(const struct mls_keys *keys);
+
+/* These two wait, under the volume's lock. After a failure nothing more may be committed. */
+
+/* Writes the keys that are in use to `fresh`, an empty log, which takes the old one's place. */
+int mls_keys_rewrite(struct mls_keys *keys, struct mls_disk *disk, struct mls_log *fresh);
+
+/* Makes a key, logs it, and makes it current. The one before stays pinned. -ENOSPC if no id is
+ * free. */
+int mls_keys_add(struct mls_keys *keys, struct mls_disk *disk, uint32_t generation);
+
+/* Wipes a key if no block needs it and it is not pinned; and does so for all. */
+void mls_keys_drop_if_idle(struct mls_keys *keys, uint32_t id);
+void mls_keys_drop_idle(struct mls_keys *keys);
+
+/* Marks as retiring the keys of earlier generations; and the half that have the fewest blocks. */
+void mls_keys_retire_older(struct mls_keys *keys, uint32_t generation);
+void mls_keys_retire_least_used(struct mls_keys *keys);
+uint64_t mls_keys_retiring_blocks(const struct mls_keys *keys);
+
+void mls_keys_encode_note(const struct mls_keys *keys, struct mls_encoder *note);
+int mls_keys_decode_note(struct mls_keys *keys, const uint8_t *bytes, size_t len);
+
+/* Counts blocks during replay, when a key may be gone already. False if the id is out of range. */
+bool mls_keys_replay(struct mls_keys *keys, uint32_t id, int64_t blocks);
+
+#endif

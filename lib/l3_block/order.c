@@ -1,0 +1,405 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The volume's one order. Items are applied as they reached the writer thread, a batch once the
+ * base has it, and are acknowledged then. A commit holds a prefix of that order.
+ */
+
+#include "l2_index/lookup.h"
+#include "l3_block/commit.h"
+#include "l3_block/services.h"
+
+static struct mls_batch *
+batch_of(struct mls_item *item)
+{
+	return MLS_CONTAINER(item, struct mls_batch, item);
+}
+
+static void
+arrive(struct mls_task *task)
+{
+	struct mls_item *item = mls_item_of(task);
+	struct mls_order *order = &item->blocks->order;
+
+	item->status = 0;
+	mls_task_list_push(&order->items, task);
+	if (item->type == MLS_ITEM_BATCH) {
+		struct mls_batch *batch = batch_of(item);
+
+		batch->placed = 0;
+		batch->outdated = 0;
+		batch->written = false;
+		if (!order->unplaced) {
+			order->unplaced = item;
+			mls_event_signal(&order->to_place);
+		}
+	} else {
+		mls_event_signal(&order->to_apply);
+	}
+}
+
+void
+mls_order_submit(struct mls_item *item)
+{
+	item->task.fn = arrive;
+	mls_thread_post(item->blocks->params.writer, &item->task);
+}
+
+static void
+mark_written(struct mls_batch *batch)
+{
+	struct mls_order *order = &batch->item.blocks->order;
+
+	batch->written = true;
+	if (order->items.head == &batch->item.task || mls_blocks_atomic(batch->item.blocks)) {
+		mls_event_signal(&order->to_apply);
+	}
+}
+
+static void
+write_done(struct mls_device_request *request, int status)
+{
+	struct mls_batch *batch = request->arg;
+
+	if (status != 0) {
+		batch->item.status = -EIO;
+		mls_count(&batch->item.blocks->disk->errors, 1);
+		mls_blocks_warn(batch->item.blocks, "the base failed a write at block %" PRIu64,
+				request->block);
+	}
+	if (--batch->writes_pending == 0) {
+		mark_written(batch);
+	}
+}
+
+/* One request for each run of adjacent blocks. */
+static void
+start_writes(struct mls_disk *disk, struct mls_batch *batch)
+{
+	struct mls_device_request *last = NULL;
+	uint32_t count = 0;
+
+	for (uint32_t i = 0; i < batch->data_count; i++) {
+		uint64_t block = mls_record_hba(&batch->records[i]).block;
+
+		if (last && last->block + last->count == block) {
+			last->count++;
+			continue;
+		}
+		last = &batch->requests[count++];
+		*last = (struct mls_device_request){
+			.op = MLS_DEVICE_WRITE,
+			.block = block,
+			.count = 1,
+			.buf = batch->buffer + mls_bytes(i),
+			.done = write_done,
+			.arg = batch,
+		};
+	}
+	batch->writes_pending = count;
+	mls_count(&disk->writes, count);
+	mls_count(&disk->written_blocks[batch->cause], batch->data_count);
+	for (uint32_t i = 0; i < count; i++) {
+		disk->queue->submit(disk->queue, &batch->requests[i]);
+	}
+}
+
+/* Whether waiting can still bring a free block. Outside atomic mode it always can. */
+static bool
+space_is_coming(const struct mls_blocks *blocks, const struct mls_batch *batch)
+{
+	return blocks->order.items.head != &batch->item.task ||
+	       mls_index_unsettled(&blocks->index) > 0 || blocks->keeper.reclaim ||
+	       mls_commit_is_coming(blocks) || blocks->unmapping_base ||
+	       (mls_commit_is_free(blocks) && mls_space_stale(&blocks->space) > 0);
+}
+
+static int
+wait_for_space(struct mls_blocks *blocks, const struct mls_batch *batch)
+{
+	struct mls_order *order = &blocks->order;
+
+	if (!space_is_coming(blocks, batch)) {
+		return -ENOSPC;
+	}
+	blocks->counters.space_waits += !order->starved;
+	order->starved = true;
+	if (mls_index_unsettled(&blocks->index) > 0) {
+		mls_event_signal(&blocks->keeper.wanted);
+	}
+	if (mls_space_stale(&blocks->space) > 0) {
+		mls_commit_hurry(blocks);
+	}
+	mls_event_wait(&order->to_place);
+	return 0;
+}
+
+static int
+place(struct mls_blocks *blocks, struct mls_batch *batch)
+{
+	int rc = 0;
+
+	while (batch->placed < batch->data_count && rc == 0) {
+		if (!mls_blocks_writable(blocks)) {
+			rc = -EROFS;
+		} else if (mls_keeper_rebuilding(blocks)) {
+			mls_event_wait(&blocks->order.to_place);
+		} else {
+			int placed = mls_space_place(&blocks->space, batch->records + batch->placed,
+						     batch->data_count - batch->placed);
+
+			batch->placed += placed > 0 ? placed : 0;
+			rc = placed == 0 ? wait_for_space(blocks, batch) : placed < 0 ? -EIO : 0;
+		}
+	}
+	blocks->order.starved = false;
+	return rc;
+}
+
+void
+mls_placer_main(void *arg)
+{
+	struct mls_blocks *blocks = arg;
+	struct mls_order *order = &blocks->order;
+
+	while (!blocks->stopping) {
+		struct mls_item *item = order->unplaced;
+		struct mls_item *next;
+
+		if (!item) {
+			mls_event_wait(&order->to_place);
+			continue;
+		}
+		item->status = place(blocks, batch_of(item));
+		next = mls_item_of(item->task.next);
+		while (next && next->type != MLS_ITEM_BATCH) {
+			next = mls_item_of(next->task.next);
+		}
+		order->unplaced = next;
+		if (item->status == 0 && batch_of(item)->data_count > 0) {
+			start_writes(blocks->disk, batch_of(item));
+		} else {
+			mark_written(batch_of(item));
+		}
+		if (next) {
+			mls_fiber_pause();
+		}
+	}
+}
+
+/*
+ * In atomic mode a commit also holds the dead blocks that were not found yet at its cut. Keeping
+ * those within half the spare is what lets unflushed writes use all of the advertised size.
+ */
+static uint32_t
+room_for_records(const struct mls_blocks *blocks)
+{
+	uint64_t room = mls_keeper_rebuilding(blocks) ? 0 : mls_index_room(&blocks->index);
+
+	if (mls_blocks_atomic(blocks)) {
+		uint64_t most = mls_blocks_spare(blocks) / 2;
+
+		room = mls_min(room, most - mls_min(most, mls_index_unsettled(&blocks->index)));
+	}
+	return room;
+}
+
+static int
+index_records(struct mls_blocks *blocks, const struct mls_record *records, uint32_t count)
+{
+	int rc = 0;
+
+	for (uint32_t i = 0; i < count; i++) {
+		if (mls_record_is_put(&records[i])) {
+			rc |= mls_space_confirm(&blocks->space, mls_record_hba(&records[i]));
+			blocks->keys.blocks[mls_record_key_id(&records[i])]++;
+		}
+	}
+	rc = rc != 0 ? -ENOMEM : mls_index_put(&blocks->index, records, count);
+	return rc != 0 ? mls_blocks_fail(blocks, rc, "writing the WAL") : 0;
+}
+
+int
+mls_order_put(struct mls_blocks *blocks, const struct mls_record *records, uint32_t count,
+	      bool from_host, uint32_t *done)
+{
+	bool waited = false;
+	int rc = 0;
+
+	for (*done = 0; *done < count && rc == 0;) {
+		uint32_t now = 0;
+
+		mls_mutex_lock(&blocks->lock);
+		if (mls_blocks_writable(blocks)) {
+			now = mls_min(count - *done, room_for_records(blocks));
+		} else {
+			rc = -EROFS;
+		}
+		if (now > 0) {
+			blocks->commit.unflushed |= from_host;
+			rc = index_records(blocks, records + *done, now);
+			*done += now;
+			mls_commit_soon(blocks);
+		}
+		mls_mutex_unlock(&blocks->lock);
+		if (now == 0 || mls_keeper_is_needed(blocks)) {
+			mls_event_signal(&blocks->keeper.wanted);
+		}
+		if (now == 0 && rc == 0) {
+			blocks->counters.index_waits += !waited;
+			waited = true;
+			mls_event_wait(&blocks->progress);
+		}
+	}
+	for (uint32_t i = 0; from_host && blocks->damage.count > 0 && i < *done; i++) {
+		uint64_t block = mls_record_lba(&records[i]).block;
+
+		mls_damage_heal(&blocks->damage, block, block + 1);
+	}
+	return rc;
+}
+
+/* Only the applier changes what an address holds, so the answer stands until the record is put. */
+static int
+check_condition(struct mls_blocks *blocks, struct mls_batch *batch, uint32_t i)
+{
+	struct mls_record current;
+	int rc = mls_index_get(&blocks->index, mls_record_lba(&batch->records[i]).block, &current);
+
+	if (rc == 0 && !mls_record_same(&current, &batch->expected[i])) {
+		batch->outdated |= mls_bit(i);
+	}
+	return rc == 0 ? 0 : -EIO;
+}
+
+static int
+apply_batch(struct mls_blocks *blocks, struct mls_batch *batch)
+{
+	const bool from_host = batch->cause == MLS_CAUSE_DATA;
+	uint32_t at = 0;
+	int rc = batch->item.status;
+
+	while (at < batch->count && rc == 0) {
+		uint64_t later = at + 1 < 64 ? batch->conditional >> (at + 1) : 0;
+		uint32_t stretch =
+			later != 0 ? 1 + (uint32_t)__builtin_ctzll(later) : batch->count - at;
+		uint32_t done = 0;
+
+		if (batch->conditional & mls_bit(at)) {
+			rc = check_condition(blocks, batch, at);
+		}
+		if (batch->outdated & mls_bit(at)) {
+			if (at < batch->placed) {
+				mls_space_unplace(&blocks->space,
+						  mls_record_hba(&batch->records[at]));
+			}
+			done = 1;
+		} else if (rc == 0) {
+			rc = mls_order_put(blocks, batch->records + at, stretch, from_host, &done);
+			blocks->counters.host_blocks += from_host ? done : 0;
+			blocks->commit.moved += from_host ? 0 : done;
+		}
+		at += done;
+	}
+	for (; at < batch->placed; at++) {
+		mls_space_unplace(&blocks->space, mls_record_hba(&batch->records[at]));
+	}
+	return rc;
+}
+
+/* Whether another flush can be reached with no wait for the base. */
+static bool
+next_flush_is_ready(struct mls_item *item)
+{
+	while (item && item->type == MLS_ITEM_BATCH && batch_of(item)->written) {
+		item = mls_item_of(item->task.next);
+	}
+	return item && item->type == MLS_ITEM_FLUSH;
+}
+
+/*
+ * In atomic mode a cut must fall on a flush. Changes behind a waiting flush stay out until its cut,
+ * unless that cut has to wait anyway and can move on to a later flush.
+ */
+static bool
+may_apply(struct mls_blocks *blocks, struct mls_item *item)
+{
+	struct mls_order *order = &blocks->order;
+
+	if (item->type == MLS_ITEM_BATCH && !batch_of(item)->written) {
+		return false;
+	}
+	if (item->type == MLS_ITEM_FLUSH || !mls_blocks_atomic(blocks) ||
+	    !blocks->commit.waiting.head || order->between_flushes ||
+	    !mls_blocks_writable(blocks)) {
+		return true;
+	}
+	order->between_flushes = blocks->commit.flushing && next_flush_is_ready(item);
+	return order->between_flushes;
+}
+
+static void
+note_host_change(struct mls_blocks *blocks)
+{
+	uint64_t now = mls_fiber_now();
+
+	/* Those who wait for quiet sleep with no timer while it lasts. */
+	if (now - blocks->order.last_change_ns >= MLS_QUIET_NS) {
+		mls_event_signal(&blocks->keeper.wanted);
+		mls_event_signal(&blocks->cleaner_wanted);
+	}
+	blocks->order.last_change_ns = now;
+}
+
+static void
+apply(struct mls_blocks *blocks, struct mls_item *item)
+{
+	struct mls_keys *keys = &blocks->keys;
+	uint32_t key_id = atomic_load_explicit(&keys->current, memory_order_relaxed);
+	int rc = 0;
+
+	if (item->type == MLS_ITEM_BATCH) {
+		rc = apply_batch(blocks, batch_of(item));
+	} else if (item->type == MLS_ITEM_UNMAP) {
+		rc = mls_order_unmap(blocks, item->first, item->end);
+	}
+	if (item->type == MLS_ITEM_UNMAP ||
+	    (item->type == MLS_ITEM_BATCH && batch_of(item)->cause == MLS_CAUSE_DATA)) {
+		note_host_change(blocks);
+	}
+	if (atomic_load_explicit(&keys->table[key_id].leased, memory_order_relaxed) >
+	    keys->key_blocks) {
+		blocks->params.alert(blocks->params.arg);
+	}
+	mls_task_list_pop(&blocks->order.items);
+	if (item->type == MLS_ITEM_FLUSH ||
+	    (item->type == MLS_ITEM_UNMAP && item->commit && rc == 0)) {
+		blocks->order.between_flushes = false;
+		mls_commit_flush(blocks, item);
+		mls_event_signal(&blocks->commit.wanted);
+	} else {
+		mls_item_end(item, rc);
+	}
+	if (blocks->order.starved) {
+		mls_event_signal(&blocks->order.to_place);
+	}
+}
+
+void
+mls_applier_main(void *arg)
+{
+	struct mls_blocks *blocks = arg;
+
+	while (!blocks->stopping) {
+		struct mls_item *item = mls_item_of(blocks->order.items.head);
+
+		if (item && may_apply(blocks, item)) {
+			apply(blocks, item);
+			if (blocks->order.items.head) {
+				mls_fiber_pause();
+			}
+		} else {
+			mls_event_wait(&blocks->order.to_apply);
+		}
+	}
+}

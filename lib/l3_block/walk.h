@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Going through all that a volume holds, a stretch at a time, with nothing held in between. */
+
+#ifndef MLS_BLOCK_WALK_H
+#define MLS_BLOCK_WALK_H
+
+#include "l2_index/scan.h"
+#include "l3_block/blocks.h"
+
+#define MLS_WALK_RECORDS 16384u
+
+struct mls_walk {
+	/* The next logical block. The walk is over when it reaches the volume's size. */
+	uint64_t position;
+	/* The records of the last stretch, in order: all but holes. */
+	size_t count;
+	struct mls_record records[MLS_WALK_RECORDS];
+
+	struct mls_scan scan;
+	uint64_t span;
+};
+
+/* Freed with free(). NULL if memory is short. */
+struct mls_walk *mls_walk_create(uint64_t position);
+
+/* Fetches the next stretch, which may be empty. Waits. Returns 0, -EIO or -ENOMEM. */
+int mls_walk_next(struct mls_walk *walk, struct mls_blocks *blocks);
+
+#endif

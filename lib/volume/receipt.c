@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * A receipt is "mls1-" and the base64url of a mark (44) and the start of its BLAKE3 digest (4),
+ * which catches a slip of the hand. It holds no secret, and needs no authentication: its holder
+ * trusts it.
+ */
+
+#include <openssl/evp.h>
+
+#include "volume/volume.h"
+
+#define PREFIX "mls1-"
+#define PREFIX_LEN (sizeof(PREFIX) - 1)
+#define CHECK_SIZE 4u
+#define RAW_SIZE (MLS_MARK_SIZE + CHECK_SIZE)
+#define TEXT_LEN ((size_t)RAW_SIZE / 3 * 4)
+#define BLANKS " \t\r\n"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+_Static_assert(RAW_SIZE % 3 == 0 && PREFIX_LEN + TEXT_LEN < MLS_RECEIPT_SIZE,
+	       "no padding, and it fits");
+
+struct mls_mark
+mls_volume_mark(const struct mls_volume *volume)
+{
+	struct mls_mark mark = {.commit = mls_journal_last(volume->journal)};
+
+	memcpy(mark.uuid, volume->header.uuid, MLS_UUID_SIZE);
+	mark.age = mls_min(mark.commit.sync_id - volume->epoch_first_sync_id, UINT32_MAX);
+	return mark;
+}
+
+static void
+translate(char *text, const char *from, const char *to)
+{
+	for (; *text; text++) {
+		const char *found = strchr(from, *text);
+
+		if (found) {
+			*text = to[found - from];
+		}
+	}
+}
+
+void
+mls_volume_get_receipt(const struct mls_volume *volume, char *receipt)
+{
+	struct mls_mark mark = mls_volume_mark(volume);
+	uint8_t raw[MLS_MARK_SIZE + MLS_DIGEST_SIZE];
+
+	mls_mark_encode(&mark, raw);
+	mls_digest(raw + MLS_MARK_SIZE, raw, MLS_MARK_SIZE);
+	memcpy(receipt, PREFIX, sizeof(PREFIX));
+	EVP_EncodeBlock((unsigned char *)receipt + PREFIX_LEN, raw, RAW_SIZE);
+	translate(receipt + PREFIX_LEN, "+/", "-_");
+}
+
+static bool
+decode(const char *text, uint8_t *raw)
+{
+	uint8_t digest[MLS_DIGEST_SIZE];
+	char body[TEXT_LEN + 1] = "";
+	size_t len;
+
+	text += strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+	text += strspn(text, BLANKS);
+	len = strcspn(text, BLANKS);
+	if (len != PREFIX_LEN + TEXT_LEN || strncmp(text, PREFIX, PREFIX_LEN) != 0 ||
+	    text[len + strspn(text + len, BLANKS)] != '\0') {
+		return false;
+	}
+	memcpy(body, text + PREFIX_LEN, TEXT_LEN);
+	translate(body, "-_", "+/");
+	if (EVP_DecodeBlock(raw, (const unsigned char *)body, TEXT_LEN) != RAW_SIZE) {
+		return false;
+	}
+	mls_digest(digest, raw, MLS_MARK_SIZE);
+	return memcmp(digest, raw + MLS_MARK_SIZE, CHECK_SIZE) == 0;
+}
+
+int
+mls_receipt_parse(const char *text, struct mls_mark *mark, struct mls_error *error)
+{
+	uint8_t raw[RAW_SIZE];
+
+	if (!decode(text, raw)) {
+		return mls_error_set(error, -EINVAL,
+				     "receipt: this is not one, or it is mistyped; give the whole "
+				     "line that starts with '" PREFIX "'");
+	}
+	*mark = mls_mark_decode(raw);
+	return 0;
+}
+
+int
+mls_volume_descends(struct mls_volume *volume, const struct mls_mark *mark, bool from_anchor,
+		    struct mls_error *error)
+{
+	const char *witness = from_anchor ? "anchor" : "receipt";
+	const char *way_out =
+		from_anchor ? "attach the latest copy of the base or, to go on from this one on "
+			      "purpose, accept the loss (see the manual on restoring a backup)"
+			    : "attach the latest copy of the base, or leave the receipt out to go "
+			      "on from this one";
+	uint64_t sync_id = mls_journal_last(volume->journal).sync_id;
+	int rc;
+
+	if (memcmp(mark->uuid, volume->header.uuid, MLS_UUID_SIZE) != 0) {
+		return mls_error_set(error, -ESTALE,
+				     "the %s is of another volume; give this volume's own",
+				     witness);
+	}
+	rc = mls_lineage_judge(&volume->blocks, sync_id, mark);
+	switch (rc) {
+	case MLS_DESCENDS:
+		return 0;
+	case MLS_ROLLBACK:
+		return mls_error_set(error, -ESTALE,
+				     "rollback: the volume is at commit %" PRIu64
+				     ", and its %s names commit %" PRIu64 "; %s",
+				     sync_id, witness, mark->commit.sync_id,
+				     from_anchor
+					     ? "attach the latest copy of the base or, to restore "
+					       "a backup on purpose, use accept_rollback"
+					     : way_out);
+	case MLS_FORK:
+		return mls_error_set(error, -ESTALE,
+				     "fork: the volume went another way than commit %" PRIu64
+				     ", which its %s names; %s",
+				     mark->commit.sync_id, witness, way_out);
+	case MLS_EXPIRED:
+		return mls_error_set(
+			error, -ESTALE,
+			"the %s has expired: the volume has been opened more than %" PRIu32
+			" times since; use a later one",
+			witness, volume->header.geometry.scale.lineage_epochs);
+	default:
+		return mls_error_set(
+			error, rc,
+			"cannot check the %s, since the volume's lineage is damaged or unreadable",
+			witness);
+	}
+}
+
+int
+mls_volume_verify_receipt(struct mls_volume *volume, const char *text, struct mls_error *error)
+{
+	struct mls_mark mark;
+	int rc = mls_receipt_parse(text, &mark, error);
+
+	return rc != 0 ? rc : mls_volume_descends(volume, &mark, false, error);
+}
+
+static int
+check_receipt(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+{
+	return mls_volume_verify_receipt(volume, args->name, error);
+}
+
+void
+mls_volume_check_receipt(struct mls_volume *volume, const char *receipt, struct mls_call *call)
+{
+	mls_volume_call(volume, call, check_receipt, (struct mls_call_args){.name = receipt});
+}
