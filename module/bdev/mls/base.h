@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The base bdev of a volume: claimed, checked, and offered to the engine as its device. */
+
+#ifndef VBDEV_MLS_BASE_H
+#define VBDEV_MLS_BASE_H
+
+#include "spdk/bdev_module.h"
+
+#include "mls/device.h"
+
+struct vbdev_mls_base {
+	struct mls_device device;
+	/* NULL unless open. */
+	struct spdk_bdev_desc *desc;
+	struct spdk_bdev *bdev;
+	/* An engine block is 1 << shift blocks of the base. */
+	unsigned shift;
+	/* Holds the lock on the file behind the base, or is -1. */
+	int lock_fd;
+};
+
+/* Both on the app thread. A failed open leaves nothing to close; closing again does nothing. */
+int vbdev_mls_base_open(struct vbdev_mls_base *base, const char *name, bool read_only,
+			spdk_bdev_event_cb_t on_event, void *arg, struct mls_error *error);
+void vbdev_mls_base_close(struct vbdev_mls_base *base);
+
+/*
+ * Takes the lock that mlsctl takes, if the bdev is a file or block device of this machine. Sets
+ * `*fd` to the descriptor that holds it, or to -1. Returns 0, or -EBUSY if it is held elsewhere.
+ */
+int vbdev_mls_lock_image(struct spdk_bdev *bdev, bool read_only, int *fd, struct mls_error *error);
+
+#endif

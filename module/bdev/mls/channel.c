@@ -1,0 +1,240 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "channel.h"
+
+#include "spdk/likely.h"
+#include "spdk/nvme_spec.h"
+
+#include "mls/io.h"
+
+#include "trace.h"
+
+#define RESET_POLL_US 1000
+
+struct channel {
+	struct mls_channel *engine;
+	/* A host's block is 1 << block_shift bytes. */
+	unsigned block_shift;
+	/* The bit of NVMe's command word 12 that asks for a commit, or 0. */
+	uint32_t fua_mask;
+	struct vbdev_mls_queue queue;
+	struct vbdev_mls_pump pump;
+};
+
+/* Our part of each spdk_bdev_io. */
+union io_context {
+	struct mls_io io;
+	struct spdk_poller *reset_poller;
+};
+
+int
+vbdev_mls_io_size(void)
+{
+	return sizeof(union io_context);
+}
+
+static union io_context *
+context_of(struct spdk_bdev_io *bdev_io)
+{
+	return (union io_context *)bdev_io->driver_ctx;
+}
+
+static void
+fail(struct spdk_bdev_io *bdev_io, int status)
+{
+	int type = SPDK_NVME_SCT_GENERIC, code;
+
+	switch (status) {
+	case -EBADMSG:
+		type = SPDK_NVME_SCT_MEDIA_ERROR;
+		code = SPDK_NVME_SC_UNRECOVERED_READ_ERROR;
+		break;
+	case -ENOSPC:
+		code = SPDK_NVME_SC_CAPACITY_EXCEEDED;
+		break;
+	case -EROFS:
+		code = SPDK_NVME_SC_COMMAND_NAMESPACE_IS_PROTECTED;
+		break;
+	case -EINVAL:
+		code = SPDK_NVME_SC_INVALID_FIELD;
+		break;
+	default:
+		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_FAILED);
+		return;
+	}
+	spdk_bdev_io_complete_nvme_status(bdev_io, 0, type, code);
+}
+
+static void
+on_io_done(struct mls_io *io, int status)
+{
+	struct spdk_bdev_io *bdev_io = spdk_bdev_io_from_ctx(io);
+
+	spdk_trace_record(MLS_TRACE_IO_DONE, 0, 0, (uintptr_t)io, (uint64_t)-status);
+	if (spdk_likely(status == 0)) {
+		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_SUCCESS);
+	} else {
+		fail(bdev_io, status);
+	}
+}
+
+static inline void
+start(struct channel *channel, struct spdk_bdev_io *bdev_io, enum mls_io_type type, bool fua)
+{
+	struct mls_io *io = &context_of(bdev_io)->io;
+
+	io->type = type;
+	io->fua = fua;
+	io->offset = bdev_io->u.bdev.offset_blocks << channel->block_shift;
+	io->length = bdev_io->u.bdev.num_blocks << channel->block_shift;
+	io->iov = bdev_io->u.bdev.iovs;
+	io->iovcnt = bdev_io->u.bdev.iovcnt;
+	io->done = on_io_done;
+	spdk_trace_record(MLS_TRACE_IO_START, 0, 0, (uintptr_t)io, (uint64_t)type, (uint64_t)fua,
+			  io->length);
+	mls_channel_submit(channel->engine, io);
+}
+
+static void
+on_read_buffer(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io, bool success)
+{
+	if (success) {
+		start(spdk_io_channel_get_ctx(io_channel), bdev_io, MLS_IO_READ, false);
+	} else {
+		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_FAILED);
+	}
+}
+
+/* A plain spdk_bdev_write does not set the word, so the next user must not find our FUA there. */
+static inline bool
+take_fua(const struct channel *channel, struct spdk_bdev_io *bdev_io)
+{
+	bool fua = bdev_io->u.bdev.nvme_cdw12.raw & channel->fua_mask;
+
+	bdev_io->u.bdev.nvme_cdw12.raw = 0;
+	return fua;
+}
+
+/*
+ * A reset waits until the volume has no I/O in flight; the bdev layer lets no more in meanwhile. It
+ * is not passed down, where it would abort the writes of a commit and so fail the volume.
+ */
+
+static int count_in_flight(void *arg);
+
+static void
+on_in_flight_counted(struct spdk_bdev *bdev, uint64_t count, void *arg, int rc)
+{
+	struct spdk_bdev_io *reset = arg;
+
+	if (rc == 0 && count > 0) {
+		context_of(reset)->reset_poller =
+			SPDK_POLLER_REGISTER(count_in_flight, reset, RESET_POLL_US);
+		if (context_of(reset)->reset_poller) {
+			return;
+		}
+	}
+	spdk_bdev_io_complete(reset, rc == 0 && count == 0 ? SPDK_BDEV_IO_STATUS_SUCCESS
+							   : SPDK_BDEV_IO_STATUS_FAILED);
+}
+
+static int
+count_in_flight(void *arg)
+{
+	struct spdk_bdev_io *reset = arg;
+
+	spdk_poller_unregister(&context_of(reset)->reset_poller);
+	spdk_bdev_get_current_qd(reset->bdev, on_in_flight_counted, reset);
+	return SPDK_POLLER_BUSY;
+}
+
+void
+vbdev_mls_submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io)
+{
+	struct channel *channel = spdk_io_channel_get_ctx(io_channel);
+
+	switch (bdev_io->type) {
+	case SPDK_BDEV_IO_TYPE_READ:
+		if (spdk_likely(bdev_io->u.bdev.iovs && bdev_io->u.bdev.iovs[0].iov_base)) {
+			start(channel, bdev_io, MLS_IO_READ, false);
+		} else {
+			spdk_bdev_io_get_buf(bdev_io, on_read_buffer,
+					     bdev_io->u.bdev.num_blocks << channel->block_shift);
+		}
+		break;
+	case SPDK_BDEV_IO_TYPE_WRITE:
+		start(channel, bdev_io, MLS_IO_WRITE, take_fua(channel, bdev_io));
+		break;
+	case SPDK_BDEV_IO_TYPE_UNMAP:
+	case SPDK_BDEV_IO_TYPE_WRITE_ZEROES:
+		start(channel, bdev_io, MLS_IO_UNMAP, false);
+		break;
+	case SPDK_BDEV_IO_TYPE_FLUSH:
+		start(channel, bdev_io, MLS_IO_FLUSH, false);
+		break;
+	case SPDK_BDEV_IO_TYPE_RESET:
+		context_of(bdev_io)->reset_poller = NULL;
+		count_in_flight(bdev_io);
+		break;
+	default:
+		spdk_bdev_io_complete_nvme_status(bdev_io, 0, SPDK_NVME_SCT_GENERIC,
+						  SPDK_NVME_SC_INVALID_OPCODE);
+		break;
+	}
+}
+
+/* SPDK calls this from a message, so never inside the pump's poll. */
+static void
+destroy_channel(void *device, void *arg)
+{
+	struct channel *channel = arg;
+
+	if (channel->engine) {
+		mls_channel_close(channel->engine);
+	}
+	vbdev_mls_pump_stop(&channel->pump);
+	vbdev_mls_queue_close(&channel->queue);
+}
+
+static int
+create_channel(void *device, void *arg)
+{
+	struct vbdev_mls *volume = device;
+	struct channel *channel = arg;
+	int rc = vbdev_mls_pump_start(&channel->pump, "mls_channel");
+
+	channel->block_shift = spdk_u32log2(volume->bdev.blocklen);
+	channel->fua_mask = volume->config.ignore_fua ? 0 : SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS;
+	if (rc == 0) {
+		rc = vbdev_mls_queue_open(&channel->queue, &volume->base, channel->pump.thread,
+					  &volume->writer.queue);
+	}
+	if (rc == 0) {
+		rc = mls_channel_open(volume->engine, vbdev_mls_queue_port(&channel->queue),
+				      &channel->engine);
+	}
+	if (rc != 0) {
+		channel->engine = NULL;
+		destroy_channel(volume, channel);
+	}
+	return rc;
+}
+
+void
+vbdev_mls_channels_allow(struct vbdev_mls *volume)
+{
+	spdk_io_device_register(volume, create_channel, destroy_channel, sizeof(struct channel),
+				volume->config.name);
+	volume->takes_channels = true;
+}
+
+void
+vbdev_mls_channels_close(struct vbdev_mls *volume, void (*done)(void *volume))
+{
+	if (volume->takes_channels) {
+		volume->takes_channels = false;
+		spdk_io_device_unregister(volume, done);
+	} else {
+		done(volume);
+	}
+}

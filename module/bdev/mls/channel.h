@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The I/O path. Each SPDK channel has an engine channel, a pump and a queue to the base. */
+
+#ifndef VBDEV_MLS_CHANNEL_H
+#define VBDEV_MLS_CHANNEL_H
+
+#include "volume.h"
+
+/* On the app thread: makes the open volume an SPDK io_device. */
+void vbdev_mls_channels_allow(struct vbdev_mls *volume);
+/* Undoes that, if it was done. Calls `done` with the volume when its last channel has closed. */
+void vbdev_mls_channels_close(struct vbdev_mls *volume, void (*done)(void *volume));
+
+/* For the bdev's function table and the module's. */
+void vbdev_mls_submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io);
+int vbdev_mls_io_size(void);
+
+#endif

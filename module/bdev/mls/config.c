@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "config.h"
+
+#include "params.h"
+#include "worker.h"
+
+#define SPEC_MAX 4095
+
+static const char *const g_formats[] = {
+	[MLS_FORMAT_NEVER] = "never",
+	[MLS_FORMAT_IF_BLANK] = "if_blank",
+	[MLS_FORMAT_FORCE] = "force",
+	NULL,
+};
+
+static const char *const g_sync_modes[] = {
+	[MLS_SYNC_ORDERED] = "ordered",
+	[MLS_SYNC_WRITE_THROUGH] = "write_through",
+	[MLS_SYNC_ATOMIC] = "atomic",
+	NULL,
+};
+
+#define PARAM(field, kind) VBDEV_MLS_PARAM(struct vbdev_mls_config, field, kind)
+
+/* The engine reads 0 as its default, so where 0 is no real value it is refused here. */
+static const struct vbdev_mls_param g_params[] = {
+	{PARAM(name, TEXT), .max = VBDEV_MLS_NAME_MAX, .required = true},
+	{PARAM(base_bdev_name, TEXT), .max = VBDEV_MLS_NAME_MAX, .required = true},
+	{PARAM(key_name, TEXT), .max = VBDEV_MLS_NAME_MAX, .required = true},
+	{PARAM(format, CHOICE), .choices = g_formats},
+	{PARAM(uuid, UUID)},
+	{PARAM(block_size, NUMBER), .min = 512, .max = MLS_BLOCK_SIZE},
+	{PARAM(spare_percent, NUMBER), .min = 5, .max = 50},
+	{PARAM(cache_mib, NUMBER), .min = 1, .max = UINT32_MAX},
+	{PARAM(sync_mode, CHOICE), .choices = g_sync_modes},
+	{PARAM(ignore_fua, FLAG)},
+	{PARAM(anchor, TEXT), .max = SPEC_MAX},
+	{PARAM(previous_anchor, TEXT), .max = SPEC_MAX},
+	{PARAM(anchor_interval_ms, NUMBER), .max = UINT32_MAX},
+	{PARAM(receipt, TEXT), .max = VBDEV_MLS_NAME_MAX},
+	{PARAM(accept_rollback, FLAG)},
+	{PARAM(read_only, FLAG)},
+	{PARAM(verify_commits, FLAG)},
+	{PARAM(base_unmap, FLAG)},
+	{PARAM(cleaner, FLAG)},
+	{PARAM(writer_core, NUMBER), .max = UINT16_MAX},
+	{PARAM(compactor_core, NUMBER), .max = UINT16_MAX},
+	{0},
+};
+
+static const struct vbdev_mls_config g_defaults = {
+	.format = MLS_FORMAT_NEVER,
+	.sync_mode = MLS_SYNC_ORDERED,
+	.base_unmap = true,
+	.cleaner = true,
+	.writer_core = VBDEV_MLS_MAIN_CORE,
+	.compactor_core = VBDEV_MLS_MAIN_CORE,
+};
+
+int
+vbdev_mls_config_decode(struct vbdev_mls_config *config, const struct spdk_json_val *json,
+			struct mls_error *error)
+{
+	int rc;
+
+	*config = g_defaults;
+	rc = vbdev_mls_params_decode(g_params, json, config, error);
+	if (rc == 0 && strcmp(config->name, config->base_bdev_name) == 0) {
+		rc = mls_error_set(error, -EINVAL, "name and base_bdev_name must differ");
+	}
+	if (rc == 0) {
+		rc = vbdev_mls_worker_check_core(config->writer_core, "writer_core", error);
+	}
+	if (rc == 0) {
+		rc = vbdev_mls_worker_check_core(config->compactor_core, "compactor_core", error);
+	}
+	if (rc != 0) {
+		vbdev_mls_config_free(config);
+	}
+	return rc;
+}
+
+void
+vbdev_mls_config_free(struct vbdev_mls_config *config)
+{
+	vbdev_mls_params_free(g_params, config);
+}
+
+void
+vbdev_mls_config_save(const struct vbdev_mls_config *config, const struct mls_info *info,
+		      struct spdk_json_write_ctx *w)
+{
+	struct vbdev_mls_config saved = *config;
+
+	saved.accept_rollback = false;
+	if (info || saved.format == MLS_FORMAT_FORCE) {
+		saved.format = MLS_FORMAT_NEVER;
+	}
+	if (info) {
+		memcpy(&saved.uuid, info->uuid, MLS_UUID_SIZE);
+		saved.previous_anchor = NULL;
+	}
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_string(w, "method", "bdev_mls_create");
+	spdk_json_write_named_object_begin(w, "params");
+	vbdev_mls_params_write(g_params, &saved, &g_defaults, w);
+	spdk_json_write_object_end(w);
+	spdk_json_write_object_end(w);
+}
+
+struct mls_volume_params
+vbdev_mls_config_params(const struct vbdev_mls_config *config)
+{
+	struct mls_volume_params params = {
+		.format = config->format,
+		.block_size = config->block_size,
+		.spare_percent = config->spare_percent,
+		.cache_mib = config->cache_mib,
+		.sync_mode = config->sync_mode,
+		.read_only = config->read_only,
+		.no_base_unmap = !config->base_unmap,
+		.no_cleaner = !config->cleaner,
+		.verify_commits = config->verify_commits,
+		.anchor_interval_ms = config->anchor_interval_ms,
+		.accept_rollback = config->accept_rollback,
+		.receipt = config->receipt,
+	};
+
+	memcpy(params.uuid, &config->uuid, MLS_UUID_SIZE);
+	return params;
+}
+
+const char *
+vbdev_mls_config_sync_mode(const struct vbdev_mls_config *config)
+{
+	return g_sync_modes[config->sync_mode];
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The parameters of bdev_mls_create: as they come in, as they are saved, and for the engine. */
+
+#ifndef VBDEV_MLS_CONFIG_H
+#define VBDEV_MLS_CONFIG_H
+
+#include "spdk/json.h"
+#include "spdk/uuid.h"
+
+#include "mls/volume.h"
+
+/* Each field is the parameter of that name. The strings are owned, and NULL if not given. */
+struct vbdev_mls_config {
+	char *name;
+	char *base_bdev_name;
+	char *key_name;
+	/* An enum mls_format_mode. */
+	uint32_t format;
+	struct spdk_uuid uuid;
+	uint32_t block_size;
+	uint32_t spare_percent;
+	uint32_t cache_mib;
+	/* An enum mls_sync_mode. */
+	uint32_t sync_mode;
+	bool ignore_fua;
+	char *anchor;
+	char *previous_anchor;
+	uint32_t anchor_interval_ms;
+	char *receipt;
+	bool accept_rollback;
+	bool read_only;
+	bool verify_commits;
+	bool base_unmap;
+	bool cleaner;
+	uint32_t writer_core;
+	uint32_t compactor_core;
+};
+
+/* Returns 0, or -EINVAL and leaves nothing to free. */
+int vbdev_mls_config_decode(struct vbdev_mls_config *config, const struct spdk_json_val *json,
+			    struct mls_error *error);
+void vbdev_mls_config_free(struct vbdev_mls_config *config);
+
+/*
+ * Writes the call that brings the volume back. `info` is NULL if it has not opened yet. What was
+ * meant for one open only is left out.
+ */
+void vbdev_mls_config_save(const struct vbdev_mls_config *config, const struct mls_info *info,
+			   struct spdk_json_write_ctx *w);
+
+/* The plain values. The caller adds the key, the anchors and where the volume runs. */
+struct mls_volume_params vbdev_mls_config_params(const struct vbdev_mls_config *config);
+
+const char *vbdev_mls_config_sync_mode(const struct vbdev_mls_config *config);
+
+#endif

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The engine's executor on SPDK: the clock, the log, and a POSIX thread for calls that block. */
+
+#ifndef VBDEV_MLS_EXECUTOR_H
+#define VBDEV_MLS_EXECUTOR_H
+
+#include <pthread.h>
+#include <semaphore.h>
+
+#include "mls/executor.h"
+
+/* One per volume, so that an anchor that hangs holds up no other volume. */
+struct vbdev_mls_executor {
+	struct mls_executor executor;
+	/* Starts each log line. */
+	const char *name;
+	bool started;
+	pthread_t thread;
+	sem_t ready;
+	/* What the thread runs next; NULL ends it. */
+	struct mls_task *task;
+};
+
+/* For engine threads, which belong to no volume and ask only for the time. */
+extern struct mls_executor g_vbdev_mls_clock;
+
+/* Once, when SPDK's environment is up. */
+void vbdev_mls_clock_init(void);
+uint64_t vbdev_mls_now_ns(void);
+
+int vbdev_mls_executor_start(struct vbdev_mls_executor *executor, const char *name);
+/* The volume must be closed. Does nothing unless started. */
+void vbdev_mls_executor_stop(struct vbdev_mls_executor *executor);
+
+#endif

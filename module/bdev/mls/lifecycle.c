@@ -1,0 +1,301 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Opening and closing a volume: two tables of steps, each step on the thread that it names. A step
+ * of the open that fails goes on to the close, whose steps undo whatever was done, and cannot fail.
+ */
+
+#include "spdk/string.h"
+
+#include "channel.h"
+#include "volume.h"
+
+enum place {
+	ON_APP,
+	ON_WRITER,
+	ON_COMPACTOR,
+};
+
+/* `run` calls step_done, at once or later. The last step of a table does not. */
+struct vbdev_mls_step {
+	enum place place;
+	void (*run)(struct vbdev_mls *volume);
+};
+
+static void step_done(void *arg, int status);
+static void start_closing(struct vbdev_mls *volume);
+
+struct mls_volume_params
+vbdev_mls_params(struct vbdev_mls *volume)
+{
+	struct mls_volume_params params = vbdev_mls_config_params(&volume->config);
+
+	params.executor = &volume->executor.executor;
+	params.device = &volume->base.device;
+	params.writer = vbdev_mls_queue_port(&volume->writer.queue);
+	params.compactor = vbdev_mls_queue_port(&volume->compactor.queue);
+	params.key = volume->key;
+	params.anchor = volume->anchor;
+	params.previous_anchor = volume->previous_anchor;
+	return params;
+}
+
+static void
+on_base_event(enum spdk_bdev_event_type type, struct spdk_bdev *base, void *arg)
+{
+	struct vbdev_mls *volume = arg;
+
+	if (type == SPDK_BDEV_EVENT_REMOVE) {
+		SPDK_NOTICELOG("%s: closing, because base '%s' is being removed\n",
+			       volume->config.name, spdk_bdev_get_name(base));
+		vbdev_mls_retire(volume);
+	} else if (type == SPDK_BDEV_EVENT_RESIZE) {
+		SPDK_NOTICELOG("%s: base '%s' has a new size: bdev_mls_grow takes it up\n",
+			       volume->config.name, spdk_bdev_get_name(base));
+	}
+}
+
+static void
+claim_base(struct vbdev_mls *volume)
+{
+	const struct vbdev_mls_config *config = &volume->config;
+
+	step_done(volume,
+		  vbdev_mls_base_open(&volume->base, config->base_bdev_name, config->read_only,
+				      on_base_event, volume, &volume->error));
+}
+
+static void
+start_threads(struct vbdev_mls *volume)
+{
+	int rc = -ENOMEM;
+
+	volume->writer.worker = vbdev_mls_worker_get(volume->config.writer_core);
+	volume->compactor.worker = vbdev_mls_worker_get(volume->config.compactor_core);
+	if (volume->writer.worker && volume->compactor.worker) {
+		rc = vbdev_mls_executor_start(&volume->executor, volume->config.name);
+	}
+	if (rc != 0) {
+		mls_error_set(&volume->error, rc, "cannot start the volume's threads: %s",
+			      spdk_strerror(-rc));
+	}
+	step_done(volume, rc);
+}
+
+static void
+attach(struct vbdev_mls *volume, struct vbdev_mls_station *station, const char *parameter)
+{
+	int rc = vbdev_mls_worker_prepare(station->worker, parameter, &volume->error);
+
+	if (rc == 0 && vbdev_mls_queue_open(&station->queue, &volume->base,
+					    station->worker->pump.thread, NULL) != 0) {
+		rc = mls_error_set(&volume->error, -ENOMEM,
+				   "base '%s' gives no I/O channel. Each thread takes a share of "
+				   "SPDK's buffers: raise the pool sizes in iobuf_set_options or "
+				   "bdev_set_options",
+				   volume->config.base_bdev_name);
+	}
+	step_done(volume, rc);
+}
+
+static void
+attach_writer(struct vbdev_mls *volume)
+{
+	attach(volume, &volume->writer, "writer_core");
+}
+
+static void
+attach_compactor(struct vbdev_mls *volume)
+{
+	attach(volume, &volume->compactor, "compactor_core");
+}
+
+static void
+on_engine_opened(void *arg, int status)
+{
+	struct vbdev_mls *volume = arg;
+
+	if (status == 0) {
+		mls_volume_get_info(volume->engine, &volume->info);
+	} else {
+		volume->engine = NULL;
+	}
+	step_done(volume, status);
+}
+
+static void
+open_engine(struct vbdev_mls *volume)
+{
+	struct mls_volume_params params = vbdev_mls_params(volume);
+	int rc =
+		mls_volume_open(&params, &volume->engine, &volume->error, on_engine_opened, volume);
+
+	if (rc != 0) {
+		on_engine_opened(volume, mls_error_set(&volume->error, rc, "cannot open: %s",
+						       spdk_strerror(-rc)));
+	}
+}
+
+static void
+publish(struct vbdev_mls *volume)
+{
+	int rc;
+
+	if (volume->unwanted) {
+		start_closing(volume);
+		return;
+	}
+	vbdev_mls_channels_allow(volume);
+	rc = vbdev_mls_bdev_register(volume);
+	if (rc != 0) {
+		step_done(volume, rc);
+		return;
+	}
+	volume->phase = VBDEV_MLS_OPEN;
+	vbdev_mls_opened(volume);
+}
+
+static const struct vbdev_mls_step g_open_steps[] = {
+	{ON_APP, claim_base},	    {ON_APP, start_threads},
+	{ON_WRITER, attach_writer}, {ON_COMPACTOR, attach_compactor},
+	{ON_WRITER, open_engine},   {ON_APP, publish},
+};
+
+static void
+on_channels_closed(void *volume)
+{
+	step_done(volume, 0);
+}
+
+static void
+close_channels(struct vbdev_mls *volume)
+{
+	vbdev_mls_channels_close(volume, on_channels_closed);
+}
+
+static void
+on_engine_closed(void *arg, int status)
+{
+	struct vbdev_mls *volume = arg;
+
+	if (status != 0) {
+		SPDK_ERRLOG("%s: the last commit failed (%s): writes since the last flush may be "
+			    "lost\n",
+			    volume->config.name, spdk_strerror(-status));
+	}
+	volume->engine = NULL;
+	step_done(volume, 0);
+}
+
+static void
+close_engine(struct vbdev_mls *volume)
+{
+	if (volume->engine) {
+		mls_volume_close(volume->engine, on_engine_closed, volume);
+	} else {
+		step_done(volume, 0);
+	}
+}
+
+static void
+detach_compactor(struct vbdev_mls *volume)
+{
+	vbdev_mls_queue_close(&volume->compactor.queue);
+	step_done(volume, 0);
+}
+
+static void
+detach_writer(struct vbdev_mls *volume)
+{
+	vbdev_mls_queue_close(&volume->writer.queue);
+	step_done(volume, 0);
+}
+
+static void
+release(struct vbdev_mls *volume)
+{
+	vbdev_mls_executor_stop(&volume->executor);
+	vbdev_mls_worker_put(volume->writer.worker);
+	vbdev_mls_worker_put(volume->compactor.worker);
+	vbdev_mls_base_close(&volume->base);
+	vbdev_mls_closed(volume);
+}
+
+static const struct vbdev_mls_step g_close_steps[] = {
+	{ON_APP, close_channels},   {ON_WRITER, close_engine}, {ON_COMPACTOR, detach_compactor},
+	{ON_WRITER, detach_writer}, {ON_APP, release},
+};
+
+static void
+run_step(void *arg)
+{
+	struct vbdev_mls *volume = arg;
+
+	volume->step->run(volume);
+}
+
+/* Always by message, so no step runs inside the engine or inside a walk of the volumes. */
+static void
+go_to(struct vbdev_mls *volume, const struct vbdev_mls_step *step)
+{
+	/* A step whose worker was never started has nothing to undo, and may run anywhere. */
+	const struct vbdev_mls_worker *workers[] = {
+		[ON_APP] = NULL,
+		[ON_WRITER] = volume->writer.worker,
+		[ON_COMPACTOR] = volume->compactor.worker,
+	};
+	const struct vbdev_mls_worker *worker = workers[step->place];
+
+	volume->step = step;
+	spdk_thread_send_msg(worker ? worker->thread : spdk_thread_get_app_thread(), run_step,
+			     volume);
+}
+
+static void
+start_closing(struct vbdev_mls *volume)
+{
+	go_to(volume, g_close_steps);
+}
+
+static void
+step_done(void *arg, int status)
+{
+	struct vbdev_mls *volume = arg;
+
+	if (status == 0) {
+		go_to(volume, volume->step + 1);
+	} else {
+		volume->status = status;
+		start_closing(volume);
+	}
+}
+
+void
+vbdev_mls_open(struct vbdev_mls *volume)
+{
+	volume->phase = VBDEV_MLS_OPENING;
+	volume->step = g_open_steps;
+	run_step(volume);
+}
+
+void
+vbdev_mls_retire(struct vbdev_mls *volume)
+{
+	volume->unwanted = true;
+	if (volume->phase == VBDEV_MLS_OPEN) {
+		volume->phase = VBDEV_MLS_CLOSING;
+		spdk_bdev_unregister(&volume->bdev, NULL, NULL);
+	}
+}
+
+int
+vbdev_mls_destruct(void *arg)
+{
+	struct vbdev_mls *volume = arg;
+
+	volume->phase = VBDEV_MLS_CLOSING;
+	volume->owes_destruct = true;
+	start_closing(volume);
+	/* The end is reported with spdk_bdev_destruct_done. */
+	return 1;
+}

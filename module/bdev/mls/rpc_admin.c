@@ -1,0 +1,314 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The methods that act on an open volume: receipts, keys, scrub and growth. Each is prepared on the
+ * app thread, runs on the volume's writer, and replies from the app thread again.
+ */
+
+#include "spdk/string.h"
+
+#include "mls/admin.h"
+
+#include "describe.h"
+#include "keys.h"
+#include "rpc.h"
+
+struct job;
+
+struct method {
+	struct vbdev_mls_param params[4];
+	/* Optional, on the app thread. A failure sets the call's error. */
+	int (*prepare)(struct job *job);
+	/* On the writer. Ends, at once or later, with the call's `done`. */
+	void (*run)(struct job *job, struct mls_volume *engine);
+	/* Optional, on the app thread after a success, in place of the reply `true`. */
+	void (*reply)(struct job *job);
+};
+
+struct job {
+	const struct method *method;
+	struct spdk_jsonrpc_request *request;
+	struct vbdev_mls *volume;
+
+	/* Parameters. */
+	char *name;
+	char *key_name;
+	char *receipt;
+	uint32_t rate_mib;
+	bool stop;
+
+	struct mls_key *key;
+	struct vbdev_mls_key_set keyring;
+	struct mls_call call;
+
+	/* Results. */
+	int status;
+	struct mls_info info;
+	char new_receipt[MLS_RECEIPT_SIZE];
+	/* The volume's key_name before; afterwards, the keyring's best key that opens a slot. */
+	char key_name_before[VBDEV_MLS_NAME_MAX + 1];
+	const char *working_key;
+};
+
+static void
+free_job(struct job *job)
+{
+	vbdev_mls_key_free(&job->key);
+	vbdev_mls_key_set_free(&job->keyring);
+	vbdev_mls_params_free(job->method->params, job);
+	free(job);
+}
+
+static void
+reply_true(struct job *job)
+{
+	spdk_jsonrpc_send_bool_response(job->request, true);
+}
+
+static void
+finish_job(void *arg)
+{
+	struct job *job = arg;
+
+	job->volume->info = job->info;
+	if (job->status != 0) {
+		vbdev_mls_rpc_refuse(job->request, job->status, &job->call.error);
+	} else if (job->method->reply) {
+		job->method->reply(job);
+	} else {
+		reply_true(job);
+	}
+	free_job(job);
+}
+
+static void
+on_call_done(void *arg, int status)
+{
+	struct job *job = arg;
+
+	job->status = status;
+	mls_volume_get_info(job->volume->engine, &job->info);
+	spdk_thread_send_msg(spdk_thread_get_app_thread(), finish_job, job);
+}
+
+static void
+run_job(void *arg)
+{
+	struct job *job = arg;
+
+	job->call.done = on_call_done;
+	job->call.arg = job;
+	job->method->run(job, job->volume->engine);
+}
+
+static int
+prepare_job(struct job *job)
+{
+	job->volume = vbdev_mls_find(job->name, &job->call.error);
+	if (!job->volume) {
+		return -ENODEV;
+	}
+	if (job->volume->phase != VBDEV_MLS_OPEN) {
+		return mls_error_set(&job->call.error, -ENXIO,
+				     "volume '%s' is not open: bdev_mls_get_stats gives its state",
+				     job->name);
+	}
+	return job->method->prepare ? job->method->prepare(job) : 0;
+}
+
+static void
+start_job(const struct method *method, struct spdk_jsonrpc_request *request,
+	  const struct spdk_json_val *json)
+{
+	struct job *job = calloc(1, sizeof(*job));
+	int rc;
+
+	if (!job) {
+		spdk_jsonrpc_send_error_response(request, -ENOMEM, "no memory for the call");
+		return;
+	}
+	job->method = method;
+	job->request = request;
+	if (!vbdev_mls_rpc_decode(request, method->params, json, job)) {
+		free_job(job);
+		return;
+	}
+	rc = prepare_job(job);
+	if (rc != 0) {
+		vbdev_mls_rpc_refuse(request, rc, &job->call.error);
+		free_job(job);
+		return;
+	}
+	spdk_thread_send_msg(job->volume->writer.worker->thread, run_job, job);
+}
+
+static void
+get_receipt(struct job *job, struct mls_volume *engine)
+{
+	mls_volume_get_receipt(engine, job->new_receipt);
+	on_call_done(job, 0);
+}
+
+static void
+reply_receipt(struct job *job)
+{
+	struct spdk_json_write_ctx *w = spdk_jsonrpc_begin_result(job->request);
+
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_string(w, "receipt", job->new_receipt);
+	spdk_json_write_object_end(w);
+	spdk_jsonrpc_end_result(job->request, w);
+}
+
+static void
+check_receipt(struct job *job, struct mls_volume *engine)
+{
+	mls_volume_check_receipt(engine, job->receipt, &job->call);
+}
+
+static int
+load_key(struct job *job)
+{
+	return vbdev_mls_key_load(job->key_name, &job->key, &job->call.error);
+}
+
+static int
+load_keyring(struct job *job)
+{
+	return vbdev_mls_key_set_load(&job->keyring, &job->volume->info, &job->call.error);
+}
+
+static void
+add_key(struct job *job, struct mls_volume *engine)
+{
+	mls_volume_add_key(engine, job->key, &job->call);
+}
+
+static int
+prepare_removal(struct job *job)
+{
+	snprintf(job->key_name_before, sizeof(job->key_name_before), "%s",
+		 job->volume->config.key_name);
+	/* A key that is lost, or was destroyed on purpose, is removed by its label. */
+	return load_key(job) == -ENOMEM ? -ENOMEM : load_keyring(job);
+}
+
+static void
+on_key_removed(void *arg, int status)
+{
+	struct job *job = arg;
+
+	for (size_t i = 0; status == 0 && i < job->keyring.count; i++) {
+		const char *name = job->keyring.names[i];
+		bool better = !job->working_key || strcmp(name, job->key_name_before) == 0;
+
+		if (better && mls_volume_has_key(job->volume->engine, &job->keyring.keys[i])) {
+			job->working_key = name;
+		}
+	}
+	on_call_done(job, status);
+}
+
+static void
+remove_key(struct job *job, struct mls_volume *engine)
+{
+	job->call.done = on_key_removed;
+	mls_volume_remove_key(engine, job->key, job->key_name, &job->call);
+}
+
+/* With no working key in the keyring, the best guess at a name is a slot's label. */
+static const char *
+remaining_label(const struct job *job)
+{
+	const char *label = job->key_name_before;
+
+	for (unsigned i = MLS_KEY_SLOTS; i-- > 0;) {
+		if (job->info.slots[i].used) {
+			label = job->info.slots[i].name;
+			if (strcmp(label, job->key_name_before) == 0) {
+				break;
+			}
+		}
+	}
+	return label;
+}
+
+/* The saved configuration must name a key that still opens the volume. */
+static void
+reply_after_removal(struct job *job)
+{
+	struct vbdev_mls_config *config = &job->volume->config;
+	char *name = strdup(job->working_key ? job->working_key : remaining_label(job));
+
+	if (name) {
+		vbdev_mls_mend_text(name);
+		free(config->key_name);
+		config->key_name = name;
+	}
+	if (!job->working_key) {
+		SPDK_WARNLOG("%s: no key in the keyring opens the volume now. Add '%s' before the "
+			     "next start\n",
+			     config->name, config->key_name);
+	}
+	reply_true(job);
+}
+
+static void
+rekey(struct job *job, struct mls_volume *engine)
+{
+	mls_volume_rekey(engine, job->keyring.keys, job->keyring.count, job->rate_mib, &job->call);
+}
+
+static void
+scrub(struct job *job, struct mls_volume *engine)
+{
+	if (job->stop) {
+		mls_volume_scrub_stop(engine);
+	} else {
+		mls_volume_scrub_start(engine, job->rate_mib);
+	}
+	on_call_done(job, 0);
+}
+
+static void
+grow(struct job *job, struct mls_volume *engine)
+{
+	mls_volume_grow(engine, &job->call);
+}
+
+static void
+reply_after_growth(struct job *job)
+{
+	/* A volume that began to close meanwhile has no bdev left to resize. */
+	if (job->volume->phase == VBDEV_MLS_OPEN) {
+		spdk_bdev_notify_blockcnt_change(&job->volume->bdev,
+						 job->info.size_bytes / job->info.block_size);
+	}
+	reply_true(job);
+}
+
+/* clang-format off */
+#define REQUIRED(field) \
+	{VBDEV_MLS_PARAM(struct job, field, TEXT), .max = VBDEV_MLS_NAME_MAX, .required = true}
+#define RATE {VBDEV_MLS_PARAM(struct job, rate_mib, NUMBER), .max = UINT32_MAX}
+#define STOP {VBDEV_MLS_PARAM(struct job, stop, FLAG)}
+
+/* Registers bdev_mls_ACTION, which runs the function ACTION. */
+#define METHOD(action, ...) \
+	static void \
+	rpc_##action(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json) \
+	{ \
+		static const struct method method = {.run = action, __VA_ARGS__}; \
+		start_job(&method, request, json); \
+	} \
+	SPDK_RPC_REGISTER("bdev_mls_" #action, rpc_##action, SPDK_RPC_RUNTIME)
+
+METHOD(get_receipt, .params = {REQUIRED(name)}, .reply = reply_receipt)
+METHOD(check_receipt, .params = {REQUIRED(name), REQUIRED(receipt)})
+METHOD(add_key, .params = {REQUIRED(name), REQUIRED(key_name)}, .prepare = load_key)
+METHOD(remove_key, .params = {REQUIRED(name), REQUIRED(key_name)}, .prepare = prepare_removal,
+       .reply = reply_after_removal)
+METHOD(rekey, .params = {REQUIRED(name), RATE}, .prepare = load_keyring)
+METHOD(scrub, .params = {REQUIRED(name), RATE, STOP})
+METHOD(grow, .params = {REQUIRED(name)}, .reply = reply_after_growth)
+/* clang-format on */
