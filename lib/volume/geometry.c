@@ -161,23 +161,21 @@ reserve_for(const struct mls_geometry *geometry, uint64_t data_blocks, uint64_t 
 	return needs;
 }
 
-/* Divides what lies between the last region and `base_blocks`. False if that leaves no more to
- * hosts. */
-static bool
-add_region(struct mls_geometry *geometry, uint64_t base_blocks)
+/* Lays out a region of so many segments after the last. `journal` changes if it has to move. */
+static struct mls_region
+lay_out(const struct mls_geometry *geometry, uint64_t segments, struct mls_journal_layout *journal)
 {
 	const struct mls_scale *scale = &geometry->scale;
 	const struct totals old = add_up(geometry);
-	const uint64_t fresh = base_blocks - mls_min(base_blocks, old.end);
 	struct mls_region region = {
 		.chunk_blocks =
 			mls_pow2_floor(mls_clamp(scale->table_leaves / 32, 1, MAX_CHUNK_BLOCKS)),
+		.segment_count = segments,
 		.segment_blocks = scale->segment_blocks,
 	};
-	/* As if all that is new became data, which errs on the safe side. */
 	struct mls_index_needs needs =
-		reserve_for(geometry, old.data_blocks + fresh + 1,
-			    old.segments + fresh / region.segment_blocks, region.chunk_blocks);
+		reserve_for(geometry, old.data_blocks + segments * region.segment_blocks,
+			    old.segments + segments, region.chunk_blocks);
 	uint64_t chunks = mls_div_up(needs.blocks - mls_min(needs.blocks, old.chunk_blocks),
 				     region.chunk_blocks);
 	uint64_t area = mls_journal_blocks(needs.snapshot_bytes +
@@ -185,26 +183,51 @@ add_region(struct mls_geometry *geometry, uint64_t base_blocks)
 			scale->journal_edits;
 	uint64_t copy_blocks = area > geometry->journal.area_blocks ? 2 * area : 0;
 	uint64_t chunks_end = old.end + copy_blocks + chunks * region.chunk_blocks;
-	uint64_t segments;
-	uint64_t size;
 
 	region.chunk_start = old.end + copy_blocks;
 	region.chunk_count = chunks;
 	region.data_start =
 		mls_div_up(chunks_end + copy_blocks, region.segment_blocks) * region.segment_blocks;
-	segments = (base_blocks - mls_min(base_blocks, region.data_start)) / region.segment_blocks;
-	region.segment_count = segments;
-	size = advertised(geometry, old.data_blocks + segments * region.segment_blocks);
-	if (size <= geometry->size || old.segments + segments > MAX_SEGMENTS ||
-	    chunks > UINT32_MAX) {
+	/* A count that does not fit its field makes the region fit no base. */
+	region.data_start += chunks > UINT32_MAX ? MAX_BASE_BLOCKS : 0;
+	*journal = copy_blocks > 0 ? (struct mls_journal_layout){{old.end, chunks_end}, area, 0}
+				   : geometry->journal;
+	journal->edit_blocks = scale->journal_edits;
+	return region;
+}
+
+/* Adds the region with the most data that fits below `base_blocks`. False if hosts would gain
+ * nothing. */
+static bool
+add_region(struct mls_geometry *geometry, uint64_t base_blocks)
+{
+	const struct totals old = add_up(geometry);
+	const uint64_t segment_blocks = geometry->scale.segment_blocks;
+	struct mls_journal_layout journal;
+	uint64_t fits = 0;
+	uint64_t most = mls_min(base_blocks / segment_blocks, MAX_SEGMENTS - old.segments);
+	uint64_t size;
+
+	while (fits < most) {
+		uint64_t segments = (fits + most + 1) / 2;
+
+		if (lay_out(geometry, segments, &journal).data_start + segments * segment_blocks <=
+		    base_blocks) {
+			fits = segments;
+		} else {
+			most = segments - 1;
+		}
+	}
+	size = advertised(geometry, old.data_blocks + fits * segment_blocks);
+	if (size <= geometry->size) {
 		return false;
 	}
-	if (copy_blocks > 0) {
+	geometry->regions[geometry->region_count] = lay_out(geometry, fits, &journal);
+	geometry->region_count++;
+	if (journal.copy[0] != geometry->journal.copy[0]) {
 		geometry->retired_journal = geometry->journal;
-		geometry->journal = (struct mls_journal_layout){{old.end, chunks_end}, area, 0};
 	}
-	geometry->journal.edit_blocks = scale->journal_edits;
-	geometry->regions[geometry->region_count++] = region;
+	geometry->journal = journal;
 	geometry->base_blocks = base_blocks;
 	geometry->size = size;
 	return true;
