@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* export: the volume's content in clear. What --salvage cannot read is zeroes. */
+
+#include "ctl.h"
+
+#include <unistd.h>
+
+struct export_job {
+	struct ctl *ctl;
+	struct output output;
+	uint64_t size;
+	/* How much of the output is done. */
+	uint64_t position;
+	uint64_t written;
+	uint64_t lost;
+	/* NULL unless salvaging. */
+	json_t *lost_ranges;
+	uint8_t *buf;
+};
+
+/* Goes on to `offset` with zeroes, which in a new file are a hole. Returns as write_fully. */
+static int
+skip_to(struct export_job *job, uint64_t offset)
+{
+	static uint8_t zeroes[CHUNK_SIZE];
+
+	if (job->output.temporary != NULL) {
+		job->position = offset;
+		return lseek(job->output.fd, (off_t)offset, SEEK_SET) < 0 ? -1 : 0;
+	}
+	while (job->position < offset) {
+		size_t len = mls_min(offset - job->position, sizeof(zeroes));
+
+		if (write_fully(job->output.fd, zeroes, len) != 0) {
+			return -1;
+		}
+		job->position += len;
+		progress_show("export", job->position, job->size);
+	}
+	return 0;
+}
+
+static int
+write_chunk(struct export_job *job, uint64_t offset, size_t len)
+{
+	struct mls_range run;
+	size_t at = 0;
+
+	while (next_data_run(job->buf, len, &at, &run)) {
+		if (skip_to(job, offset + run.offset) != 0 ||
+		    write_fully(job->output.fd, job->buf + run.offset, run.length) != 0) {
+			return fail_system(job->ctl, "write to", job->output.name);
+		}
+		job->position += run.length;
+		job->written += run.length;
+	}
+	return 0;
+}
+
+static bool
+is_loss(int rc)
+{
+	return rc == -EBADMSG || rc == -EIO;
+}
+
+static int
+read_chunk(struct export_job *job, uint64_t offset, size_t len)
+{
+	struct ctl *ctl = job->ctl;
+	int rc = volume_io(ctl, MLS_IO_READ, offset, job->buf, len);
+
+	if (!is_loss(rc)) {
+		return rc;
+	}
+	for (size_t at = 0; at < len; at += MLS_BLOCK_SIZE) {
+		rc = volume_io(ctl, MLS_IO_READ, offset + at, job->buf + at, MLS_BLOCK_SIZE);
+		if (rc == 0) {
+			continue;
+		}
+		if (!is_loss(rc) || job->lost_ranges == NULL) {
+			return mls_error_set(&ctl->error, rc,
+					     "the volume is damaged at offset %" PRIu64
+					     "; --salvage exports all that can be read",
+					     offset + at);
+		}
+		memset(job->buf + at, 0, MLS_BLOCK_SIZE);
+		report_range(job->lost_ranges, (struct mls_range){offset + at, MLS_BLOCK_SIZE});
+		job->lost += MLS_BLOCK_SIZE;
+	}
+	return 0;
+}
+
+static int
+copy_range(void *arg, struct mls_range range)
+{
+	struct export_job *job = arg;
+	uint64_t end = range.offset + range.length;
+	int rc = 0;
+
+	for (uint64_t offset = range.offset; rc == 0 && offset < end; offset += CHUNK_SIZE) {
+		size_t len = mls_min(end - offset, CHUNK_SIZE);
+
+		progress_show("export", offset, job->size);
+		if ((rc = check_interrupt(job->ctl)) == 0 &&
+		    (rc = read_chunk(job, offset, len)) == 0) {
+			rc = write_chunk(job, offset, len);
+		}
+	}
+	return rc;
+}
+
+static int
+copy(struct export_job *job)
+{
+	struct ctl *ctl = job->ctl;
+	struct output *output = &job->output;
+	struct mls_info info;
+	int rc;
+
+	mls_volume_get_info(ctl->volume, &info);
+	job->size = info.size_bytes;
+	rc = output_open(ctl, output, ctl->options.path, job->size);
+	if (rc != 0) {
+		return rc;
+	}
+	rc = volume_walk(ctl, copy_range, job);
+	if (rc == 0 && (skip_to(job, job->size) != 0 ||
+			(output->temporary && ftruncate(output->fd, (off_t)job->size) != 0))) {
+		rc = fail_system(ctl, "write to", output->name);
+	}
+	return output_close(ctl, output, rc);
+}
+
+/* An ordinary open is tried first, for only that tells whether the result can be trusted. */
+static int
+open_for_salvage(struct ctl *ctl)
+{
+	int rc = volume_open(ctl, READ_ONLY);
+
+	if (rc == -EBADMSG || (rc == -EIO && ctl->file != NULL)) {
+		say(ctl->error.message);
+		ctl->params.salvage = true;
+		rc = volume_open(ctl, READ_ONLY);
+	}
+	return rc;
+}
+
+static int
+judge_salvage(struct export_job *job)
+{
+	struct ctl *ctl = job->ctl;
+
+	report_number(ctl, "lost_bytes", job->lost);
+	report_flag(ctl, "may_be_stale", ctl->params.salvage);
+	if (ctl->params.salvage) {
+		return mls_error_set(
+			&ctl->error, -EBADMSG,
+			"WARNING: the log of the latest writes is damaged. ANY BLOCK of %s "
+			"MAY BE OUT OF DATE, and there is no telling which. Check the file "
+			"system or database in it before you trust it",
+			job->output.name);
+	}
+	if (job->lost > 0) {
+		return mls_error_set(&ctl->error, -EBADMSG,
+				     "%s could not be read; the listed ranges of %s are zeroes",
+				     size_text(job->lost).text, job->output.name);
+	}
+	return 0;
+}
+
+int
+command_export(struct ctl *ctl)
+{
+	bool salvage = ctl->options.text[OPT_SALVAGE] != NULL;
+	struct export_job job = {.ctl = ctl};
+	int rc;
+
+	ctl->stdout_taken = is_stream(ctl->options.path);
+	if (ctl->stdout_taken && isatty(STDOUT_FILENO)) {
+		return mls_error_set(&ctl->error, -EINVAL, "standard output is a terminal");
+	}
+	rc = salvage ? open_for_salvage(ctl) : volume_open(ctl, READ_ONLY);
+	if (rc != 0) {
+		return rc;
+	}
+	job.lost_ranges = salvage ? report_list(ctl, "lost_ranges") : NULL;
+	job.buf = mls_secret_alloc(CHUNK_SIZE);
+	rc = job.buf != NULL ? copy(&job) : mls_error_set(&ctl->error, -ENOMEM, "out of memory");
+	mls_secret_free(job.buf, CHUNK_SIZE);
+	if (rc != 0) {
+		json_object_clear(ctl->report);
+		return rc;
+	}
+	report_number(ctl, "size_bytes", job.size);
+	report_number(ctl, "data_bytes", job.written);
+	return salvage ? judge_salvage(&job) : 0;
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "ctl.h"
+
+#include <unistd.h>
+
+void
+headers_read(struct ctl *ctl, struct header *copies)
+{
+	static const uint64_t places[HEADER_COPIES] = {MLS_HEADER_A_BLOCK, MLS_HEADER_B_BLOCK};
+
+	for (int i = 0; i < HEADER_COPIES; i++) {
+		struct header *copy = &copies[i];
+
+		*copy = (struct header){.offset = mls_bytes(places[i])};
+		if (pread(mls_file_fd(ctl->file), copy->block, MLS_BLOCK_SIZE,
+			  (off_t)copy->offset) < 0) {
+			copy->status = mls_error_set(&copy->error, -EIO,
+						     "cannot read the header: %s", strerror(errno));
+		} else {
+			copy->status = mls_header_inspect(copy->block, &copy->info, &copy->error);
+		}
+	}
+}
+
+bool
+headers_present(const struct header *copies)
+{
+	return copies[0].status != -ENODATA || copies[1].status != -ENODATA;
+}
+
+int
+headers_pick(struct ctl *ctl, const struct header *copies, const struct mls_info **info)
+{
+	const struct header *a = &copies[0], *b = &copies[1], *best = a;
+
+	if (!headers_present(copies)) {
+		return mls_error_set(&ctl->error, -ENODATA,
+				     "%s holds no volume; \"mlsctl format\" makes one",
+				     ctl->options.image);
+	}
+	if (a->status == -ENODATA ||
+	    (b->status == 0 && (a->status != 0 || b->info.generation > a->info.generation))) {
+		best = b;
+	}
+	*info = &best->info;
+	if (best->status != 0) {
+		mls_error_set(&ctl->error, 0, "%s: %s", ctl->options.image, best->error.message);
+	}
+	return best->status;
+}

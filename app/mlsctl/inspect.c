@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* info and check, which write nothing. */
+
+#include "ctl.h"
+
+static const char *
+header_state(int status)
+{
+	switch (status) {
+	case 0:
+		return "sound";
+	case -ENODATA:
+		return "missing";
+	case -ENOTSUP:
+		return "of an unknown version";
+	case -EIO:
+		return "unreadable";
+	default:
+		return "damaged";
+	}
+}
+
+/* Returns how many copies are bad. */
+static unsigned
+report_copies(struct ctl *ctl, const struct header *copies)
+{
+	static const char *const names[HEADER_COPIES] = {"header_a", "header_b"};
+	unsigned bad = 0;
+
+	for (int i = 0; i < HEADER_COPIES; i++) {
+		report_text(ctl, names[i], header_state(copies[i].status));
+		bad += copies[i].status != 0;
+	}
+	return bad;
+}
+
+static int
+report_public(struct ctl *ctl, const struct header *copies)
+{
+	const struct mls_info *info;
+	int rc = headers_pick(ctl, copies, &info);
+
+	if (rc == 0) {
+		report_header(ctl, info);
+	}
+	return rc;
+}
+
+static int
+report_private(struct ctl *ctl)
+{
+	struct mls_stats stats;
+	int rc = volume_open(ctl, READ_ONLY);
+
+	if (rc != 0) {
+		return rc;
+	}
+	report_volume(ctl);
+	mls_volume_get_stats(ctl->volume, &stats);
+	report_number(ctl, "sync_id", stats.commit_sync_id);
+	report_flag(ctl, "anchored", stats.anchored);
+	report_number(ctl, "live_bytes", stats.space_live_bytes);
+	report_flag(ctl, "rekey_unfinished", stats.rekey_running != 0);
+	return 0;
+}
+
+int
+command_info(struct ctl *ctl)
+{
+	bool has_key = ctl->options.key_count > 0;
+	struct header copies[HEADER_COPIES];
+	int rc = image_open(ctl, READ_ONLY);
+
+	if (rc != 0) {
+		return rc;
+	}
+	headers_read(ctl, copies);
+	rc = has_key ? report_private(ctl) : report_public(ctl, copies);
+	if (rc == 0) {
+		report_number(ctl, "image_bytes", image_size(ctl));
+		report_copies(ctl, copies);
+		report_flag(ctl, "authenticated", has_key);
+	}
+	return rc;
+}
+
+static int
+scrub(struct ctl *ctl, struct mls_stats *stats)
+{
+	int rc;
+
+	mls_volume_scrub_start(ctl->volume, (uint32_t)ctl->options.number[OPT_RATE_MIB]);
+	while ((rc = volume_step(ctl, stats)) == 0 && stats->scrub_running) {
+		progress_show("check", stats->scrub_checked_bytes,
+			      stats->space_live_bytes + stats->space_reserved_used_bytes);
+	}
+	if (rc == 0 && stats->scrub_completed == 0) {
+		return mls_error_set(&ctl->error, -EIO, "the check could not finish: %s",
+				     stats->last_error.message);
+	}
+	return rc;
+}
+
+static size_t
+report_damage(struct ctl *ctl)
+{
+	struct mls_range ranges[MLS_DAMAGE_RANGES];
+	size_t count = mls_volume_get_damage(ctl->volume, ranges, MLS_DAMAGE_RANGES);
+	json_t *list = report_list(ctl, "damaged_ranges");
+
+	for (size_t i = 0; i < count; i++) {
+		report_range(list, ranges[i]);
+	}
+	return count;
+}
+
+int
+command_check(struct ctl *ctl)
+{
+	struct header copies[HEADER_COPIES];
+	struct mls_stats stats;
+	bool bad_metadata, bad_data;
+	int rc = volume_open(ctl, READ_ONLY);
+
+	if (rc != 0 || (rc = scrub(ctl, &stats)) != 0) {
+		return rc;
+	}
+	mls_volume_check(ctl->volume, &ctl->call);
+	rc = volume_wait(ctl);
+	if (rc != 0 && rc != -EBADMSG) {
+		return rc;
+	}
+	mls_volume_get_stats(ctl->volume, &stats);
+	headers_read(ctl, copies);
+	report_number(ctl, "checked_bytes", stats.scrub_checked_bytes);
+	bad_metadata = report_copies(ctl, copies) > 0 || rc != 0 ||
+		       stats.scrub_bad_metadata_blocks > 0 || stats.failed_metadata_checks > 0;
+	report_number(ctl, "bad_metadata_blocks", stats.scrub_bad_metadata_blocks);
+	report_text(ctl, "tables", rc == 0 ? "agree" : ctl->error.message);
+	report_number(ctl, "damaged_bytes", stats.failed_damaged_bytes);
+	bad_data = report_damage(ctl) > 0 || stats.failed_data_checks > 0 ||
+		   stats.failed_damaged_bytes > 0;
+	report_flag(ctl, "sound", !bad_metadata && !bad_data);
+	if (bad_data) {
+		return mls_error_set(
+			&ctl->error, -EBADMSG,
+			"%s is damaged: %s cannot be read. Write those ranges again, or get "
+			"the rest out with \"mlsctl export --salvage\"",
+			ctl->options.image, size_text(stats.failed_damaged_bytes).text);
+	}
+	if (bad_metadata) {
+		return mls_error_set(&ctl->error, -EBADMSG,
+				     "%s has damaged metadata, though all its data can be read. "
+				     "bdev_mls_scrub in a target writes the metadata anew",
+				     ctl->options.image);
+	}
+	return 0;
+}

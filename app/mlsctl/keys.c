@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* keygen, add-key, remove-key, rekey and erase. */
+
+#include "ctl.h"
+
+#include <strings.h>
+#include <unistd.h>
+
+#include <openssl/evp.h>
+
+/* Returns the length of the key file, or 0 if there is no such encoding. */
+static size_t
+encode_key(const char *encoding, const uint8_t *key, char *text)
+{
+	size_t len = 0;
+
+	if (strcasecmp(encoding, "raw") == 0) {
+		memcpy(text, key, MLS_KEY_SIZE);
+		return MLS_KEY_SIZE;
+	}
+	if (strcasecmp(encoding, "base64") == 0) {
+		len = (size_t)EVP_EncodeBlock((uint8_t *)text, key, MLS_KEY_SIZE);
+	} else if (strcasecmp(encoding, "hex") == 0) {
+		for (; len < 2 * MLS_KEY_SIZE; len++) {
+			text[len] = "0123456789abcdef"[key[len / 2] >> (len % 2 ? 0 : 4) & 0xf];
+		}
+	} else {
+		return 0;
+	}
+	text[len] = '\n';
+	return len + 1;
+}
+
+int
+command_keygen(struct ctl *ctl)
+{
+	const char *encoding = ctl->options.text[OPT_ENCODING] ?: "hex";
+	struct keys *keys = ctl->keys;
+	struct output output;
+	size_t len;
+	int rc = mls_system_random(mls_loop_executor(ctl->loop), keys->other.bytes, MLS_KEY_SIZE);
+
+	if (rc != 0) {
+		return mls_error_set(&ctl->error, -EIO, "the system gives no random bytes");
+	}
+	len = encode_key(encoding, keys->other.bytes, keys->text);
+	if (len == 0) {
+		return mls_error_set(&ctl->error, -EINVAL,
+				     "--encoding is \"%s\"; it must be hex, base64 or raw",
+				     encoding);
+	}
+	rc = output_open(ctl, &output, ctl->options.path, len);
+	if (rc != 0) {
+		return rc;
+	}
+	if (write_fully(output.fd, keys->text, len) != 0) {
+		rc = fail_system(ctl, "write to", output.name);
+	}
+	return output_close(ctl, &output, rc);
+}
+
+void
+label_key(struct ctl *ctl, struct mls_key *key)
+{
+	if (ctl->options.text[OPT_KEY_NAME] != NULL) {
+		strncpy(key->name, ctl->options.text[OPT_KEY_NAME], sizeof(key->name) - 1);
+	}
+}
+
+int
+command_add_key(struct ctl *ctl)
+{
+	int rc = volume_open(ctl, READ_WRITE);
+
+	if (rc != 0) {
+		return rc;
+	}
+	label_key(ctl, &ctl->keys->other);
+	mls_volume_add_key(ctl->volume, &ctl->keys->other, &ctl->call);
+	rc = volume_wait(ctl);
+	if (rc == 0) {
+		report_volume(ctl);
+	}
+	return rc == -ENOSPC ? -EPERM : rc;
+}
+
+/* Whoever holds both the key that goes and one that stays can put it back, and is not asked. */
+static int
+confirm_removal(struct ctl *ctl, const struct mls_key *key, const char *name)
+{
+	struct mls_info info;
+	unsigned used = 0;
+	bool found = name == NULL;
+
+	if (key != NULL && memcmp(key->bytes, ctl->params.key->bytes, MLS_KEY_SIZE) != 0) {
+		return 0;
+	}
+	mls_volume_get_info(ctl->volume, &info);
+	for (unsigned i = 0; i < MLS_KEY_SLOTS; i++) {
+		used += info.slots[i].used;
+		found = found || (info.slots[i].used && strcmp(info.slots[i].name, name) == 0);
+	}
+	/* The engine is going to refuse, and to say why. */
+	if (used == 1 || !found) {
+		return 0;
+	}
+	return confirm(ctl, "stop key \"%s\" from opening %s", name ?: key->name,
+		       ctl->options.image);
+}
+
+int
+command_remove_key(struct ctl *ctl)
+{
+	const char *name = ctl->options.text[OPT_KEY_NAME];
+	const struct mls_key *key = name != NULL ? NULL : ctl->keys->given;
+	int rc;
+
+	if (ctl->options.text[OPT_OLD_KEY_FILE] != NULL) {
+		if (name != NULL) {
+			return mls_error_set(&ctl->error, -EINVAL,
+					     "give --old-key-file or --key-name, not both");
+		}
+		key = &ctl->keys->other;
+	}
+	if ((rc = volume_preview(ctl)) != 0 || (rc = confirm_removal(ctl, key, name)) != 0 ||
+	    (rc = volume_open(ctl, READ_WRITE)) != 0) {
+		return rc;
+	}
+	mls_volume_remove_key(ctl->volume, key, name, &ctl->call);
+	rc = volume_wait(ctl);
+	if (rc == 0) {
+		report_volume(ctl);
+		say("to revoke the key, run \"mlsctl rekey\": until then, with an old copy of the "
+		    "header, it still decrypts everything");
+	}
+	return rc;
+}
+
+static int
+await_rekey(struct ctl *ctl)
+{
+	struct mls_stats stats;
+	uint64_t total = 0;
+	int rc;
+
+	while ((rc = volume_step(ctl, &stats)) == 0 && stats.rekey_running) {
+		total = mls_max(total, stats.rekey_remaining_bytes);
+		progress_show("rekey", total - stats.rekey_remaining_bytes, total);
+	}
+	return rc;
+}
+
+int
+command_rekey(struct ctl *ctl)
+{
+	int rc = volume_open(ctl, READ_WRITE);
+
+	/* An unfinished rekey cannot stand in for this one: a key may have been removed since. */
+	if (rc != 0 || (rc = await_rekey(ctl)) != 0) {
+		return rc;
+	}
+	mls_volume_rekey(ctl->volume, ctl->keys->given, ctl->options.key_count,
+			 (uint32_t)ctl->options.number[OPT_RATE_MIB], &ctl->call);
+	rc = volume_wait(ctl);
+	if (rc != 0) {
+		return rc;
+	}
+	rc = await_rekey(ctl);
+	if (rc != 0) {
+		return mls_error_set(
+			&ctl->error, rc,
+			"%s; the rekey goes on when the volume is next opened for writing",
+			ctl->error.message);
+	}
+	report_volume(ctl);
+	return 0;
+}
+
+int
+command_erase(struct ctl *ctl)
+{
+	const char *path = ctl->options.image;
+	struct header copies[HEADER_COPIES];
+	const struct mls_info *info;
+	int fd, rc = ctl->options.key_count > 0 ? volume_preview(ctl) : image_open(ctl, READ_WRITE);
+
+	if (rc != 0 || (rc = volume_close(ctl)) != 0) {
+		return rc;
+	}
+	headers_read(ctl, copies);
+	rc = headers_pick(ctl, copies, &info);
+	/* A damaged header may still hold a whole slot. In an unknown one they may lie elsewhere.
+	 */
+	if (rc == -ENODATA || rc == -ENOTSUP) {
+		return rc;
+	}
+	rc = confirm(ctl, "destroy every key slot of %s, and so all its data, for good", path);
+	if (rc != 0) {
+		return rc;
+	}
+	fd = mls_file_fd(ctl->file);
+	for (struct header *copy = copies; copy < copies + HEADER_COPIES; copy++) {
+		mls_header_erase_slots(copy->block);
+		if (pwrite(fd, copy->block, MLS_BLOCK_SIZE, (off_t)copy->offset) !=
+			    MLS_BLOCK_SIZE ||
+		    fdatasync(fd) != 0) {
+			rc = fail_system(ctl, "erase a header of", path);
+		}
+	}
+	report_flag(ctl, "erased", rc == 0);
+	return rc;
+}

@@ -1,0 +1,261 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* mlsctl works on a volume in a file or on a block device, with no SPDK. */
+
+#include "ctl.h"
+
+#include "mls/version.h"
+
+#define OPENS (OPT(KEY_FILE) | OPT(UUID) | OPT(ANCHOR) | OPT(RECEIPT) | OPT(ACCEPT_ROLLBACK))
+
+static const struct command COMMANDS[] = {
+	{
+		.name = "keygen",
+		.operands = {"FILE"},
+		.takes = OPT(ENCODING) | OPT(FORCE),
+		.summary = "Make a random key",
+		.details = "Only its owner can read FILE. - is standard output.",
+		.example = "disk.key",
+		.run = command_keygen,
+	},
+	{
+		.name = "format",
+		.operands = {"IMAGE"},
+		.takes = OPT(KEY_FILE) | OPT(KEY_NAME) | OPT(SIZE) | OPT(BLOCK_SIZE) |
+			 OPT(SPARE_PERCENT) | OPT(UUID) | OPT(ANCHOR) | OPT(FORCE),
+		.needs = OPT(KEY_FILE),
+		.summary = "Make an empty volume",
+		.details = "With --size, IMAGE is created if it is not there. Asks first, unless "
+			   "IMAGE\n"
+			   "is blank. The slot's label defaults to the key file's name.",
+		.example = "--key-file disk.key --size 1G disk.img",
+		.run = command_format,
+	},
+	{
+		.name = "info",
+		.operands = {"IMAGE"},
+		.takes = OPENS,
+		.summary = "Show a volume's size, key slots and state",
+		.details = "With no key, shows what the header says in clear, which anyone could "
+			   "have\n"
+			   "written. With one, authenticates it, and adds the receipt and the "
+			   "space used.",
+		.example = "disk.img",
+		.run = command_info,
+	},
+	{
+		.name = "check",
+		.operands = {"IMAGE"},
+		.takes = OPENS | OPT(RATE_MIB),
+		.needs = OPT(KEY_FILE),
+		.summary = "Check all data and metadata",
+		.details = "Also proves that the tables agree with each other. Writes nothing, and "
+			   "exits\n"
+			   "with 1 on damage.",
+		.example = "--key-file disk.key disk.img",
+		.run = command_check,
+	},
+	{
+		.name = "add-key",
+		.operands = {"IMAGE"},
+		.takes = OPENS | OPT(NEW_KEY_FILE) | OPT(KEY_NAME),
+		.needs = OPT(KEY_FILE) | OPT(NEW_KEY_FILE),
+		.summary = "Let another key open the volume",
+		.details = "The slot's label defaults to the new key file's name.",
+		.example = "--key-file disk.key --new-key-file spare.key disk.img",
+		.run = command_add_key,
+	},
+	{
+		.name = "remove-key",
+		.operands = {"IMAGE"},
+		.takes = OPENS | OPT(OLD_KEY_FILE) | OPT(KEY_NAME) | OPT(FORCE),
+		.needs = OPT(KEY_FILE),
+		.summary = "Clear a key's slot",
+		.details = "The slot is that of --old-key-file, of --key-name, or else of "
+			   "--key-file.\n"
+			   "This alone revokes nothing: rekey afterwards.",
+		.example = "--key-file disk.key --old-key-file spare.key disk.img",
+		.run = command_remove_key,
+	},
+	{
+		.name = "rekey",
+		.operands = {"IMAGE"},
+		.takes = OPENS | OPT(RATE_MIB),
+		.needs = OPT(KEY_FILE),
+		.many_keys = true,
+		.summary = "Replace the volume key and re-encrypt everything",
+		.details = "Give --key-file once for each slot. If it is interrupted, the work "
+			   "goes on\n"
+			   "when the volume is next opened for writing.",
+		.example = "--key-file disk.key disk.img",
+		.run = command_rekey,
+	},
+	{
+		.name = "grow",
+		.operands = {"IMAGE"},
+		.takes = OPENS | OPT(SIZE),
+		.needs = OPT(KEY_FILE),
+		.summary = "Take up the image's new size",
+		.details = "A volume can grow 31 times, and never shrinks.",
+		.example = "--key-file disk.key --size 2G disk.img",
+		.run = command_grow,
+	},
+	{
+		.name = "import",
+		.operands = {"PLAIN", "IMAGE"},
+		.takes = OPENS | OPT(FORCE),
+		.needs = OPT(KEY_FILE),
+		.summary = "Replace the volume's content with a plain image",
+		.details = "Holes and blocks of zeroes take no space. - is standard input. Asks "
+			   "first,\n"
+			   "unless the volume is empty.",
+		.example = "--key-file disk.key plain.img disk.img",
+		.run = command_import,
+	},
+	{
+		.name = "export",
+		.operands = {"IMAGE", "PLAIN"},
+		.takes = OPENS | OPT(SALVAGE) | OPT(FORCE),
+		.needs = OPT(KEY_FILE),
+		.summary = "Decrypt the volume into a plain image",
+		.details = "Holes stay holes. - is standard output. With --salvage, what cannot be "
+			   "read\n"
+			   "becomes zeroes, and the exit status is 1 if there was any.",
+		.example = "--key-file disk.key disk.img copy.img",
+		.run = command_export,
+	},
+	{
+		.name = "erase",
+		.operands = {"IMAGE"},
+		.takes = OPENS | OPT(FORCE),
+		.summary = "Destroy every key slot, and so the data",
+		.details =
+			"Asks first. It needs no key; if one is given, it must open the volume.\n"
+			"Copies of the image are not affected.",
+		.example = "--force disk.img",
+		.run = command_erase,
+	},
+};
+
+/* An outcome's place is its exit status. The last takes every other error. */
+static const struct {
+	const char *meaning;
+	int errors[4];
+} OUTCOMES[] = {
+	{"success", {0}},
+	{"the volume is damaged", {EBADMSG}},
+	{"a bad argument, or one that does not fit the volume", {EINVAL}},
+	{"a wrong or missing key, or a change of keys that is refused",
+	 {EKEYREJECTED, ENOKEY, EEXIST, EPERM}},
+	{"a rollback or a fork, or an anchor that is missing or unreachable",
+	 {ESTALE, EHOSTUNREACH}},
+	{"the image is in use", {EBUSY}},
+	{"not confirmed, so nothing was changed", {ECANCELED}},
+	{"no volume, or one of an unknown version", {ENODATA, ENOTSUP}},
+	{"any other failure", {0}},
+};
+
+static int
+exit_status(int rc)
+{
+	size_t status;
+
+	for (status = 0; status < MLS_COUNT_OF(OUTCOMES) - 1; status++) {
+		for (size_t i = 0; i < MLS_COUNT_OF(OUTCOMES[status].errors); i++) {
+			if (OUTCOMES[status].errors[i] == -rc) {
+				return (int)status;
+			}
+		}
+	}
+	return (int)status;
+}
+
+static void
+print_help(void)
+{
+	printf("Usage: mlsctl COMMAND [OPTION...] OPERAND...\n"
+	       "       mlsctl COMMAND --help\n"
+	       "       mlsctl --help | --version\n\n"
+	       "Works on a bdev_mls volume in a file or on a block device, while no target has "
+	       "it.\n"
+	       "\nCommands:\n");
+	for (size_t i = 0; i < MLS_COUNT_OF(COMMANDS); i++) {
+		printf("  %-12s%s\n", COMMANDS[i].name, COMMANDS[i].summary);
+	}
+	printf("\nExamples:\n");
+	for (size_t i = 0; i < 4; i++) {
+		printf("  mlsctl %s %s\n", COMMANDS[i].name, COMMANDS[i].example);
+	}
+	printf("\nExit status:\n");
+	for (size_t i = 0; i < MLS_COUNT_OF(OUTCOMES); i++) {
+		printf("  %zu  %s\n", i, OUTCOMES[i].meaning);
+	}
+}
+
+static int
+run_command(struct ctl *ctl, const struct command *command, int argc, char **argv)
+{
+	int rc = options_parse(&ctl->options, command, argc, argv, &ctl->error);
+
+	if (ctl->options.text[OPT_HELP] != NULL) {
+		options_print_help(command);
+		return 0;
+	}
+	if (rc == 0) {
+		catch_interrupts();
+		rc = session_begin(ctl);
+		rc = session_end(ctl, rc == 0 ? command->run(ctl) : rc);
+	}
+	if (rc != 0 && ctl->options.text[OPT_JSON] != NULL) {
+		report_text(ctl, "error", ctl->error.message);
+		report_number(ctl, "exit_status", (uint64_t)exit_status(rc));
+	}
+	progress_clear();
+	report_print(ctl);
+	return rc;
+}
+
+static int
+run(struct ctl *ctl, int argc, char **argv)
+{
+	if (argc < 2) {
+		return mls_error_set(&ctl->error, -EINVAL, "no command; see \"mlsctl --help\"");
+	}
+	if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+		print_help();
+		return 0;
+	}
+	if (strcmp(argv[1], "--version") == 0) {
+		printf("mlsctl %s (format %d)\n", MLS_VERSION, MLS_FORMAT_VERSION);
+		return 0;
+	}
+	for (size_t i = 0; i < MLS_COUNT_OF(COMMANDS); i++) {
+		if (strcmp(argv[1], COMMANDS[i].name) == 0) {
+			return run_command(ctl, &COMMANDS[i], argc - 1, argv + 1);
+		}
+	}
+	return mls_error_set(
+		&ctl->error, -EINVAL,
+		"\"%s\" is no command, and the command comes first; see \"mlsctl --help\"",
+		argv[1]);
+}
+
+int
+main(int argc, char **argv)
+{
+	struct ctl ctl = {.report = json_object()};
+	int rc = hold_standard_streams(&ctl);
+
+	if (rc == 0) {
+		rc = run(&ctl, argc, argv);
+	}
+	if (fflush(stdout) != 0 && rc == 0) {
+		rc = fail_system(&ctl, "write to", "standard output");
+	}
+	if (rc != 0) {
+		say(ctl.error.message);
+	}
+	json_decref(ctl.report);
+	resend_interrupt();
+	return exit_status(rc);
+}

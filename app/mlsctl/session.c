@@ -1,0 +1,253 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "ctl.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#define STEP_MS 20
+#define RANGES_PER_QUERY 256
+
+struct request {
+	struct mls_io io;
+	struct mls_loop *loop;
+};
+
+/* A key is named as its file is, less the folder and the extension. */
+static int
+read_key(struct ctl *ctl, const char *path, struct mls_key *key)
+{
+	const char *name = is_stream(path) ? "stdin" : basename(path);
+	char *text = ctl->keys->text, *extension;
+	ssize_t len;
+	int fd, rc;
+
+	if (is_stream(path) && (rc = claim_stdin(ctl)) != 0) {
+		return rc;
+	}
+	fd = is_stream(path) ? dup(STDIN_FILENO) : open(path, O_RDONLY);
+	len = fd < 0 ? -1 : read_fully(fd, text, sizeof(ctl->keys->text));
+	if (len < 0) {
+		rc = fail_system(ctl, "read the key file", path);
+	} else {
+		rc = mls_key_parse(key, name, text, (size_t)len, &ctl->error);
+	}
+	if (fd >= 0) {
+		close(fd);
+	}
+	extension = strrchr(key->name + 1, '.');
+	if (extension != NULL) {
+		memset(extension, 0, strlen(extension));
+	}
+	return rc != 0 ? -ENOKEY : 0;
+}
+
+static void
+log_line(struct mls_executor *executor, enum mls_log_level level, const char *line)
+{
+	if (level != MLS_LOG_NOTICE) {
+		say(line);
+	}
+}
+
+int
+session_begin(struct ctl *ctl)
+{
+	const struct options *options = &ctl->options;
+	const char *other = options->text[OPT_NEW_KEY_FILE] ?: options->text[OPT_OLD_KEY_FILE];
+	int rc = 0;
+
+	ctl->keys = mls_secret_alloc(sizeof(*ctl->keys));
+	ctl->loop = mls_loop_create();
+	if (ctl->keys == NULL || ctl->loop == NULL || ctl->report == NULL) {
+		return mls_error_set(&ctl->error, -ENOMEM, "out of memory");
+	}
+	mls_loop_executor(ctl->loop)->log = log_line;
+	ctl->call = (struct mls_call){.done = mls_loop_done, .arg = ctl->loop};
+	ctl->params = (struct mls_volume_params){
+		.key = ctl->keys->given,
+		.block_size = (uint32_t)options->number[OPT_BLOCK_SIZE],
+		.spare_percent = (uint32_t)options->number[OPT_SPARE_PERCENT],
+		.accept_rollback = options->text[OPT_ACCEPT_ROLLBACK] != NULL,
+		.receipt = options->text[OPT_RECEIPT],
+	};
+	memcpy(ctl->params.uuid, options->uuid, MLS_UUID_SIZE);
+	if (options->key_count == 0 &&
+	    (options->text[OPT_ANCHOR] || options->text[OPT_RECEIPT] || options->text[OPT_UUID])) {
+		return mls_error_set(
+			&ctl->error, -EINVAL,
+			"--anchor, --receipt and --uuid prove nothing without --key-file");
+	}
+	for (size_t i = 0; i < options->key_count && rc == 0; i++) {
+		rc = read_key(ctl, options->key_files[i], &ctl->keys->given[i]);
+	}
+	if (rc == 0 && other != NULL) {
+		rc = read_key(ctl, other, &ctl->keys->other);
+	}
+	if (rc == 0 && options->text[OPT_ANCHOR] != NULL) {
+		rc = mls_anchor_create(options->text[OPT_ANCHOR], &ctl->params.anchor, &ctl->error);
+	}
+	return rc;
+}
+
+int
+session_end(struct ctl *ctl, int rc)
+{
+	struct mls_error first = ctl->error;
+	int close_rc = volume_close(ctl);
+
+	if (rc != 0) {
+		ctl->error = first;
+	}
+	if (ctl->params.anchor != NULL) {
+		ctl->params.anchor->destroy(ctl->params.anchor);
+	}
+	mls_file_close(ctl->file);
+	mls_loop_destroy(ctl->loop);
+	mls_secret_free(ctl->keys, sizeof(*ctl->keys));
+	return rc != 0 ? rc : close_rc;
+}
+
+int
+image_open(struct ctl *ctl, enum access access)
+{
+	int rc = mls_file_open(ctl->loop, ctl->options.image, access == READ_ONLY, &ctl->file,
+			       &ctl->error);
+
+	if (rc != 0) {
+		return rc == -EBUSY || rc == -EINVAL ? rc : -EIO;
+	}
+	mls_file_fill_params(ctl->file, &ctl->params);
+	return 0;
+}
+
+uint64_t
+image_size(struct ctl *ctl)
+{
+	return mls_bytes(ctl->params.device->block_count(ctl->params.device));
+}
+
+int
+volume_open(struct ctl *ctl, enum access access)
+{
+	struct mls_volume *volume;
+	int rc = ctl->file == NULL ? image_open(ctl, access) : volume_close(ctl);
+
+	if (rc != 0) {
+		return rc;
+	}
+	ctl->params.read_only = access == READ_ONLY;
+	mls_error_set(&ctl->error, 0, "out of memory");
+	rc = mls_volume_open(&ctl->params, &volume, &ctl->error, mls_loop_done, ctl->loop);
+	if (rc != 0 || (rc = mls_loop_wait(ctl->loop)) != 0) {
+		return mls_error_set(&ctl->error, rc, "%s: %s", ctl->options.image,
+				     ctl->error.message);
+	}
+	ctl->volume = volume;
+	return mls_channel_open(volume, ctl->params.writer, &ctl->channel);
+}
+
+int
+volume_preview(struct ctl *ctl)
+{
+	int rc = image_open(ctl, READ_WRITE);
+
+	return rc != 0 ? rc : volume_open(ctl, READ_ONLY);
+}
+
+int
+volume_close(struct ctl *ctl)
+{
+	int rc;
+
+	if (ctl->volume == NULL) {
+		return 0;
+	}
+	if (ctl->channel != NULL) {
+		mls_channel_close(ctl->channel);
+	}
+	mls_volume_close(ctl->volume, mls_loop_done, ctl->loop);
+	ctl->volume = NULL;
+	ctl->channel = NULL;
+	rc = mls_loop_wait(ctl->loop);
+	if (rc != 0) {
+		mls_error_set(&ctl->error, rc, "cannot close the volume: %s", strerror(-rc));
+	}
+	return rc;
+}
+
+int
+volume_wait(struct ctl *ctl)
+{
+	int rc = mls_loop_wait(ctl->loop);
+
+	if (rc != 0) {
+		ctl->error = ctl->call.error;
+	}
+	return rc;
+}
+
+static void
+request_done(struct mls_io *io, int status)
+{
+	mls_loop_done(MLS_CONTAINER(io, struct request, io)->loop, status);
+}
+
+int
+volume_io(struct ctl *ctl, enum mls_io_type type, uint64_t offset, void *buf, uint64_t length)
+{
+	struct iovec iov = {buf, length};
+	struct request request = {
+		.io.type = type,
+		.io.offset = offset,
+		.io.length = length,
+		.io.iov = &iov,
+		.io.iovcnt = buf != NULL,
+		.io.done = request_done,
+		.loop = ctl->loop,
+	};
+	struct mls_stats stats;
+	int rc;
+
+	mls_channel_submit(ctl->channel, &request.io);
+	rc = mls_loop_wait(ctl->loop);
+	if (rc != 0) {
+		mls_volume_get_stats(ctl->volume, &stats);
+		mls_error_set(&ctl->error, rc, "cannot %s the volume: %s",
+			      type == MLS_IO_READ ? "read" : "write to",
+			      stats.last_error.message[0] ? stats.last_error.message
+							  : strerror(-rc));
+	}
+	return rc;
+}
+
+int
+volume_walk(struct ctl *ctl, int (*visit)(void *arg, struct mls_range range), void *arg)
+{
+	struct mls_range ranges[RANGES_PER_QUERY];
+	struct mls_mapped_query query = {.ranges = ranges, .max = RANGES_PER_QUERY};
+	struct mls_info info;
+	int rc = 0;
+
+	mls_volume_get_info(ctl->volume, &info);
+	while (rc == 0 && query.offset < info.size_bytes) {
+		mls_volume_list_mapped(ctl->volume, &query, &ctl->call);
+		rc = volume_wait(ctl);
+		for (size_t i = 0; rc == 0 && i < query.count; i++) {
+			rc = visit(arg, ranges[i]);
+		}
+	}
+	return rc;
+}
+
+int
+volume_step(struct ctl *ctl, struct mls_stats *stats)
+{
+	mls_loop_step(ctl->loop, STEP_MS);
+	mls_volume_get_stats(ctl->volume, stats);
+	if (stats->state == MLS_STATE_FAILED || stats->state == MLS_STATE_FENCED) {
+		ctl->error = stats->last_error;
+		return stats->state == MLS_STATE_FENCED ? -ESTALE : -EIO;
+	}
+	return check_interrupt(ctl);
+}
