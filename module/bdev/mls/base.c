@@ -155,6 +155,11 @@ vbdev_mls_base_open(struct vbdev_mls_base *base, const char *name, bool read_onl
 		.can_flush = supports(base, SPDK_BDEV_IO_TYPE_FLUSH),
 		.can_unmap = supports(base, SPDK_BDEV_IO_TYPE_UNMAP),
 	};
+	if (!read_only && !base->device.can_flush) {
+		SPDK_WARNLOG("base '%s' offers no flush, so a write is taken to be durable when it "
+			     "completes. If it is not, a power cut can lose flushed data\n",
+			     name);
+	}
 	if (!read_only) {
 		warn_of_dropped_flushes(name);
 	}

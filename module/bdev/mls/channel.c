@@ -201,7 +201,7 @@ create_channel(void *device, void *arg)
 {
 	struct vbdev_mls *volume = device;
 	struct channel *channel = arg;
-	int rc = vbdev_mls_pump_start(&channel->pump, "mls_channel");
+	int rc = vbdev_mls_pump_start(&channel->pump, &volume->executor.executor, "mls_channel");
 
 	channel->block_shift = spdk_u32log2(volume->bdev.blocklen);
 	channel->fua_mask = volume->config.ignore_fua ? 0 : SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS;

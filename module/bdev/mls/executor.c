@@ -29,8 +29,6 @@ now_ns(struct mls_executor *executor)
 	return vbdev_mls_now_ns();
 }
 
-struct mls_executor g_vbdev_mls_clock = {.now_ns = now_ns};
-
 static void
 write_log(struct mls_executor *base, enum mls_log_level level, const char *line)
 {

@@ -22,9 +22,6 @@ struct vbdev_mls_executor {
 	struct mls_task *task;
 };
 
-/* For engine threads, which belong to no volume and ask only for the time. */
-extern struct mls_executor g_vbdev_mls_clock;
-
 /* Once, when SPDK's environment is up. */
 void vbdev_mls_clock_init(void);
 uint64_t vbdev_mls_now_ns(void);

@@ -33,7 +33,9 @@ vbdev_mls_params(struct vbdev_mls *volume)
 	params.executor = &volume->executor.executor;
 	params.device = &volume->base.device;
 	params.writer = vbdev_mls_queue_port(&volume->writer.queue);
-	params.compactor = vbdev_mls_queue_port(&volume->compactor.queue);
+	if (volume->compactor.worker != volume->writer.worker) {
+		params.compactor = vbdev_mls_queue_port(&volume->compactor.queue);
+	}
 	params.key = volume->key;
 	params.anchor = volume->anchor;
 	params.previous_anchor = volume->previous_anchor;
@@ -82,32 +84,46 @@ start_threads(struct vbdev_mls *volume)
 	step_done(volume, rc);
 }
 
-static void
-attach(struct vbdev_mls *volume, struct vbdev_mls_station *station, const char *parameter)
+static int
+attach(struct vbdev_mls *volume, struct vbdev_mls_station *station, const char *parameter,
+       const char *poller_name)
 {
-	int rc = vbdev_mls_worker_prepare(station->worker, parameter, &volume->error);
+	int rc = vbdev_mls_worker_check_place(station->worker, parameter, &volume->error);
 
-	if (rc == 0 && vbdev_mls_queue_open(&station->queue, &volume->base,
-					    station->worker->pump.thread, NULL) != 0) {
-		rc = mls_error_set(&volume->error, -ENOMEM,
-				   "base '%s' gives no I/O channel. Each thread takes a share of "
-				   "SPDK's buffers: raise the pool sizes in iobuf_set_options or "
-				   "bdev_set_options",
-				   volume->config.base_bdev_name);
+	if (rc != 0) {
+		return rc;
 	}
-	step_done(volume, rc);
+	rc = vbdev_mls_pump_start(&station->pump, &volume->executor.executor, poller_name);
+	if (rc != 0) {
+		return mls_error_set(&volume->error, rc, "cannot start a poller: %s",
+				     spdk_strerror(-rc));
+	}
+	rc = vbdev_mls_queue_open(&station->queue, &volume->base, station->pump.thread, NULL);
+	if (rc != 0) {
+		return mls_error_set(&volume->error, rc,
+				     "base '%s' gives no I/O channel. Each thread takes a share of "
+				     "SPDK's buffers: raise the pool sizes in iobuf_set_options or "
+				     "bdev_set_options",
+				     volume->config.base_bdev_name);
+	}
+	return 0;
 }
 
 static void
 attach_writer(struct vbdev_mls *volume)
 {
-	attach(volume, &volume->writer, "writer_core");
+	step_done(volume, attach(volume, &volume->writer, "writer_core", "mls_writer"));
 }
 
 static void
 attach_compactor(struct vbdev_mls *volume)
 {
-	attach(volume, &volume->compactor, "compactor_core");
+	int rc = 0;
+
+	if (volume->compactor.worker != volume->writer.worker) {
+		rc = attach(volume, &volume->compactor, "compactor_core", "mls_compactor");
+	}
+	step_done(volume, rc);
 }
 
 static void
@@ -155,11 +171,16 @@ publish(struct vbdev_mls *volume)
 	vbdev_mls_opened(volume);
 }
 
+/* clang-format off */
 static const struct vbdev_mls_step g_open_steps[] = {
-	{ON_APP, claim_base},	    {ON_APP, start_threads},
-	{ON_WRITER, attach_writer}, {ON_COMPACTOR, attach_compactor},
-	{ON_WRITER, open_engine},   {ON_APP, publish},
+	{ON_APP, claim_base},
+	{ON_APP, start_threads},
+	{ON_WRITER, attach_writer},
+	{ON_COMPACTOR, attach_compactor},
+	{ON_WRITER, open_engine},
+	{ON_APP, publish},
 };
+/* clang-format on */
 
 static void
 on_channels_closed(void *volume)
@@ -198,16 +219,13 @@ close_engine(struct vbdev_mls *volume)
 }
 
 static void
-detach_compactor(struct vbdev_mls *volume)
+detach(struct vbdev_mls *volume)
 {
-	vbdev_mls_queue_close(&volume->compactor.queue);
-	step_done(volume, 0);
-}
+	struct vbdev_mls_station *station =
+		volume->step->place == ON_WRITER ? &volume->writer : &volume->compactor;
 
-static void
-detach_writer(struct vbdev_mls *volume)
-{
-	vbdev_mls_queue_close(&volume->writer.queue);
+	vbdev_mls_pump_stop(&station->pump);
+	vbdev_mls_queue_close(&station->queue);
 	step_done(volume, 0);
 }
 
@@ -221,10 +239,15 @@ release(struct vbdev_mls *volume)
 	vbdev_mls_closed(volume);
 }
 
+/* clang-format off */
 static const struct vbdev_mls_step g_close_steps[] = {
-	{ON_APP, close_channels},   {ON_WRITER, close_engine}, {ON_COMPACTOR, detach_compactor},
-	{ON_WRITER, detach_writer}, {ON_APP, release},
+	{ON_APP, close_channels},
+	{ON_WRITER, close_engine},
+	{ON_COMPACTOR, detach},
+	{ON_WRITER, detach},
+	{ON_APP, release},
 };
+/* clang-format on */
 
 static void
 run_step(void *arg)

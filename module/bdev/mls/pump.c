@@ -106,13 +106,13 @@ start_interrupts(struct vbdev_mls_pump *pump, const char *name)
 }
 
 int
-vbdev_mls_pump_start(struct vbdev_mls_pump *pump, const char *name)
+vbdev_mls_pump_start(struct vbdev_mls_pump *pump, struct mls_executor *executor, const char *name)
 {
 	bool interrupts = spdk_interrupt_mode_is_enabled();
 	int rc = -ENOMEM;
 
 	*pump = (struct vbdev_mls_pump){.wake_fd = -1, .timer_fd = -1};
-	pump->thread = mls_thread_create(&g_vbdev_mls_clock, interrupts ? wake : NULL, pump);
+	pump->thread = mls_thread_create(executor, interrupts ? wake : NULL, pump);
 	if (!pump->thread) {
 		return rc;
 	}

@@ -30,7 +30,8 @@ struct vbdev_mls_pump {
 };
 
 /* Both on the SPDK thread that is to run it, outside the pump's own poll. */
-int vbdev_mls_pump_start(struct vbdev_mls_pump *pump, const char *name);
+int vbdev_mls_pump_start(struct vbdev_mls_pump *pump, struct mls_executor *executor,
+			 const char *name);
 void vbdev_mls_pump_stop(struct vbdev_mls_pump *pump);
 
 #endif

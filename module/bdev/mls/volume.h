@@ -16,6 +16,7 @@
 
 #include "config.h"
 #include "executor.h"
+#include "pump.h"
 #include "queue.h"
 #include "worker.h"
 
@@ -35,9 +36,10 @@ struct vbdev_mls_waiter {
 	void *arg;
 };
 
-/* Where the writer or the compactor runs. */
+/* Where the writer or the compactor runs. On one worker, both use the writer's pump and queue. */
 struct vbdev_mls_station {
 	struct vbdev_mls_worker *worker;
+	struct vbdev_mls_pump pump;
 	struct vbdev_mls_queue queue;
 };
 

@@ -5,7 +5,6 @@
 #include "spdk/cpuset.h"
 #include "spdk/env.h"
 #include "spdk/event.h"
-#include "spdk/string.h"
 
 /* Workers that have users. */
 static TAILQ_HEAD(, vbdev_mls_worker) g_workers = TAILQ_HEAD_INITIALIZER(g_workers);
@@ -87,11 +86,9 @@ vbdev_mls_worker_get(uint32_t core)
 }
 
 int
-vbdev_mls_worker_prepare(struct vbdev_mls_worker *worker, const char *parameter,
-			 struct mls_error *error)
+vbdev_mls_worker_check_place(const struct vbdev_mls_worker *worker, const char *parameter,
+			     struct mls_error *error)
 {
-	int rc;
-
 	/* SPDK puts a thread elsewhere, in silence, if its reactor is not polling. */
 	if (has_reactors() && spdk_env_get_current_core() != worker->core) {
 		return mls_error_set(error, -EINVAL,
@@ -99,10 +96,6 @@ vbdev_mls_worker_prepare(struct vbdev_mls_worker *worker, const char *parameter,
 				     "sleep: choose another, or create the volume before setting "
 				     "the scheduler",
 				     parameter, worker->core);
-	}
-	rc = worker->pump.thread ? 0 : vbdev_mls_pump_start(&worker->pump, "mls_worker");
-	if (rc != 0) {
-		return mls_error_set(error, rc, "cannot start a poller: %s", spdk_strerror(-rc));
 	}
 	return 0;
 }
@@ -131,7 +124,6 @@ stop_worker(void *arg)
 {
 	struct vbdev_mls_worker *worker = arg;
 
-	vbdev_mls_pump_stop(&worker->pump);
 	if (!spdk_thread_is_app_thread(worker->thread)) {
 		spdk_thread_exit(worker->thread);
 	}

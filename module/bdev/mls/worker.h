@@ -9,15 +9,15 @@
 #define VBDEV_MLS_WORKER_H
 
 #include "spdk/queue.h"
+#include "spdk/thread.h"
 
-#include "pump.h"
+#include "mls/types.h"
 
 /* Stands for the application's main core. */
 #define VBDEV_MLS_MAIN_CORE UINT32_MAX
 
 struct vbdev_mls_worker {
 	struct spdk_thread *thread;
-	struct vbdev_mls_pump pump;
 	uint32_t core;
 	/* The app thread's. */
 	unsigned users;
@@ -31,9 +31,9 @@ int vbdev_mls_worker_check_core(uint32_t core, const char *parameter, struct mls
 struct vbdev_mls_worker *vbdev_mls_worker_get(uint32_t core);
 void vbdev_mls_worker_put(struct vbdev_mls_worker *worker);
 
-/* On the worker, before a volume uses its pump. */
-int vbdev_mls_worker_prepare(struct vbdev_mls_worker *worker, const char *parameter,
-			     struct mls_error *error);
+/* On the worker: refuses it if it is not on its core. */
+int vbdev_mls_worker_check_place(const struct vbdev_mls_worker *worker, const char *parameter,
+				 struct mls_error *error);
 
 /* Calls `done` on the app thread once every worker has gone. */
 void vbdev_mls_workers_drain(void (*done)(void));
