@@ -7,10 +7,10 @@
 SIM := $(call out,release)/bin/mls_sim
 SIM_ASAN := $(call out,asan)/bin/mls_sim
 
-# The simulator watches the cipher from outside, so the engine needs no hook.
-SIM_WRAPPED := mls_aead_seal mls_aead_open
-$(foreach name,$(FLAVOURS),$(call out,$(name))/bin/mls_sim): \
-	private MLS_LDFLAGS += $(SIM_WRAPPED:%=-Wl,--wrap=%)
+# The simulator watches the cipher and secret memory from outside, so the engine needs no hook.
+SIM_WRAPPED := mls_aead_seal mls_aead_open mmap munmap madvise mprotect
+SIM_LDFLAGS := $(SIM_WRAPPED:%=-Wl,--wrap=%)
+$(foreach name,$(FLAVOURS),$(call out,$(name))/bin/mls_sim): private MLS_LDFLAGS += $(SIM_LDFLAGS)
 
 TEST_TARGETS += sim
 SOAK_TARGETS += soak-sim
@@ -33,6 +33,24 @@ soak:
 soak-sim: $(SIM)
 	$(SIM) --seed $$(od -An -N6 -tu8 /dev/urandom) --seconds $(SOAK_SECONDS) --sample 32
 
-## mutants: show that the simulator catches each of a list of faults put into the engine
-mutants: $(SIM) | packages-test
-	+$(PYTHON) test/sim/mutants.py $(ARGS)
+MUTATE := $(PYTHON) test/sim/mutants.py
+MUTANTS := $(if $(filter mutants,$(MAKECMDGOALS)),$(call selected,$(shell $(MUTATE) list)))
+MUTANT_SIMS := $(MUTANTS:%=$(BUILD)/mutants/%)
+
+## mutants: put each of a list of faults into the engine, and require that the simulator catch it
+mutants: $(MUTANTS:%=judge-%)
+	$(if $^,@echo "All $(words $^) mutants were caught.",$(error no mutant matches "$(T)"))
+
+.PHONY: $(MUTANTS:%=judge-%)
+$(MUTANTS:%=judge-%): judge-%: $(BUILD)/mutants/% $(SIM)
+	$(Q)$(MUTATE) judge $* $^
+
+$(MUTANT_SIMS:%=%.o): %.o: test/sim/mutants.py $(call engine,release)
+	$(call announce,CC)
+	$(Q)$(MUTATE) apply $(*F) >$*.c
+	$(Q)$(CC) $(ENGINE_CPPFLAGS) $(MLS_CFLAGS) $(FLAGS_release) -w -c -o $@ $*.c
+
+# The changed object comes first, so the linker has no use for the sound one in the archive.
+$(MUTANT_SIMS): %: %.o $(call objects,release,$(SIM_SRCS)) $(call support,release) \
+		$(call engine,release)
+	$(call link,release,$(SIM_LDFLAGS))

@@ -197,7 +197,7 @@ scenario_crash_grow(struct sim_rng *rng)
 
 	for (unsigned round = 0; round < 2; round++) {
 		world->at_crash_point = recovery_at_every_point;
-		grow(world, world->v.device.blocks + sim_between(rng, 1500, 3000));
+		grow(world, world->v.device.blocks * 3 / 2 + sim_below(rng, 1000));
 		workload_run(world, g_light_load);
 		world->at_crash_point = NULL;
 		workload_fill(world);
@@ -230,7 +230,8 @@ scenario_refusals(struct sim_rng *rng)
 
 	params->format = MLS_FORMAT_IF_BLANK;
 	for (unsigned end = 0; end < 2; end++) {
-		uint64_t block = end ? setup.blocks - 1 - sim_below(rng, 256) : sim_below(rng, 256);
+		uint64_t block =
+			end ? world->setup.blocks - 1 - sim_below(rng, 256) : sim_below(rng, 256);
 
 		sim_device_flip_bit(&world->v.device, block, sim_below(rng, 8 * MLS_BLOCK_SIZE));
 		world_expect_refusal(world, -ENODATA, "blank");

@@ -20,9 +20,8 @@ struct subject {
 };
 
 static void
-prepare(struct subject *subject, struct sim_rng *rng, bool sequential)
+prepare_with(struct subject *subject, struct setup setup, struct sim_rng *rng, bool sequential)
 {
-	struct setup setup = setup_random(rng);
 	struct world *world;
 
 	setup.sync_mode = MLS_SYNC_ORDERED;
@@ -38,6 +37,12 @@ prepare(struct subject *subject, struct sim_rng *rng, bool sequential)
 	subject->snapshot = world_snapshot(world, SIM_LOSE_ALL);
 	subject->layout = layout_of_snapshot(world, &subject->snapshot);
 	world_close(world);
+}
+
+static void
+prepare(struct subject *subject, struct sim_rng *rng, bool sequential)
+{
+	prepare_with(subject, setup_random(rng), rng, sequential);
 }
 
 static void
@@ -140,12 +145,14 @@ scenario_damage_wal(struct sim_rng *rng)
 {
 	unsigned refused = 0;
 
-	/* A commit may, now and then, need nothing from the WAL. */
+	/* The journal holds a WAL that is shorter than a block. */
 	for (unsigned attempt = 0; refused == 0; attempt++) {
+		struct setup setup = setup_random(rng);
 		struct subject subject;
 
-		SIM_REQUIRE(attempt < 10, "no damage to the WAL is ever noticed");
-		prepare(&subject, rng, false);
+		SIM_REQUIRE(attempt < 20, "no damage to the WAL is ever noticed");
+		setup.tuning.memtable_entries = 1024;
+		prepare_with(&subject, setup, rng, false);
 		for (size_t i = 0; i < subject.layout.counts[MLS_ROLE_WAL]; i++) {
 			refused += try_wal_block(&subject, subject.layout.blocks[MLS_ROLE_WAL][i]);
 		}

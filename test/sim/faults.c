@@ -86,6 +86,30 @@ scenario_failing_base(struct sim_rng *rng)
 }
 
 void
+scenario_slow_reads(struct sim_rng *rng)
+{
+	struct mix mix = {.requests = 1500, .depth = WORKLOAD_MAX_DEPTH, .reads = 5, .writes = 50};
+	struct setup setup = setup_random(rng);
+	struct world *world;
+
+	/* On a full volume a block that is freed is soon written again. */
+	setup.sync_mode = MLS_SYNC_ORDERED;
+	world = world_start(&setup, rng);
+	workload_fill(world);
+	mix.span = 32;
+	for (unsigned episode = 0; episode < 4; episode++) {
+		sim_device_add_fault(&world->v.device,
+				     (struct sim_fault){.kind = SIM_FAULT_DELAY,
+							.ops = SIM_OP(MLS_DEVICE_READ),
+							.skip = sim_below(rng, 30),
+							.times = 8});
+		workload_run(world, mix);
+	}
+	recovery_reopen(world);
+	world_destroy(world);
+}
+
+void
 scenario_lying_base(struct sim_rng *rng)
 {
 	struct setup setup = setup_random(rng);

@@ -12,6 +12,7 @@
 
 #include "sim/scenarios.h"
 #include "sim/seals.h"
+#include "sim/secrets.h"
 #include "sim/view.h"
 
 /* The engine loops without polling if one scenario takes longer than this on a real clock. */
@@ -204,6 +205,7 @@ run(struct scenario *scenario, const char *program, uint64_t seed)
 	pattern_reset();
 	scenario->run(&rng);
 	seals_reset();
+	secrets_require_none();
 	scenario->cases += tally_cases() - cases;
 	scenario->seconds += seconds_of(CLOCK_PROCESS_CPUTIME_ID) - start;
 }

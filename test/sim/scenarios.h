@@ -29,6 +29,7 @@
 	X(tamper_closed, "after tampering, reads are right or fail, or all is at an earlier commit") \
 	X(tamper_open, "under tampering while open, reads are right or fail") \
 	X(failing_base, "after failed or slow requests, no flush lies and nothing hangs") \
+	X(slow_reads, "a read that takes long finds its block, though the address is overwritten meanwhile") \
 	X(lying_base, "on a base that drops writes or flushes, reads are right or fail") \
 	X(crash_compaction, "a crash at each write of checkpoints and compactions keeps the last flush") \
 	X(crash_unmap, "a crash at each write of range deletes keeps the last flush") \

@@ -2,11 +2,13 @@
 
 #include "sim/world.h"
 
+#include "volume/geometry.h"
+
 struct setup
 setup_plain(void)
 {
 	return (struct setup){
-		.blocks = SIM_TINY_BLOCKS,
+		.size = 400,
 		.block_size = MLS_BLOCK_SIZE,
 		.tuning = sim_tiny_tuning(),
 		.latency_ns = 200 * SIM_US,
@@ -21,11 +23,11 @@ setup_random(struct sim_rng *rng)
 						   MLS_SYNC_ATOMIC,  MLS_SYNC_WRITE_THROUGH};
 	struct setup setup = setup_plain();
 
-	setup.blocks += sim_below(rng, 512);
+	setup.size += sim_below(rng, 600);
 	setup.block_size = sim_one_in(rng, 4) ? SIM_SECTOR : MLS_BLOCK_SIZE;
 	setup.spare_percent = sim_one_in(rng, 2) ? sim_between(rng, 5, 30) : 0;
 	setup.sync_mode = modes[sim_below(rng, SIM_COUNT(modes))];
-	setup.tuning.memtable_entries = 32u << sim_below(rng, 3);
+	setup.tuning.memtable_entries = 32u << sim_below(rng, 4);
 	setup.tuning.table_leaves = sim_one_in(rng, 2) ? 1 : sim_between(rng, 2, 4);
 	setup.tuning.level_ratio = sim_one_in(rng, 4) ? 3 : 2;
 	setup.tuning.merkle_fanout = sim_one_in(rng, 2) ? 3 : sim_between(rng, 4, 85);
@@ -88,6 +90,23 @@ request_submitted(void *arg, const struct mls_device_request *request)
 	}
 }
 
+static uint64_t
+smallest_base(const struct setup *setup)
+{
+	struct mls_geometry geometry = {0};
+	uint64_t blocks = setup->size;
+
+	while (geometry.size < setup->size) {
+		blocks += setup->tuning.segment_blocks;
+		geometry = (struct mls_geometry){
+			.block_size = setup->block_size,
+			.spare_percent = setup->spare_percent != 0 ? setup->spare_percent
+								   : MLS_DEFAULT_SPARE_PERCENT};
+		mls_geometry_plan(&geometry, blocks, &setup->tuning, NULL);
+	}
+	return blocks;
+}
+
 struct world *
 world_create(const struct setup *setup, struct sim_rng *rng)
 {
@@ -95,9 +114,10 @@ world_create(const struct setup *setup, struct sim_rng *rng)
 	struct sim_volume *v = &world->v;
 
 	world->setup = *setup;
+	world->setup.blocks = setup->blocks != 0 ? setup->blocks : smallest_base(setup);
 	world->rng.state = sim_next(rng);
 	world->identity.keys_before = world->identity.keys_after = 1;
-	sim_volume_init(v, sim_next(rng), setup->blocks, NULL);
+	sim_volume_init(v, sim_next(rng), world->setup.blocks, NULL);
 	sim_anchor_init(&world->anchor);
 	world->anchor.on_swap = crash_point;
 	world->anchor.hook_arg = world;

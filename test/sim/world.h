@@ -15,6 +15,8 @@
 
 /* How a volume is made and run. Copies of a world have the same. */
 struct setup {
+	/* The base is the smallest that gives hosts `size` blocks of 4 KiB, unless it is set. */
+	uint64_t size;
 	uint64_t blocks;
 	uint32_t block_size;
 	uint32_t spare_percent;

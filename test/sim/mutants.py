@@ -1,0 +1,139 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Small faults for the engine, each of which the simulator must catch. mk/sim.mk drives this.
+
+mutants.py list
+mutants.py apply NAME             prints the changed source file
+mutants.py judge NAME MUTANT SIM  runs the changed simulator, and the sound one as a control
+"""
+
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+ENGINE = Path(__file__).resolve().parents[2] / "lib"
+SEEDS = 8
+
+
+class Mutant(NamedTuple):
+    """Replaces the first `old` in a function, wherever in lib/ that is. Spacing does not count."""
+
+    function: str
+    old: str
+    new: str
+    scenario: str
+
+
+MUTANTS = {
+    "no_flush_before_commit": Mutant(
+        "mls_journal_commit", "mls_disk_flush(journal->disk)", "0", "crash_commits"
+    ),
+    "failed_flush_ignored": Mutant(
+        "mls_disk_flush", "submit_and_wait(", "0 * submit_and_wait(", "failing_base"
+    ),
+    "failed_write_ignored": Mutant("write_done", "batch->item.status = -EIO;", "", "failing_base"),
+    "flush_ends_before_its_commit": Mutant(
+        "mls_commit_flush", "(commit->flushing)", "(false)", "crash_commits"
+    ),
+    "wal_not_drained": Mutant(
+        "mls_commit_cut", "mls_index_sync(&blocks->index)", "0", "crash_random"
+    ),
+    "indexed_before_written": Mutant(
+        "start_writes",
+        "batch->writes_pending = count;",
+        "batch->writes_pending = count; batch->written = true;",
+        "crash_commits",
+    ),
+    "snapshot_overwrites_itself": Mutant(
+        "mls_journal_commit",
+        "rc = write_parts(journal, &block, stamp, &rest);",
+        "journal->area ^= snapshot; rc = write_parts(journal, &block, stamp, &rest);",
+        "crash_commits",
+    ),
+    "journal_written_once": Mutant(
+        "write_window", "(layout, 1, area", "(layout, 0, area", "damage_root"
+    ),
+    "data_freed_early": Mutant(
+        "mls_commit_cut",
+        "mls_space_cut(&blocks->space);",
+        "mls_space_cut(&blocks->space); mls_space_durable(&blocks->space);",
+        "crash_full",
+    ),
+    "chunks_freed_early": Mutant(
+        "mls_commit_cut",
+        "mls_store_cut(blocks->store);",
+        "mls_store_cut(blocks->store); mls_store_durable(blocks->store);",
+        "crash_compaction",
+    ),
+    "freed_under_a_read": Mutant(
+        "mls_keeper_prepare", "mls_grace_wait(&blocks->reads);", "", "slow_reads"
+    ),
+    "freed_twice": Mutant("take_key", "if (!settled)", "if (true)", "full_volume"),
+    "hole_dropped_early": Mutant("take_key", "!merge->bottom ||", "", "clean_run"),
+    "stale_write_counts": Mutant(
+        "check_condition", "batch->outdated |= mls_bit(i);", "", "racing_writes"
+    ),
+    "tag_unchecked": Mutant(
+        "mls_aead_open", "CRYPTO_memcmp(computed, tag, MLS_TAG_SIZE)", "0", "tamper_closed"
+    ),
+    "bad_block_not_wiped": Mutant("mls_aead_open", "mls_wipe(out, len);", "", "damage_data"),
+    "lost_leaf_reads_as_hole": Mutant("mls_index_get", "MLS_POISON", "MLS_HOLE", "damage_table"),
+    "lost_leaf_falls_through": Mutant(
+        "show_poison", "MLS_POISON | MLS_SETTLED", "MLS_HOLE | MLS_SETTLED", "damage_table"
+    ),
+    "lease_not_advanced": Mutant(
+        "mls_cipher_lease", "(&key->leased, size)", "(&key->leased, size - 1)", "clean_run"
+    ),
+    "journal_key_ignores_epoch": Mutant(
+        "use_epoch", "epoch, MLS_EPOCH_SIZE); if (rc == 0)", "epoch, 0); if (rc == 0)", "receipts"
+    ),
+    "atomic_commits_by_itself": Mutant(
+        "may_cut", "mls_commit_is_free(blocks)", "true", "crash_atomic"
+    ),
+}
+
+
+def mutate(mutant):
+    tokens = re.findall(r"\w+|\S", mutant.old)
+    old = re.compile(r"\s*".join(map(re.escape, tokens)))
+    definition = re.compile(rf"^{mutant.function}\(.*?^}}", re.M | re.S)
+    for path in sorted(ENGINE.rglob("*.c")):
+        source = path.read_text()
+        body = definition.search(source)
+        found = body and old.search(source, *body.span())
+        if found:
+            return f'#line 1 "{path}"\n{source[: found.start()]}{mutant.new}{source[found.end() :]}'
+    sys.exit(f'mutants.py: no function {mutant.function} has "{mutant.old}"; update the list')
+
+
+def simulate(program, *arguments):
+    return subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
+
+
+def judge(name, changed, sound):
+    scenario = MUTANTS[name].scenario
+    run = simulate(changed, "--seeds", str(SEEDS), "--sample", "4", scenario)
+    if run.returncode == 0:
+        sys.exit(f"{name} SURVIVED {SEEDS} seeds of {scenario}")
+    replay = re.search(r"^Replay: \S+ (.*)", run.stderr, re.M)
+    if run.returncode != -signal.SIGABRT or not replay:
+        sys.exit(f"{name} ended with {run.returncode}, not with a failed check:\n{run.stderr}")
+    control = simulate(sound, *replay[1].split())
+    if control.returncode != 0:
+        sys.exit(f"{name} proves nothing, since the sound engine fails too:\n{control.stderr}")
+    reason = run.stderr.splitlines()[0].removeprefix("FAILED: ")
+    print(f"  CAUGHT {name} by {scenario}: {reason[:100]}")
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case ["list"]:
+            print(*MUTANTS)
+        case ["apply", name] if name in MUTANTS:
+            print(mutate(MUTANTS[name]))
+        case ["judge", name, changed, sound] if name in MUTANTS:
+            judge(name, changed, sound)
+        case _:
+            sys.exit(__doc__)
