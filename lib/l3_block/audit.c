@@ -9,6 +9,8 @@
 #include "l3_block/bvt.h"
 #include "l3_block/services.h"
 
+#define SPARE_REBUILD_TRIES 16u
+
 /* A set of blocks of the base, in pages like the BVT's. */
 struct block_set {
 	uint64_t **pages;
@@ -313,6 +315,11 @@ mls_audit_rebuild(struct mls_blocks *blocks)
 	uint64_t damage_seen;
 	int rc;
 
+	/* Each try mends a table at least, unless the base spoils them as fast as they are written.
+	 */
+	if (++keeper->rebuild_tries > blocks->store->log_count + SPARE_REBUILD_TRIES) {
+		return mls_blocks_fail(blocks, -EBADMSG, "rebuilding the tables of free space");
+	}
 	keeper->goal.sink_poison = true;
 	rc = checkpoint(blocks);
 	keeper->goal.sink_poison = false;
@@ -329,6 +336,7 @@ mls_audit_rebuild(struct mls_blocks *blocks)
 	if (rc == 0 && damage_seen == keeper->damage_seen) {
 		keeper->rebuild_log->meta[0] = 0;
 		mls_store_meta_changed(keeper->rebuild_log);
+		keeper->rebuild_tries = 0;
 		blocks->counters.rebuilds++;
 	}
 	return rc == -EAGAIN ? 0 : rc;

@@ -143,6 +143,8 @@ cause_of(int status)
 		return "the base failed a read, a write or a flush";
 	case -EILSEQ:
 		return "the base lost writes that it had acknowledged (verify_commits)";
+	case -EBADMSG:
+		return "the base keeps damaging what is written to it";
 	case -EUCLEAN:
 		return "the index contradicts itself";
 	case -ENOSPC:

@@ -105,6 +105,8 @@ struct mls_keeper {
 	struct mls_log *rebuild_log;
 	/* Counts the damage that calls for a rebuild. */
 	uint64_t damage_seen;
+	/* Tries at the rebuild under way. */
+	uint64_t rebuild_tries;
 };
 
 struct mls_chores {

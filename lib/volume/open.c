@@ -113,6 +113,11 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 	if (rc == 0) {
 		rc = start_work(volume);
 	}
+	if (rc == -EILSEQ) {
+		return mls_error_set(error, -EIO,
+				     "the base lost writes that it had acknowledged "
+				     "(verify_commits); the volume may still open with read_only");
+	}
 	if (rc != 0) {
 		mls_error_set(
 			error, rc,

@@ -238,7 +238,8 @@ try_closed(struct loot *loot, struct sim_rng *rng)
 	if (status != 0) {
 		g_tally.refusals++;
 		SIM_REQUIRE(status == -EBADMSG || status == -ESTALE || status == -ENODATA ||
-				    status == -EKEYREJECTED || status == -ENOTSUP,
+				    status == -EKEYREJECTED || status == -ENOTSUP ||
+				    (status == -EIO && victim->v.device.faults_struck > 0),
 			    "tampering refuses the open with %d: %s", status,
 			    victim->v.error.message);
 	} else if (judge_opened(victim, loot) && goes_on) {
