@@ -101,13 +101,14 @@ claim(struct vbdev_mls_base *base, const char *name, bool read_only, spdk_bdev_e
 	enum spdk_bdev_claim_type type = read_only ? SPDK_BDEV_CLAIM_READ_MANY_WRITE_NONE
 						   : SPDK_BDEV_CLAIM_READ_MANY_WRITE_ONE;
 	int rc = spdk_bdev_open_ext(name, !read_only, on_event, arg, &base->desc);
+	bool opened = rc == 0;
 
-	if (rc == 0) {
+	if (opened) {
 		rc = spdk_bdev_module_claim_bdev_desc(base->desc, type, NULL, &g_vbdev_mls_module);
 	}
 	if (rc == -EPERM) {
 		return mls_error_set(
-			error, -EBUSY,
+			error, opened ? -EAGAIN : -EBUSY,
 			"base '%s' is in use by another bdev or an export: remove that "
 			"first",
 			name);

@@ -20,7 +20,10 @@ struct vbdev_mls_base {
 	int lock_fd;
 };
 
-/* Both on the app thread. A failed open leaves nothing to close; closing again does nothing. */
+/*
+ * Both on the app thread. A failed open leaves nothing to close; closing again does nothing. A base
+ * in use gives -EBUSY, or -EAGAIN if its user may be about to let go.
+ */
 int vbdev_mls_base_open(struct vbdev_mls_base *base, const char *name, bool read_only,
 			spdk_bdev_event_cb_t on_event, void *arg, struct mls_error *error);
 void vbdev_mls_base_close(struct vbdev_mls_base *base);

@@ -10,6 +10,9 @@
 #include "channel.h"
 #include "volume.h"
 
+#define CLAIM_ATTEMPTS 10
+#define CLAIM_RETRY_US 10000
+
 enum place {
 	ON_APP,
 	ON_WRITER,
@@ -57,14 +60,30 @@ on_base_event(enum spdk_bdev_event_type type, struct spdk_bdev *base, void *arg)
 	}
 }
 
+static int
+claim_again(void *arg)
+{
+	struct vbdev_mls *volume = arg;
+
+	spdk_poller_unregister(&volume->claim_timer);
+	volume->step->run(volume);
+	return SPDK_POLLER_BUSY;
+}
+
+/* The lvol module keeps a new bdev open for a few messages after its examination has ended. */
 static void
 claim_base(struct vbdev_mls *volume)
 {
 	const struct vbdev_mls_config *config = &volume->config;
+	int rc = vbdev_mls_base_open(&volume->base, config->base_bdev_name, config->read_only,
+				     on_base_event, volume, &volume->error);
 
-	step_done(volume,
-		  vbdev_mls_base_open(&volume->base, config->base_bdev_name, config->read_only,
-				      on_base_event, volume, &volume->error));
+	if (rc == -EAGAIN && ++volume->claim_attempts < CLAIM_ATTEMPTS) {
+		volume->claim_timer = SPDK_POLLER_REGISTER(claim_again, volume, CLAIM_RETRY_US);
+	}
+	if (!volume->claim_timer) {
+		step_done(volume, rc == -EAGAIN ? -EBUSY : rc);
+	}
 }
 
 static void

@@ -64,6 +64,8 @@ struct vbdev_mls {
 
 	/* The step of the open or close under way. */
 	const struct vbdev_mls_step *step;
+	struct spdk_poller *claim_timer;
+	unsigned claim_attempts;
 	/* Why the open failed. */
 	int status;
 	struct mls_error error;
