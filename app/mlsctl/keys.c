@@ -156,10 +156,10 @@ command_rekey(struct ctl *ctl)
 {
 	int rc = volume_open(ctl, READ_WRITE);
 
-	/* An unfinished rekey cannot stand in for this one: a key may have been removed since. */
-	if (rc != 0 || (rc = await_rekey(ctl)) != 0) {
+	if (rc != 0) {
 		return rc;
 	}
+	/* An unfinished rekey cannot stand in for this one: a key may have been removed since. */
 	mls_volume_rekey(ctl->volume, ctl->keys->given, ctl->options.key_count,
 			 (uint32_t)ctl->options.number[OPT_RATE_MIB], &ctl->call);
 	rc = volume_wait(ctl);

@@ -106,7 +106,7 @@ def test_rekey_needs_every_key_and_rewrites_all_data(lab, volume):
     assert volume.read(len(DATA), key=spare) == DATA and volume("check")["sound"]
 
 
-def test_a_killed_rekey_loses_nothing_and_is_finished_by_the_next(lab, volume):
+def test_a_killed_rekey_loses_nothing_and_gives_way_to_the_next(lab, volume):
     header = volume.image.open("rb", buffering=0)
     before = os.pread(header.fileno(), BLOCK, HEADERS[1])
     slow = lab.start(mlsctl("rekey", "--key-file", volume.key, "--rate-mib", 1, volume.image))

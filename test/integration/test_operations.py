@@ -1,0 +1,129 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Runs the recipes of docs/operations.md in order, and checks what each has done."""
+
+import contextlib
+import json
+import os
+import re
+import secrets
+
+from harness import BLOCK, BUILD, MIB, REPO, changed_blocks, contains, copy_image, flip_bit, pattern
+from harness.keyring import join_private_keyring
+from harness.offline import Exit, report
+
+PAGE = (REPO / "docs/operations.md").read_text()
+DATA = pattern(4 * MIB, "operations")
+
+
+def code(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
+
+
+class Operator:
+    """Has a target, and a shell in which the broker and blkdiscard are stand-ins."""
+
+    def __init__(self, lab):
+        introduction, *sections = re.split(r"^## ", PAGE, flags=re.M)
+        self.recipes = [
+            (section.splitlines()[0], block)
+            for section in sections
+            for block in code(section, "sh")
+        ]
+        self.lab, self.released = lab, secrets.token_hex(32)
+        self.functions = f"""{code(introduction, "sh")[0]}
+            broker-client() {{ echo "$RELEASED"; }}
+            blkdiscard() {{ echo "$2 $4" >>discarded; }}"""
+        join_private_keyring()
+        self.target = lab.target(config=lab.config(json.loads(code(PAGE, "json")[0])))
+
+    def follow(self, title):
+        """Runs the next block of the page, which must be under this title."""
+        assert self.recipes[0][0] == title
+        env = {
+            "PATH": f"{BUILD}/bin:{REPO}/scripts:{os.environ['PATH']}",
+            "SOCKET": str(self.target.rpc.path),
+            "DEVICE": "the-host's-disk",
+            "RELEASED": self.released,
+        }
+        script = f"{self.functions}\n{self.recipes.pop(0)[1]}"
+        return self.lab.run(["bash", "-euo", "pipefail", "-c", script], env)
+
+    @property
+    def stats(self):
+        return self.target.stats("secure0")
+
+    @contextlib.contextmanager
+    def host(self):
+        export = self.target.export("secure0")
+        host = export.connect()
+        yield host
+        host.flush()
+        host.close()
+        self.target.rpc.nvmf_delete_subsystem(nqn=export.nqn)
+
+
+def keys(operator):
+    operator.follow("Add a key")
+    assert operator.stats["key_slots"] == ["alice", "bob"]
+    for title, slots in [
+        ("Rekey", ["alice", "bob"]),
+        ("Revoke a key", ["bob"]),
+        ("Delete data securely", ["carol"]),
+    ]:
+        before = operator.stats["written"]["rekey_bytes"]
+        operator.follow(title)
+        assert operator.stats["key_slots"] == slots and not operator.stats["rekey"]["running"]
+        assert operator.stats["written"]["rekey_bytes"] >= before + len(DATA)
+        assert f'"key_name": "{slots[0]}"' in (operator.lab.dir / "config.json").read_text()
+
+    operator.follow("Take a key from a broker")
+    assert operator.stats["key_name"] == "released"
+    for path in operator.lab.dir.iterdir():
+        if path.is_file() and path.stat().st_size > 0:
+            assert not contains(path, operator.released.encode())
+
+
+def scrub_and_heal(operator, image):
+    before = copy_image(image, operator.lab.path("before.img"))
+    with operator.host() as host:
+        host.write(8 * MIB, DATA[:BLOCK])
+    flip_bit(image, changed_blocks(before, image)[-1])
+    operator.follow("Scrub and heal")
+    assert operator.stats["damaged_ranges"] == [{"offset": 8 * MIB, "length": BLOCK}]
+    operator.follow("Scrub and heal")
+    with operator.host() as host:
+        host.deallocate(*map(int, (operator.lab.dir / "discarded").read_text().split()))
+        assert host.read(8 * MIB, BLOCK) == bytes(BLOCK)
+
+
+def back_up_and_restore(operator):
+    folder = operator.lab.dir
+    operator.follow("Back up")
+    operator.follow("Back up")
+    archive = "--key-file", folder / "archive.key", folder / "archive.img"
+    report("export", *archive, folder / "unpacked.img")
+    assert (folder / "unpacked.img").open("rb").read(len(DATA)) == DATA
+    operator.follow("Restore")
+    with operator.host() as host:
+        host.write(0, pattern(MIB, "a mistake"))
+    operator.follow("Restore")
+    assert operator.stats["anchored"]
+    with operator.host() as host:
+        assert host.read(0, len(DATA)) == DATA
+
+
+def test_every_recipe_does_what_it_says(lab):
+    operator, image = Operator(lab), lab.dir / "disk.img"
+    operator.follow("Make a volume")
+    with operator.host() as host:
+        host.write(0, DATA)
+    keys(operator)
+    scrub_and_heal(operator, image)
+    operator.follow("Grow")
+    assert operator.stats["space"]["size_bytes"] > 768 * MIB
+    back_up_and_restore(operator)
+    operator.follow("Salvage")
+    assert (lab.dir / "rescued.img").open("rb").read(len(DATA)) == DATA
+    operator.follow("Retire a volume")
+    report("info", "--key-file", "-", image, input=operator.released.encode(), status=Exit.KEY)
+    assert operator.recipes == []
