@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Tables in Markdown, and their place in the manual."""
+
+import re
+from statistics import median
+
+TARGET_HEAD = ["Workload", "Spare 25", "Spare 10", "Target", "Met"]
+
+
+def table(head, rows):
+    lines = [head, ["---"] * len(head), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def spread(samples, form=",.0f"):
+    """The median, then the least and the greatest."""
+    middle = f"{median(samples):{form}}"
+    if len(samples) == 1:
+        return middle
+    return f"{middle} ({min(samples):{form}}-{max(samples):{form}})"
+
+
+def ratios(ours, theirs):
+    """One ratio for each round, so that a slow spell of the machine hits both sides."""
+    return [a / b for a, b in zip(ours, theirs, strict=True)]
+
+
+def ratio(ours, theirs):
+    return spread(ratios(ours, theirs), ".2f")
+
+
+def verdict(met):
+    return "yes" if met else "**no**"
+
+
+def reaches(ours, theirs, target):
+    return median(ratios(ours, theirs)) >= target
+
+
+def target_row(title, by, bar, target):
+    """A row under TARGET_HEAD. The target is for a spare of 25."""
+    met = verdict(reaches(by["mls25"], bar, target))
+    return [title, ratio(by["mls25"], bar), ratio(by["mls10"], bar), target, met]
+
+
+def splice(text, tables):
+    """Replaces what stands between `<!-- table NAME -->` and `<!-- end -->`."""
+    for name, body in tables.items():
+        pattern = rf"(<!-- table {name} -->\n).*?(<!-- end -->)"
+        text, count = re.subn(pattern, lambda m, b=body: f"{m[1]}{b}\n{m[2]}", text, flags=re.S)
+        if count != 1:
+            raise ValueError(f"the page must have one place for the table '{name}'")
+    return text

@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Runs the benchmarks, prints their tables, and writes JSON and plots.
+
+A suite is a module here with `measure(lab, settings)`, which returns plain data, `tables(data)`,
+which returns Markdown by name, and perhaps `plot(data, folder)`.
+"""
+
+import argparse
+import importlib
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+import traceback
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "integration"))
+
+import plots
+import report
+import rig
+from harness import BUILD, REPO, Lab, mls_run
+
+NAMES = ["one_core"]
+SUITES = {name: importlib.import_module(name) for name in NAMES}
+PAGE = REPO / "docs/performance.md"
+PUBLISHED = REPO / "docs/plots"
+
+
+def first_line(*command):
+    done = subprocess.run(command, capture_output=True, text=True, cwd=REPO, check=False)
+    return done.stdout.partition("\n")[0] or "unknown"
+
+
+def describe_machine():
+    cpu = Path("/proc/cpuinfo").read_text()
+    model, family, number = (
+        re.search(rf"^{field}\s*: (.*)", cpu, re.M)[1]
+        for field in ("model name", "cpu family", "model")
+    )
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return {
+        "Processor": f"{model} (family {family}, model {number})",
+        "VAES": "yes" if " vaes" in cpu else "no",
+        "Cores": len(rig.CPUS),
+        "Memory": f"{memory / rig.GIB:.0f} GiB",
+        "Linux": platform.release().partition("-")[0],
+        "SPDK": first_line(*mls_run("spdk_tgt", "--version")).removeprefix("SPDK "),
+        "fio": first_line("fio", "--version").removeprefix("fio-"),
+        "Compiler": first_line("cc", "--version"),
+        "Commit": first_line("git", "describe", "--always", "--dirty"),
+    }
+
+
+def measure(names, settings, path):
+    """Adds each suite to the file as it ends. Returns the names of those that failed."""
+    results = json.loads(path.read_text()) if path.exists() else {}
+    machine, failed = describe_machine(), []
+    for name in names:
+        print(f"\n## {name}: {SUITES[name].__doc__.splitlines()[0]}", flush=True)
+        start, load = time.monotonic(), os.getloadavg()[0]
+        results.pop(name, None)
+        try:
+            with Lab() as lab:
+                data = SUITES[name].measure(lab, settings)
+            seconds = round(time.monotonic() - start)
+            run = {"quick": settings.quick, "seconds": seconds, "load_before": load}
+            results[name] = {"machine": machine, **run, "data": data}
+            print("", *SUITES[name].tables(data).values(), f"{seconds} s", sep="\n\n", flush=True)
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+        path.write_text(json.dumps(results, indent=1) + "\n")
+    return failed
+
+
+def draw(results, folder):
+    for name, result in results.items():
+        fields = ("Processor", "Cores", "SPDK", "Commit")
+        plots.caption = "; ".join(f"{field}: {result['machine'][field]}" for field in fields)
+        if hasattr(SUITES[name], "plot"):
+            SUITES[name].plot(result["data"], folder)
+
+
+def publish(results):
+    """Rewrites the manual's tables and plots, and keeps the samples beside them."""
+    if missing := [name for name in SUITES if results.get(name, {"quick": True})["quick"]]:
+        sys.exit(f"the manual needs a full run of: {' '.join(missing)}")
+    machines = [result["machine"] for result in results.values()]
+    rows = [
+        [field, ", ".join(dict.fromkeys(str(machine[field]) for machine in machines))]
+        for field in machines[0]
+    ]
+    tables = {"machine": report.table(["", "Measured on"], rows)}
+    for name, suite in SUITES.items():
+        tables |= suite.tables(results[name]["data"])
+    PAGE.write_text(report.splice(PAGE.read_text(), tables))
+    PUBLISHED.mkdir(exist_ok=True)
+    draw(results, PUBLISHED)
+    lines = (f"{json.dumps(name)}: {json.dumps(results[name])}" for name in SUITES)
+    (PUBLISHED / "results.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def hold(workload, spare, seconds):
+    """Brings one volume to its steady state and keeps one workload running, for a profiler."""
+    with Lab() as lab:
+        stack = rig.mls(lab, spare_percent=spare) if spare else rig.crypto()
+        perf = rig.Perf(lab, stack, rig.BASE_MIB, by_cpu=True)
+        perf.fill()
+        if workload not in ("write", "read"):
+            perf.age()
+        output = BUILD / "bench/perf.data"
+        profiler = lab.start(["perf", "record", "-o", output, "-p", perf.process.pid])
+        mibps = perf.speed(workload, seconds)
+        profiler.stop()
+        print(f"{mibps:.0f} MiB/s, {1e9 / 256 / mibps:.0f} ns for 4 KiB: perf report -i {output}")
+
+
+def main():
+    listing = "\n".join(f"  {n:<10} {s.__doc__.splitlines()[0]}" for n, s in SUITES.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__.splitlines()[0],
+        epilog=f"suites:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help="default: all")
+    add("--quick", action="store_true", help="one round and smaller sizes; one_core by CPU time")
+    add("--out", type=Path, default=BUILD / "bench", help="folder of results.json and the plots")
+    add("--docs", action="store_true", help="measure nothing: put --out's results in the manual")
+    add("--record", choices=rig.WORKLOADS, help="only run this workload, under perf record")
+    add("--spare", type=int, default=25, help="for --record; 0 takes bdev_crypto")
+    args = parser.parse_args()
+    if unknown := [name for name in args.suites if name not in SUITES]:
+        parser.error(f"no suite '{unknown[0]}': choose from {', '.join(SUITES)}")
+    args.out.mkdir(parents=True, exist_ok=True)
+    path = args.out / "results.json"
+
+    if args.record:
+        hold(args.record, args.spare, 3)
+    elif args.docs:
+        if not path.exists():
+            parser.error(f"{path} is not there: run the benchmarks first")
+        publish(json.loads(path.read_text()))
+    else:
+        failed = measure(args.suites or SUITES, rig.Settings(args.quick), path)
+        draw(json.loads(path.read_text()), args.out)
+        print(f"\nResults and plots are in {args.out}")
+        if failed:
+            sys.exit(f"failed: {' '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
