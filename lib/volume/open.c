@@ -113,6 +113,9 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 	if (rc == 0) {
 		rc = start_work(volume);
 	}
+	if (rc == -EROFS) {
+		return mls_error_set(error, -EIO, "%s", volume->blocks.last_error.message);
+	}
 	if (rc == -EILSEQ) {
 		return mls_error_set(error, -EIO,
 				     "the base lost writes that it had acknowledged "

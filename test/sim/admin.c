@@ -101,6 +101,12 @@ scenario_crash_keys(struct sim_rng *rng)
 	snapshot_free(&old);
 	mls_volume_remove_key(world->v.volume, &last, NULL, sim_volume_call(&world->v));
 	world_expect(world, -EPERM, "removing the last key");
+	if (world->model->atomic) {
+		workload_request(world, MLS_IO_WRITE, 0, 1);
+		last = sim_key(3);
+		mls_volume_add_key(world->v.volume, &last, sim_volume_call(&world->v));
+		world_expect(world, -EBUSY, "adding a key with writes unflushed");
+	}
 	recovery_crash(world, SIM_TEAR);
 	world_destroy(world);
 }

@@ -285,6 +285,37 @@ scenario_anchor_faults(struct sim_rng *rng)
 	world_destroy(world);
 }
 
+void
+scenario_anchor_interval(struct sim_rng *rng)
+{
+	const uint64_t interval_ms = sim_between(rng, 200, 2000);
+	struct world *world = start(rng, true);
+	uint64_t began, swaps;
+
+	world->v.params.anchor_interval_ms = interval_ms;
+	recovery_reopen(world);
+	world->at_crash_point = recovery_at_random_points;
+	began = world->v.executor.now;
+	swaps = world->anchor.swaps;
+	for (unsigned round = 0; round < 6; round++) {
+		struct snapshot before = world_snapshot(world, SIM_LOSE_NONE);
+
+		for (unsigned i = 0; i < 8; i++) {
+			workload_request(world, MLS_IO_WRITE, i, 1);
+			world_flush(world);
+		}
+		/* The update itself takes a little time. */
+		sim_run_for(&world->v.executor, (interval_ms + 20) * SIM_MS);
+		require_stale(world, &before, NULL, "rollback");
+		snapshot_free(&before);
+	}
+	SIM_REQUIRE(world->anchor.swaps - swaps <=
+			    (world->v.executor.now - began) / (interval_ms * SIM_MS) + 1,
+		    "the anchor is updated more often than its interval allows");
+	recovery_crash(world, SIM_TEAR);
+	world_destroy(world);
+}
+
 /* The open that crashed is tried again, with the same parameters. */
 static void
 at_move_point(struct world *world)

@@ -146,6 +146,37 @@ scenario_crash_commits(struct sim_rng *rng)
 }
 
 void
+scenario_crash_reopen(struct sim_rng *rng)
+{
+	struct setup setup = setup_random(rng);
+	struct world *world;
+	struct view first;
+
+	setup.tuning.data_keys = 8;
+	world = world_start(&setup, rng);
+	world->at_crash_point = recovery_at_every_point;
+	for (unsigned open = 0; open < 3 * setup.tuning.data_keys; open++) {
+		workload_request(world, MLS_IO_WRITE, open, 1);
+		world_flush(world);
+		recovery_crash(world, SIM_TEAR);
+		SIM_REQUIRE(sim_volume_stats(&world->v).keys_data_keys <=
+				    2 * setup.tuning.data_keys,
+			    "data keys pile up");
+	}
+
+	world->at_crash_point = NULL;
+	recovery_crash_during(world, workload_fill);
+	first = view_all(world);
+	for (unsigned open = 0; open < 10; open++) {
+		sim_volume_crash(&world->v, sim_below(rng, SIM_LOSSES));
+		world_open(world);
+		view_require_same(world, &first);
+	}
+	view_free(&first);
+	finish(world);
+}
+
+void
 scenario_crash_compaction(struct sim_rng *rng)
 {
 	struct world *world = start_in_mode(rng, MLS_SYNC_ORDERED);
@@ -262,13 +293,13 @@ scenario_crash_random(struct sim_rng *rng)
 			break;
 		case 3:
 			churn(world);
-			recovery_reopen(world);
+			recovery_reopen_in(world, sim_below(rng, MLS_SYNC_ATOMIC + 1));
 			break;
 		case 4:
 			workload_fill(world);
 			break;
 		default:
-			mls_volume_scrub_start(world->v.volume, sim_below(rng, 4));
+			world_stir(world);
 			churn(world);
 		}
 	}

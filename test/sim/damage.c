@@ -122,6 +122,64 @@ scenario_damage_root(struct sim_rng *rng)
 	release(&subject);
 }
 
+/* Returns whether the open was refused. It need not be if a later snapshot has replaced the commit.
+ */
+static bool
+lose_commit(struct world *world)
+{
+	struct snapshot stages[3];
+	struct world *victim;
+	struct layout layout;
+	int status;
+
+	for (unsigned i = 0; i < SIM_COUNT(stages); i++) {
+		workload_request(world, MLS_IO_WRITE, i, 1);
+		world_flush(world);
+		stages[i] = world_snapshot(world, SIM_LOSE_ALL);
+	}
+	layout = layout_of(world);
+	victim = world_spawn(world, &stages[2]);
+	for (size_t i = 0; i < layout.counts[MLS_ROLE_JOURNAL]; i++) {
+		uint64_t block = layout.blocks[MLS_ROLE_JOURNAL][i];
+		const struct sim_page *page = sim_image_get(&stages[1].image, block);
+
+		if (page != sim_image_get(&stages[0].image, block) &&
+		    page == sim_image_get(&stages[2].image, block)) {
+			sim_device_flip_bit(&victim->v.device, block, sim_next(&world->rng));
+		}
+	}
+	g_tally.tamper_cases++;
+	status = world_try_open(victim);
+	if (status == 0) {
+		require_whole(victim);
+	} else {
+		world_expect_refusal(victim, -EBADMSG, "journal");
+	}
+	for (unsigned i = 0; i < SIM_COUNT(stages); i++) {
+		snapshot_free(&stages[i]);
+	}
+	layout_free(&layout);
+	world_destroy(victim);
+	return status != 0;
+}
+
+void
+scenario_cut_journal(struct sim_rng *rng)
+{
+	struct setup setup = setup_random(rng);
+	struct world *world;
+	unsigned refused = 0;
+
+	setup.anchored = false;
+	world = world_start(&setup, rng);
+	for (unsigned i = 0; i < CASES || refused == 0; i++) {
+		SIM_REQUIRE(i < 8 * CASES, "no lost commit is ever noticed");
+		workload_churn(world, 20);
+		refused += lose_commit(world);
+	}
+	world_destroy(world);
+}
+
 /* Returns whether the block was one that the WAL needs. */
 static bool
 try_wal_block(struct subject *subject, uint64_t block)
@@ -238,7 +296,6 @@ work_beside_damage(struct world *victim)
 {
 	struct view view;
 
-	victim->conduct = CONDUCT_HOSTILE;
 	for (unsigned i = 0; i < 400; i++) {
 		uint64_t block = sim_below(&victim->rng, world_blocks(victim));
 
@@ -262,10 +319,13 @@ scenario_damage_table(struct sim_rng *rng)
 		prepare(&subject, rng, sequential);
 		for (unsigned i = 0; i < CASES / 2; i++) {
 			struct world *victim = open_damaged(&subject, MLS_ROLE_LBT);
-			bool works = sim_one_in(rng, 2);
 			struct view view;
 
-			if (works) {
+			/* The first to meet the damage is a read, a compaction or the scrub. */
+			victim->conduct = CONDUCT_HOSTILE;
+			if (i % 3 == 0) {
+				require_whole(victim);
+			} else if (i % 3 == 1) {
 				work_beside_damage(victim);
 			}
 			view = survey_damage(victim);

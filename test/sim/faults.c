@@ -73,6 +73,9 @@ scenario_failing_base(struct sim_rng *rng)
 			world->model->failures_expected = true;
 		}
 		world->at_crash_point = recovery_at_random_points;
+		if (sim_one_in(rng, 3)) {
+			world_stir(world);
+		}
 		short_churn(world);
 
 		/* Whatever the flush says now must be true, though the base works again. */
@@ -82,6 +85,29 @@ scenario_failing_base(struct sim_rng *rng)
 		world->at_crash_point = NULL;
 		recovery_crash(world, sim_below(rng, SIM_LOSSES));
 	}
+	world_destroy(world);
+}
+
+void
+scenario_short_of_memory(struct sim_rng *rng)
+{
+	struct setup setup = setup_random(rng);
+	struct world *world = world_start(&setup, rng);
+	int status = -ENOMEM;
+
+	short_churn(world);
+	world_close(world);
+	for (uint64_t allocs = 0; status != 0; allocs++) {
+		world->v.device.allocs_left = allocs;
+		status = sim_volume_open(&world->v);
+		SIM_REQUIRE(status == 0 ? allocs > 0
+					: strstr(world->v.error.message, "memory") != NULL,
+			    "with %" PRIu64 " buffers an open gives %d: %s", allocs, status,
+			    world->v.error.message);
+		world->v.device.allocs_left = SIM_FOREVER;
+		recovery_try(world, SIM_TEAR);
+	}
+	view_resume(world);
 	world_destroy(world);
 }
 

@@ -89,6 +89,40 @@ MUTANTS = {
     "journal_key_ignores_epoch": Mutant(
         "use_epoch", "epoch, MLS_EPOCH_SIZE); if (rc == 0)", "epoch, 0); if (rc == 0)", "receipts"
     ),
+    "cut_journal_taken_for_a_crash": Mutant(
+        "refuse_later_commits", "return -EBADMSG;", "continue;", "cut_journal"
+    ),
+    "headers_not_mended": Mutant(
+        "mls_volume_check_headers", "mend && bad[i]", "false", "damage_root"
+    ),
+    "recovery_trusts_the_cache": Mutant(
+        "mls_anchor_take_over", "mls_disk_flush(&volume->disk)", "0", "anchor_faults"
+    ),
+    "replay_skips_frees": Mutant("replay_reported", "i < count", "false", "crash_compaction"),
+    "space_not_awaited": Mutant(
+        "wait_for_space", "!space_is_coming(blocks, batch)", "true", "full_volume"
+    ),
+    "plaintext_to_the_base": Mutant(
+        "mls_cipher_encrypt",
+        "record->bytes + MLS_AT_TAG);",
+        "record->bytes + MLS_AT_TAG); memcpy(out, in, 16);",
+        "clean_run",
+    ),
+    "secrets_not_wiped": Mutant("mls_secret_free", "mls_wipe(secret, len);", "", "crash_commits"),
+    "formats_what_is_not_blank": Mutant("is_blank", "return -ENODATA;", "", "refusals"),
+    "old_header_accepted": Mutant(
+        "try_candidate", "memcmp(&contents->stamp, &stamp, sizeof(stamp))", "0", "crash_keys"
+    ),
+    "flush_skips_the_anchor": Mutant(
+        "mls_anchoring_flushed", "!volume->params.anchor", "true", "rollback"
+    ),
+    "fork_accepted": Mutant("mls_lineage_judge", "return MLS_FORK;", "", "receipts"),
+    "takeover_unnoticed": Mutant(
+        "read_again", "memcmp(record.owner, volume->epoch, MLS_EPOCH_SIZE)", "0", "fencing"
+    ),
+    "rekey_keeps_the_volume_key": Mutant(
+        "reseal_slots", "mls_random(change->volume_key, MLS_KEY_SIZE)", "0", "revocation"
+    ),
     "atomic_commits_by_itself": Mutant(
         "may_cut", "mls_commit_is_free(blocks)", "true", "crash_atomic"
     ),

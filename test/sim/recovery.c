@@ -276,6 +276,14 @@ recovery_crash_during(struct world *world, void (*work)(struct world *world))
 void
 recovery_reopen(struct world *world)
 {
+	recovery_reopen_in(world, world->setup.sync_mode);
+}
+
+void
+recovery_reopen_in(struct world *world, enum mls_sync_mode mode)
+{
 	world_close(world);
+	world->v.params.sync_mode = world->setup.sync_mode = mode;
 	open_and_resume(world);
+	world->model->atomic = mode == MLS_SYNC_ATOMIC;
 }

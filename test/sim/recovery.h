@@ -25,5 +25,6 @@ void recovery_crash_during(struct world *world, void (*work)(struct world *world
 
 /* Closes and opens the world, which goes on. */
 void recovery_reopen(struct world *world);
+void recovery_reopen_in(struct world *world, enum mls_sync_mode mode);
 
 #endif

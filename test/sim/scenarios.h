@@ -13,15 +13,19 @@
 	X(clean_run, "with no fault, reads are right and a reopen keeps everything") \
 	X(crash_format, "a crash at each write of a format leaves no volume, the old one or an empty one") \
 	X(crash_commits, "a crash at each write of small commits, closes and opens keeps the last flush") \
+	X(crash_reopen, "a crash at each write of many opens, which shed data keys, loses nothing") \
+	X(short_of_memory, "an open that runs out of I/O memory is refused, and leaks nothing") \
 	X(refusals, "a wrong key, base or parameter is refused, and nothing is formatted unasked") \
 	X(rollback, "an anchor refuses an older image, a fork, a wiped base and another volume") \
 	X(fencing, "of two instances, the earlier can flush nothing new") \
 	X(receipts, "a receipt passes on what descends from it, and tells rollback from fork") \
 	X(anchor_faults, "an anchor that fails or answers late fails flushes, and raises no false alarm") \
+	X(anchor_interval, "with an interval the anchor is updated less often, and lags by no more") \
 	X(anchor_moves, "a crash at each write of taking or changing an anchor raises no false alarm") \
 	X(racing_writes, "racing writes to one block leave what some order of them would") \
 	X(crash_keys, "a crash at each write of adding or removing a key leaves the old set or the new") \
 	X(damage_root, "one damaged block of header or journal loses nothing, and an open mends it") \
+	X(cut_journal, "a commit that is lost in both copies, before a later one, refuses the open") \
 	X(damage_wal, "a damaged WAL refuses the open, by name") \
 	X(damage_data, "a damaged data block costs that block; scrub lists it and a write heals it") \
 	X(damage_table, "a damaged table block costs one leaf's range, and leaks no space") \

@@ -29,11 +29,12 @@ scenario_full_volume(struct sim_rng *rng)
 	setup.sync_mode = MLS_SYNC_ORDERED;
 	setup.spare_percent = 5;
 	world = world_start(&setup, rng);
-	mix.requests = 2 * world_blocks(world);
+
 	for (unsigned round = 0; round < 4; round++) {
 		workload_fill(world);
 		mix.flushes = round % 2;
-		mix.max_blocks = 1 + round;
+		mix.max_blocks = 1u << 2 * round;
+		mix.requests = 4 * world_blocks(world) / (mix.max_blocks + 1) + 100;
 		workload_run(world, mix);
 		g_tally.full_volumes++;
 		world_check(world);

@@ -198,7 +198,7 @@ work_and_crash(struct world *victim)
 
 	victim->model->failures_expected = true;
 	if (sim_one_in(&victim->rng, 2)) {
-		mls_volume_scrub_start(victim->v.volume, 0);
+		world_stir(victim);
 	}
 	workload_churn(victim, 200);
 	view = view_some(victim);
@@ -298,7 +298,7 @@ try_open(struct loot *loot, struct sim_rng *rng)
 		}
 		layout_free(&layout);
 		if (sim_one_in(rng, 8)) {
-			mls_volume_scrub_start(victim->v.volume, 0);
+			world_stir(victim);
 		}
 		mix.reads += 50;
 		workload_run(victim, mix);
@@ -306,6 +306,7 @@ try_open(struct loot *loot, struct sim_rng *rng)
 	view = view_some(victim);
 	view_require_current(victim, &view);
 	view_free(&view);
+	recovery_try(victim, SIM_TEAR);
 	world_destroy(victim);
 }
 

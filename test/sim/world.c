@@ -33,6 +33,7 @@ setup_random(struct sim_rng *rng)
 	setup.tuning.merkle_fanout = sim_one_in(rng, 2) ? 3 : sim_between(rng, 4, 85);
 	setup.tuning.journal_edits = sim_between(rng, 2, 8);
 	setup.tuning.cache_pages = sim_one_in(rng, 4) ? 128 : 48;
+	setup.tuning.data_keys = sim_one_in(rng, 2) ? 8 : 0;
 	setup.anchored = sim_one_in(rng, 3);
 	setup.no_flush = sim_one_in(rng, 12);
 	setup.no_unmap = sim_one_in(rng, 4);
@@ -325,6 +326,23 @@ world_scrub(struct world *world)
 	world_settle(world);
 	SIM_REQUIRE(sim_volume_stats(&world->v).scrub_completed > completed,
 		    "a scrub did not reach the end: %s", world->v.executor.last_log);
+}
+
+void
+world_stir(struct world *world)
+{
+	uint32_t rate_mib = sim_below(&world->rng, 4);
+	int status;
+
+	if (sim_one_in(&world->rng, 2)) {
+		mls_volume_scrub_start(world->v.volume, rate_mib);
+		return;
+	}
+	mls_volume_rekey(world->v.volume, &world->v.key, 1, rate_mib, sim_volume_call(&world->v));
+	status = sim_volume_wait(&world->v);
+	SIM_REQUIRE(status == 0 || (status == -EBUSY && world->model->atomic) ||
+			    world->conduct != CONDUCT_HONEST,
+		    "rekey: %d, %s", status, world->v.error.message);
 }
 
 struct snapshot

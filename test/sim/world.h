@@ -105,6 +105,8 @@ void world_check(struct world *world);
 /* Runs until a scrub and a rekey, if any, have ended. */
 void world_settle(struct world *world);
 void world_scrub(struct world *world);
+/* Sets a scrub or, with key 0 alone in use, a rekey going in the background. */
+void world_stir(struct world *world);
 
 /* What a power failure would leave now. SIM_LOSE_NONE copies the base as reads see it. */
 struct snapshot world_snapshot(struct world *world, enum sim_loss loss);
