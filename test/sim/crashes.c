@@ -79,8 +79,7 @@ try_half_formatted(struct world *world, enum sim_loss loss)
 
 			copy->conduct = CONDUCT_HOSTILE;
 			view = view_some(copy);
-			SIM_REQUIRE(model_judge(copy->model, &view, true) == NULL,
-				    "a format that crashed left a mixture");
+			view_require_prefix(copy, &view);
 			view_free(&view);
 		} else {
 			require_empty(copy);

@@ -54,16 +54,17 @@ require_identity(struct world *world)
 static bool
 recover(struct world *copy, struct view *view)
 {
-	const char *wrong;
-
 	g_tally.crash_cases++;
 	if (copy->conduct == CONDUCT_HOSTILE) {
 		if (world_try_open(copy) != 0) {
 			return false;
 		}
 		*view = view_some(copy);
-		wrong = model_judge(copy->model, view, !copy->setup.anchored);
-		SIM_REQUIRE(wrong == NULL, "after a hostile base and a crash: %s", wrong);
+		if (copy->setup.anchored) {
+			view_require_flushed(copy, view);
+		} else {
+			view_require_prefix(copy, view);
+		}
 		return true;
 	}
 	world_open(copy);
@@ -179,7 +180,7 @@ try_any(struct world *world)
 {
 	enum sim_loss loss = random_loss(world);
 
-	try_case(world, loss, world->conduct == CONDUCT_HONEST && sim_one_in(&world->rng, 40));
+	try_case(world, loss, world->conduct != CONDUCT_HOSTILE && sim_one_in(&world->rng, 40));
 }
 
 void

@@ -88,6 +88,8 @@ gather(struct loot *loot, struct sim_rng *rng)
 	world_format(loot->stranger);
 	workload_churn(loot->stranger, 600);
 	loot->sources[STRANGER] = close_and_copy(loot->stranger);
+	world->relatives[0] = loot->sibling->model;
+	world->relatives[1] = loot->stranger->model;
 }
 
 static void
@@ -166,7 +168,6 @@ static bool
 judge_opened(struct world *victim, const struct loot *loot)
 {
 	struct view view = view_some(victim);
-	const char *wrong = model_judge(victim->model, &view, false);
 	bool latest = victim->setup.anchored || victim->v.params.receipt != NULL;
 
 	if (!latest) {
@@ -174,15 +175,12 @@ judge_opened(struct world *victim, const struct loot *loot)
 					 sim_volume_call(&victim->v));
 		latest = sim_volume_wait(&victim->v) == 0;
 	}
-	if (!latest) {
+	if (latest) {
+		view_require_flushed(victim, &view);
+	} else {
 		g_tally.rollbacks++;
-		wrong = model_judge(loot->sibling->model, &view, true) == NULL ||
-					model_judge(loot->stranger->model, &view, true) == NULL
-				? NULL
-				: model_judge(victim->model, &view, true);
+		view_require_prefix(victim, &view);
 	}
-	SIM_REQUIRE(wrong == NULL, "after tampering, at %s commit: %s",
-		    latest ? "the last" : "an earlier", wrong);
 	if (latest && victim->owns_model) {
 		model_adopt(victim->model, &view);
 	}

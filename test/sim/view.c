@@ -235,6 +235,21 @@ view_require_flushed(const struct world *world, const struct view *view)
 }
 
 void
+view_require_prefix(const struct world *world, const struct view *view)
+{
+	const char *wrong;
+
+	for (size_t i = 0; i < SIM_COUNT(world->relatives); i++) {
+		if (world->relatives[i] != NULL &&
+		    model_judge(world->relatives[i], view, true) == NULL) {
+			return;
+		}
+	}
+	wrong = model_judge(world->model, view, true);
+	SIM_REQUIRE(wrong == NULL, "the volume is at no earlier commit either: %s", wrong);
+}
+
+void
 view_require_current(struct world *world, const struct view *view)
 {
 	struct model *model = world->model;

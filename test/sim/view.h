@@ -24,6 +24,9 @@ bool view_block_failed(const struct world *world, const struct view *view, uint6
 /* Ends the run unless the view is a prefix of the writes that includes the last flush. */
 void view_require_flushed(const struct world *world, const struct view *view);
 
+/* Ends the run unless the view is some prefix of the world's writes, or of a relative's. */
+void view_require_prefix(const struct world *world, const struct view *view);
+
 /* Ends the run unless the view has every write that was acknowledged. */
 void view_require_current(struct world *world, const struct view *view);
 

@@ -68,6 +68,8 @@ struct world {
 	/* A spawned world only looks at its parent's. */
 	struct model *model;
 	bool owns_model;
+	/* Other volumes whose blocks tampering may have put in its place, or NULL. */
+	const struct model *relatives[2];
 
 	/* Called between polls wherever a crash could leave something new, if set. */
 	void (*at_crash_point)(struct world *world);
