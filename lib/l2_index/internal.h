@@ -7,8 +7,6 @@
 
 #include "l2_index/index.h"
 
-/* The most entries that one call settles. */
-#define MLS_SETTLE_BATCH 4096u
 #define MLS_TOKENS_SIZE ((size_t)MLS_MAX_MEMTABLE_ENTRIES * MLS_TOKEN_SIZE)
 
 /* NULL if memory is short. */
@@ -46,10 +44,13 @@ int mls_checkpoint_begin(struct mls_index *index);
 int mls_checkpoint_sort(struct mls_index *index);
 int mls_checkpoint_end(struct mls_index *index);
 
-/* The newest record of a key below the active memtable. Waits. */
+/* As in lookup.h, for what lies below the active memtable. NULL or -EBADMSG if a block is missing.
+ */
+const uint8_t *mls_index_aim_older(const struct mls_index *index, const struct mls_view *view,
+				   uint64_t key);
+const uint8_t *mls_index_try_get_older(const struct mls_index *index, const struct mls_view *view,
+				       uint64_t key, const uint8_t *aim);
 int mls_index_get_older(struct mls_index *index, uint64_t key, struct mls_record *record,
 			struct mls_table_block *lost);
-void mls_index_prefetch_older(const struct mls_index *index, const struct mls_view *view,
-			      uint64_t key);
 
 #endif

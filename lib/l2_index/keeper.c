@@ -1,11 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What the keeper does next, and settling by look-up. */
+/* What the keeper does next. */
 
 #include "l2_index/internal.h"
-
-#define PREFETCH_DISTANCE 12u
-#define LOOKUPS_PER_PAUSE 256u
 
 uint64_t
 mls_index_step_bytes(const struct mls_index *index)
@@ -104,81 +101,4 @@ mls_index_step(struct mls_index *index, struct mls_goal *goal)
 	}
 	goal->checkpoint = false;
 	return worked(mls_checkpoint_begin(index));
-}
-
-/* Collects the tokens of what entries [from, *to) supersede. Lowers `*to` at a lost block. */
-static int
-find_superseded(struct mls_index *index, uint32_t from, uint32_t *to, size_t *count)
-{
-	const struct mls_entry *entries = index->active->entries;
-	const struct mls_view *view = atomic_load(&index->view);
-
-	for (uint32_t i = from; i < *to; i++) {
-		struct mls_record found;
-		struct mls_table_block lost;
-		const uint8_t *older = found.bytes;
-
-		if (i + PREFETCH_DISTANCE < *to) {
-			const struct mls_entry *later = &entries[i + PREFETCH_DISTANCE];
-
-			if (later->previous) {
-				__builtin_prefetch(&entries[later->previous - 1]);
-			} else {
-				mls_index_prefetch_older(index, view,
-							 mls_record_key(later->record.bytes));
-			}
-		}
-		if (entries[i].previous) {
-			older = entries[entries[i].previous - 1].record.bytes;
-		} else {
-			int rc = mls_index_get_older(index, mls_record_key(entries[i].record.bytes),
-						     &found, &lost);
-
-			if (rc == -EBADMSG) {
-				/* Only the keeper drops tables, so this one is still there. */
-				lost.table->rewrite = true;
-				*to = i;
-				return 0;
-			}
-			if (rc != 0) {
-				return rc;
-			}
-		}
-		if (mls_record_kind(older) == MLS_PUT) {
-			index->tokens[(*count)++] = mls_record_word(older);
-		}
-		if (i % LOOKUPS_PER_PAUSE == 0) {
-			mls_fiber_pause();
-		}
-	}
-	return 0;
-}
-
-int
-mls_index_settle(struct mls_index *index)
-{
-	const struct mls_index_client *client = &index->params.client;
-	struct mls_memtable *memtable = index->active;
-	const uint64_t frame = MLS_FRAME_SIZE + 4;
-	uint64_t room = mls_index_wal_room(index);
-	uint64_t most = mls_min(MLS_SETTLE_BATCH, (room - mls_min(room, frame)) / MLS_TOKEN_SIZE);
-	uint32_t from = memtable->settled;
-	uint32_t to = mls_min(memtable->count, from + most);
-	size_t count = 0;
-	int rc;
-
-	index->wal_promised = frame + (uint64_t)(to - from) * MLS_TOKEN_SIZE;
-	rc = find_superseded(index, from, &to, &count);
-	if (rc == 0 && count > 0) {
-		rc = client->prepare(client->arg, index->tokens, count);
-	}
-	if (rc == 0 && to > from) {
-		mls_mutex_lock(index->params.lock);
-		memtable->settled = to;
-		index->settled_tokens += count;
-		rc = worked(mls_index_unlock(
-			index, mls_index_report(index, MLS_FRAME_SETTLED, count, to)));
-	}
-	index->wal_promised = 0;
-	return rc;
 }

@@ -4,23 +4,24 @@
 
 #include "l2_index/internal.h"
 
-/* Returns NULL if a block is missing from the cache. `fingers` has one for each level. */
 static inline const uint8_t *
-find_older(const struct mls_index *index, const struct mls_view *view, uint64_t key,
-	   struct mls_finger *fingers, struct mls_table_block *miss)
+find_frozen(const struct mls_view *view, uint64_t key)
+{
+	return view->frozen && key >= view->frozen_first ? mls_memtable_get(view->frozen, key)
+							 : NULL;
+}
+
+/* Returns NULL if a block is missing from the cache. `fingers` has one for each level. */
+static const uint8_t *
+find_in_tables(const struct mls_index *index, const struct mls_view *view, uint64_t key,
+	       struct mls_finger *fingers, struct mls_table_block *miss)
 {
 	static const struct mls_record hole = {{MLS_HOLE}};
-	const uint8_t *record = NULL;
 
-	if (view->frozen && key >= view->frozen_first) {
-		record = mls_memtable_get(view->frozen, key);
-		if (record) {
-			return record;
-		}
-	}
 	for (unsigned i = view->version->level_count; i-- > 0;) {
 		struct mls_finger *finger = &fingers[i];
 		const struct mls_slice *slice;
+		const uint8_t *record;
 		int rc;
 
 		if (finger->next != finger->end && mls_record_key(finger->next) == key) {
@@ -50,20 +51,44 @@ clear_fingers(const struct mls_view *view, struct mls_finger *fingers)
 	}
 }
 
-bool
-mls_index_try_get(const struct mls_index *index, uint64_t first, uint32_t count,
-		  struct mls_record *records)
+/* An aim is into the first level that may have the key, so if it hits, that is the newest. */
+static inline const uint8_t *
+find_older(const struct mls_index *index, const struct mls_view *view, uint64_t key,
+	   const uint8_t *aim, struct mls_finger *fingers, struct mls_table_block *miss)
 {
-	const struct mls_view *view = atomic_load_explicit(&index->view, memory_order_acquire);
+	const uint8_t *record = find_frozen(view, key);
+
+	if (record) {
+		return record;
+	}
+	return aim && mls_record_key(aim) == key ? aim
+						 : find_in_tables(index, view, key, fingers, miss);
+}
+
+const uint8_t *
+mls_index_try_get_older(const struct mls_index *index, const struct mls_view *view, uint64_t key,
+			const uint8_t *aim)
+{
 	struct mls_finger fingers[MLS_MAX_LEVELS];
 	struct mls_table_block miss;
 
 	clear_fingers(view, fingers);
-	for (uint32_t i = 0; i < count; i++) {
+	return find_older(index, view, key, aim, fingers, &miss);
+}
+
+bool
+mls_index_try_get(const struct mls_index *index, const struct mls_view *view, uint64_t first,
+		  uint32_t count, const uint8_t *aim, struct mls_record *records)
+{
+	struct mls_finger fingers[MLS_MAX_LEVELS];
+	struct mls_table_block miss;
+
+	clear_fingers(view, fingers);
+	for (uint32_t i = 0; i < count; i++, aim = NULL) {
 		const uint8_t *record = mls_memtable_get(view->active, first + i);
 
 		if (!record) {
-			record = find_older(index, view, first + i, fingers, &miss);
+			record = find_older(index, view, first + i, aim, fingers, &miss);
 		}
 		if (!record) {
 			return false;
@@ -73,28 +98,28 @@ mls_index_try_get(const struct mls_index *index, uint64_t first, uint32_t count,
 	return true;
 }
 
-void
-mls_index_prefetch_older(const struct mls_index *index, const struct mls_view *view, uint64_t key)
+const uint8_t *
+mls_index_aim_older(const struct mls_index *index, const struct mls_view *view, uint64_t key)
 {
 	if (view->frozen && key >= view->frozen_first) {
 		mls_memtable_prefetch(view->frozen, key);
 	}
 	for (unsigned i = view->version->level_count; i-- > 0;) {
 		const struct mls_slice *slice = mls_level_slice(&view->version->levels[i], key);
+		const uint8_t *aim = NULL;
 
-		if (slice) {
-			mls_table_prefetch(slice->table, &index->cache, key);
+		if (slice && mls_table_aim(slice->table, &index->cache, key, &aim) != -ENOENT) {
+			return aim;
 		}
 	}
+	return NULL;
 }
 
-void
-mls_index_prefetch(const struct mls_index *index, uint64_t key)
+const uint8_t *
+mls_index_aim(const struct mls_index *index, const struct mls_view *view, uint64_t key)
 {
-	const struct mls_view *view = atomic_load_explicit(&index->view, memory_order_acquire);
-
 	mls_memtable_prefetch(view->active, key);
-	mls_index_prefetch_older(index, view, key);
+	return mls_index_aim_older(index, view, key);
 }
 
 /* The table may be gone from the view when this returns. */
@@ -124,15 +149,14 @@ get(struct mls_index *index, uint64_t key, bool with_active, struct mls_record *
     struct mls_table_block *miss)
 {
 	for (;;) {
-		const struct mls_view *view =
-			atomic_load_explicit(&index->view, memory_order_relaxed);
+		const struct mls_view *view = mls_index_view(index);
 		const uint8_t *record = with_active ? mls_memtable_get(view->active, key) : NULL;
 		struct mls_finger fingers[MLS_MAX_LEVELS];
 		int rc;
 
 		clear_fingers(view, fingers);
 		if (!record) {
-			record = find_older(index, view, key, fingers, miss);
+			record = find_older(index, view, key, NULL, fingers, miss);
 		}
 		if (record) {
 			memcpy(out->bytes, record, MLS_RECORD_SIZE);

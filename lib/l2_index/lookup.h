@@ -10,14 +10,25 @@
 
 #include "l2_index/index.h"
 
-/* For any core, inside a section of `index->grace`, or on the writer thread. */
+/* For any core, inside one section of `index->grace`; or on the writer thread, between two waits.
+ */
 
-/* False if a block is not in the cache: then ask mls_index_get, on the writer thread. */
-bool mls_index_try_get(const struct mls_index *index, uint64_t first, uint32_t count,
-		       struct mls_record *records);
+static inline const struct mls_view *
+mls_index_view(const struct mls_index *index)
+{
+	return atomic_load_explicit(&index->view, memory_order_acquire);
+}
 
-/* Lets the cache misses of several look-ups overlap. */
-void mls_index_prefetch(const struct mls_index *index, uint64_t key);
+/*
+ * Returns where the tables are likely to have a key, or NULL, and asks the processor for that
+ * memory. Aiming at several keys before getting any lets their cache misses overlap.
+ */
+const uint8_t *mls_index_aim(const struct mls_index *index, const struct mls_view *view,
+			     uint64_t key);
+
+/* `aim` is for the first key. False if a block is not in the cache: then ask mls_index_get. */
+bool mls_index_try_get(const struct mls_index *index, const struct mls_view *view, uint64_t first,
+		       uint32_t count, const uint8_t *aim, struct mls_record *records);
 
 /*
  * Waits for the blocks that it needs. Where one is lost, the record is a poisoned range of the keys

@@ -79,12 +79,20 @@ mls_memtable_clear(struct mls_memtable *memtable)
 }
 
 void
+mls_memtable_expect(const struct mls_memtable *memtable, const struct mls_record *records,
+		    uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++) {
+		mls_memtable_prefetch(memtable, mls_record_key(records[i].bytes));
+		__builtin_prefetch(
+			&memtable->entries[mls_min(memtable->count + i, memtable->capacity)], 1);
+	}
+}
+
+void
 mls_memtable_add(struct mls_memtable *memtable, const struct mls_record *records, uint32_t count)
 {
 	assert(count <= memtable->capacity - memtable->count);
-	for (uint32_t i = 0; i < count; i++) {
-		mls_memtable_prefetch(memtable, mls_record_key(records[i].bytes));
-	}
 	for (uint32_t i = 0; i < count; i++) {
 		uint64_t key = mls_record_key(records[i].bytes);
 		struct mls_probe probe = mls_memtable_probe(key);

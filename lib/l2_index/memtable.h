@@ -42,6 +42,10 @@ size_t mls_memtable_bytes(const struct mls_memtable *memtable);
 /* Empties one that nobody reads. Waits. */
 void mls_memtable_clear(struct mls_memtable *memtable);
 
+/* Asks the processor for the memory that adding these records will touch. */
+void mls_memtable_expect(const struct mls_memtable *memtable, const struct mls_record *records,
+			 uint32_t count);
+
 /* There must be room. */
 void mls_memtable_add(struct mls_memtable *memtable, const struct mls_record *records,
 		      uint32_t count);

@@ -108,6 +108,10 @@ mls_table_open(struct mls_log *log, uint32_t record_size, struct mls_table **tab
 		*table = NULL;
 		return -EBADMSG;
 	}
+	head.dense_from = head.summary.end - head.group_keys[0] == head.summary.records &&
+					  record_size == MLS_RECORD_SIZE
+				  ? head.group_keys[0]
+				  : MLS_NO_KEY;
 	head.log = mls_log_get(log);
 	**table = head;
 	return 0;
@@ -277,15 +281,37 @@ mls_table_leaf_block(const struct mls_table_block *group, const uint8_t *index_b
 	};
 }
 
+/* Where a range was written in full, a record's place follows from its key alone. */
+static inline bool
+locate_dense(const struct mls_table *table, const struct mls_cache *cache, uint64_t key,
+	     struct keys *leaf, uint32_t *start)
+{
+	const uint32_t leaf_records = MLS_BLOCK_SIZE / MLS_RECORD_SIZE;
+	uint32_t ordinal = key - table->dense_from;
+	uint32_t number = ordinal / leaf_records;
+	uint32_t group = number >> __builtin_ctz(table->group_leaves);
+
+	*leaf = (struct keys){
+		mls_cache_get(cache, &table->slots[number + 2 * group]), MLS_RECORD_SIZE, 8,
+		mls_min(leaf_records, table->summary.records - number * leaf_records)};
+	*start = ordinal % leaf_records;
+	return leaf->base != NULL;
+}
+
 /* Finds the cached leaf for a key, and the likeliest place in it. */
 static inline __attribute__((always_inline)) int
 locate(struct mls_table *table, const struct mls_cache *cache, uint64_t key, struct keys *leaf,
        uint32_t *start, struct mls_table_block *miss)
 {
-	struct mls_table_block block =
-		mls_table_index_block(table, mls_table_find_group(table, key));
-	const uint8_t *page = mls_cache_get(cache, &table->slots[block.index]);
+	struct mls_table_block block;
+	const uint8_t *page;
 
+	if (key >= table->dense_from && key < table->summary.end &&
+	    locate_dense(table, cache, key, leaf, start)) {
+		return 0;
+	}
+	block = mls_table_index_block(table, mls_table_find_group(table, key));
+	page = mls_cache_get(cache, &table->slots[block.index]);
 	if (page) {
 		if (filter_excludes(table, page, key)) {
 			return -ENOENT;
@@ -319,19 +345,21 @@ mls_table_get(struct mls_table *table, const struct mls_cache *cache, uint64_t k
 	return mls_record_key(*record) <= key && key < mls_record_end(*record) ? 0 : -ENOENT;
 }
 
-void
-mls_table_prefetch(struct mls_table *table, const struct mls_cache *cache, uint64_t key)
+int
+mls_table_aim(struct mls_table *table, const struct mls_cache *cache, uint64_t key,
+	      const uint8_t **aim)
 {
 	struct mls_table_block miss;
 	struct keys leaf;
 	uint32_t start;
+	int rc = locate(table, cache, key, &leaf, &start, &miss);
 
-	if (locate(table, cache, key, &leaf, &start, &miss) == 0) {
-		const uint8_t *record = leaf.base + start * leaf.stride;
-
-		__builtin_prefetch(record);
-		__builtin_prefetch(record + leaf.stride - 1);
+	if (rc == 0) {
+		*aim = leaf.base + start * leaf.stride;
+		__builtin_prefetch(*aim);
+		__builtin_prefetch(*aim + leaf.stride - 1);
 	}
+	return rc;
 }
 
 int

@@ -52,6 +52,8 @@ struct mls_table {
 	uint32_t leaves;
 	uint32_t group_leaves;
 	uint32_t groups;
+	/* It has a record for every key from this one on, or else MLS_NO_KEY. */
+	uint64_t dense_from;
 	struct mls_table_summary summary;
 	struct mls_log *log;
 	uint32_t refs;
@@ -120,8 +122,9 @@ mls_table_group_size(const struct mls_table_block *group)
 int mls_table_get(struct mls_table *table, const struct mls_cache *cache, uint64_t key,
 		  const uint8_t **record, struct mls_finger *finger, struct mls_table_block *miss);
 
-/* Asks the processor for the memory that mls_table_get will need. */
-void mls_table_prefetch(struct mls_table *table, const struct mls_cache *cache, uint64_t key);
+/* The same, but sets `*aim` to the likeliest record, which is on its way from memory. */
+int mls_table_aim(struct mls_table *table, const struct mls_cache *cache, uint64_t key,
+		  const uint8_t **aim);
 
 /* Reads a block, or its twin. Waits. */
 int mls_table_read(struct mls_reader *reader, const struct mls_table_block *block, uint32_t ahead,

@@ -17,6 +17,7 @@ pump(struct mls_task *task)
 	mls_splits_pump(channel);
 	mls_changes_pump(channel);
 	mls_changes_seal(channel);
+	channel->sent_blocks = 0;
 	mls_reads_pump(channel);
 }
 

@@ -14,6 +14,11 @@
 #include "mls/io.h"
 
 #define MLS_READ_CLASSES 3u
+/*
+ * A channel starts about this many blocks of reads, and of writes, in one poll. That keeps its turn
+ * short, and the ciphertext in the processor's cache between the cipher and the base.
+ */
+#define MLS_ROUND_BLOCKS 32u
 
 /* What lives in mls_io.engine. */
 struct __attribute__((may_alias)) mls_request {
@@ -70,6 +75,8 @@ struct mls_channel {
 	/* The batch that is being filled, and flushes that go to the writer behind it. */
 	struct mls_outgoing *open;
 	struct mls_task_list followers;
+	/* Blocks that were sent off since the pump last ran. */
+	uint32_t sent_blocks;
 
 	struct mls_task_list unaligned;
 	struct mls_pool splits;

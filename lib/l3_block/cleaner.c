@@ -18,6 +18,7 @@
 #define BUSY_FREE_SEGMENTS 2u
 #define QUIET_FREE_SEGMENTS 64u
 #define ENTRIES_PER_PAUSE 8192u
+#define PAUSE_FOR_READS_NS (10 * MLS_MS)
 #define NO_LBA UINT64_MAX
 
 struct victim {
@@ -107,6 +108,12 @@ is_quiet(const struct mls_blocks *blocks)
 	return mls_fiber_now() - blocks->order.last_change_ns >= MLS_QUIET_NS;
 }
 
+static bool
+is_within(const struct mls_segments *segments, struct mls_span span, uint32_t sixteenths)
+{
+	return 16 * (uint32_t)segments->table[span.number].busy <= span.blocks * sixteenths;
+}
+
 /* The segment to clean now, if any. */
 static struct mls_span
 choose(struct mls_blocks *blocks)
@@ -116,37 +123,48 @@ choose(struct mls_blocks *blocks)
 		mls_segment_pick_victim(segments, blocks->space.open.number, MLS_NO_SEGMENT);
 	bool quiet = is_quiet(blocks);
 	struct mls_span span;
-	uint32_t busy;
 
 	if (number == MLS_NO_SEGMENT || !blocks->params.clean || mls_keeper_rebuilding(blocks)) {
 		return (struct mls_span){0};
 	}
 	span = mls_segment_span(segments, number);
-	busy = segments->table[number].busy;
 	/* When quiet, until half of the free space is in whole segments. */
 	if (segments->free_count >= (quiet ? QUIET_FREE_SEGMENTS : BUSY_FREE_SEGMENTS) ||
 	    (uint64_t)segments->free_count * span.blocks >= mls_segments_room(segments) / 2 ||
-	    16 * busy > span.blocks * (quiet ? QUIET_LIMIT : BUSY_LIMIT) ||
+	    !is_within(segments, span, quiet ? QUIET_LIMIT : BUSY_LIMIT) ||
 	    mls_segments_room(segments) < 2 * (uint64_t)span.blocks) {
 		return (struct mls_span){0};
 	}
 	return span;
 }
 
+/* Work that was begun only because of the quiet ends at a host's write, and leaves its reads the
+ * core. */
+static int
+give_way(struct mls_blocks *blocks, uint64_t *read_bytes)
+{
+	uint64_t before = *read_bytes;
+
+	*read_bytes = mls_grace_tally(&blocks->reads);
+	if (*read_bytes != before) {
+		mls_fiber_sleep(PAUSE_FOR_READS_NS);
+	}
+	return is_quiet(blocks) ? 0 : -ECANCELED;
+}
+
 static int
 move_blocks(struct mls_blocks *blocks, struct mls_mover *mover, struct victim *victim)
 {
-	const bool began_quiet = is_quiet(blocks);
-	const bool cheap = 16 * (uint32_t)blocks->space.segments.table[victim->span.number].busy <=
-			   victim->span.blocks * BUSY_LIMIT;
+	const bool pays =
+		is_within(&blocks->space.segments, victim->span, BUSY_LIMIT) && !is_quiet(blocks);
+	uint64_t read_bytes = mls_grace_tally(&blocks->reads);
 	int count = list_candidates(blocks, victim);
 
 	for (int at = 0; at < count;) {
 		uint32_t moved;
 		int taken;
 
-		/* Work that was begun only because of the quiet gives way to the host. */
-		if (!mls_blocks_working(blocks) || (began_quiet && !cheap && !is_quiet(blocks))) {
+		if ((!pays && give_way(blocks, &read_bytes) != 0) || !mls_blocks_working(blocks)) {
 			return -ECANCELED;
 		}
 		taken = mls_mover_run(mover, victim->candidates + at, count - at, &moved);
@@ -244,18 +262,22 @@ void
 mls_cleaner_main(void *arg)
 {
 	struct mls_blocks *blocks = arg;
-	/* A segment with a damaged block never comes free, so a try is made again only after new
-	 * writes. */
-	uint64_t tried_at = UINT64_MAX;
+	/*
+	 * A segment with a damaged block never comes free. So after a try, the next is due only
+	 * when hosts have written some more, or have fallen quiet.
+	 */
+	uint64_t due_blocks = 0;
+	uint64_t tried_quiet_ns = UINT64_MAX;
 
 	while (mls_blocks_working(blocks)) {
-		uint64_t changes = blocks->counters.host_blocks / MLS_MAX_SEGMENT_BLOCKS * 2 +
-				   is_quiet(blocks);
 		bool quiet = is_quiet(blocks);
+		bool due = quiet ? tried_quiet_ns != blocks->order.last_change_ns
+				 : blocks->counters.host_blocks >= due_blocks;
+		struct mls_span span = due ? choose(blocks) : (struct mls_span){0};
 
-		tried_at = quiet || tried_at % 2 == 0 ? tried_at : UINT64_MAX;
-		if (changes != tried_at && choose(blocks).number != MLS_NO_SEGMENT) {
-			tried_at = changes;
+		if (span.number != MLS_NO_SEGMENT) {
+			due_blocks = blocks->counters.host_blocks + span.blocks / 2;
+			tried_quiet_ns = quiet ? blocks->order.last_change_ns : UINT64_MAX;
 			clean(blocks);
 		} else if (blocks->params.unmap_base && blocks->space.segments.to_unmap_count > 0 &&
 			   (quiet || blocks->host_unmapped)) {

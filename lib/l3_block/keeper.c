@@ -35,6 +35,7 @@ mls_keeper_prepare(void *arg, const uint64_t *tokens, size_t count)
 				return rc;
 			}
 		}
+		mls_space_prefetch(&blocks->space, hba);
 	}
 	mls_grace_wait(&blocks->reads);
 	return 0;

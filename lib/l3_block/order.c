@@ -177,6 +177,8 @@ mls_placer_main(void *arg)
 		}
 		order->unplaced = next;
 		if (item->status == 0 && batch_of(item)->data_count > 0) {
+			mls_memtable_expect(blocks->index.active, batch_of(item)->records,
+					    batch_of(item)->count);
 			start_writes(blocks->disk, batch_of(item));
 		} else {
 			mark_written(batch_of(item));
@@ -207,15 +209,13 @@ room_for_records(const struct mls_blocks *blocks)
 static int
 index_records(struct mls_blocks *blocks, const struct mls_record *records, uint32_t count)
 {
-	int rc = 0;
+	int rc = mls_space_confirm(&blocks->space, records, count);
 
 	for (uint32_t i = 0; i < count; i++) {
-		if (mls_record_is_put(&records[i])) {
-			rc |= mls_space_confirm(&blocks->space, mls_record_hba(&records[i]));
-			blocks->keys.blocks[mls_record_key_id(&records[i])]++;
-		}
+		blocks->keys.blocks[mls_record_key_id(&records[i])] +=
+			mls_record_is_put(&records[i]);
 	}
-	rc = rc != 0 ? -ENOMEM : mls_index_put(&blocks->index, records, count);
+	rc = rc != 0 ? rc : mls_index_put(&blocks->index, records, count);
 	return rc != 0 ? mls_blocks_fail(blocks, rc, "writing the WAL") : 0;
 }
 

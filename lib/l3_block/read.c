@@ -311,29 +311,34 @@ void
 mls_reads_pump(struct mls_channel *channel)
 {
 	struct piece *round[ROUND];
+	const uint8_t *aims[ROUND];
 	const struct mls_index *index;
+	const struct mls_view *view;
+	uint32_t blocks = 0;
 	unsigned section;
 	unsigned count = 0;
 
-	while (count < ROUND && channel->reads.head && (round[count] = cut_piece(channel))) {
-		count++;
+	while (count < ROUND && blocks < MLS_ROUND_BLOCKS && channel->reads.head &&
+	       (round[count] = cut_piece(channel))) {
+		blocks += round[count++]->count;
 	}
 	if (count == 0) {
 		return;
 	}
-	if (count == ROUND && channel->reads.head) {
+	if (channel->reads.head) {
 		mls_channel_kick(channel);
 	}
 	index = &channel->blocks->index;
 	section = mls_grace_enter(channel->looking);
-	for (unsigned i = 0; count > 1 && i < count; i++) {
-		mls_index_prefetch(index, round[i]->first.block);
+	view = mls_index_view(index);
+	for (unsigned i = 0; i < count; i++) {
+		aims[i] = mls_index_aim(index, view, round[i]->first.block);
 	}
 	for (unsigned i = 0; i < count; i++) {
 		struct piece *piece = round[i];
 
-		piece->looked_up =
-			mls_index_try_get(index, piece->first.block, piece->count, piece->records);
+		piece->looked_up = mls_index_try_get(index, view, piece->first.block, piece->count,
+						     aims[i], piece->records);
 		mls_count(&channel->looking->tally, piece->looked_up ? piece->count : 0);
 	}
 	mls_grace_leave(channel->looking, section);

@@ -116,12 +116,13 @@ mls_space_set(struct mls_space *space, mls_hba hba, bool valid)
 }
 
 static void
-clear_placed(struct mls_space *space, struct mls_bvt_page *page, mls_hba hba)
+clear_placed(struct mls_space *space, struct mls_bvt_page *page, uint32_t word, uint64_t bits)
 {
-	assert(page->placed[word_of(hba.block)] & mls_bit(hba.block));
-	page->placed[word_of(hba.block)] &= ~mls_bit(hba.block);
-	space->placed_blocks--;
-	if (--page->placed_count == 0) {
+	assert((page->placed[word] & bits) == bits);
+	page->placed[word] &= ~bits;
+	space->placed_blocks -= __builtin_popcountll(bits);
+	page->placed_count -= __builtin_popcountll(bits);
+	if (page->placed_count == 0) {
 		free(space->spare_map);
 		space->spare_map = page->placed;
 		page->placed = NULL;
@@ -130,19 +131,37 @@ clear_placed(struct mls_space *space, struct mls_bvt_page *page, mls_hba hba)
 }
 
 int
-mls_space_confirm(struct mls_space *space, mls_hba hba)
+mls_space_confirm(struct mls_space *space, const struct mls_record *records, uint32_t count)
 {
-	int rc = mls_space_set(space, hba, true);
+	int rc = 0;
 
-	assert(rc != -EALREADY);
-	clear_placed(space, mls_space_page(space, hba.block), hba);
+	/* Places come in ascending runs, so many share a word. */
+	for (uint32_t i = 0; i < count;) {
+		mls_hba hba = mls_record_hba(&records[i]);
+		struct mls_bvt_page *page = mls_space_page(space, hba.block);
+		uint32_t word = word_of(hba.block);
+		uint64_t bits = 0;
+
+		for (; i < count && mls_record_hba(&records[i]).block / 64 == hba.block / 64; i++) {
+			bits |= mls_record_is_put(&records[i])
+					? mls_bit(mls_record_hba(&records[i]).block)
+					: 0;
+		}
+		if (bits != 0) {
+			assert((page->valid[word] & bits) == 0);
+			rc = rc != 0 ? rc
+				     : mls_space_set_word(space, hba, page->valid[word] | bits);
+			clear_placed(space, page, word, bits);
+		}
+	}
 	return rc;
 }
 
 void
 mls_space_unplace(struct mls_space *space, mls_hba hba)
 {
-	clear_placed(space, mls_space_page(space, hba.block), hba);
+	clear_placed(space, mls_space_page(space, hba.block), word_of(hba.block),
+		     mls_bit(hba.block));
 	mls_segment_change(&space->segments, mls_segment_of(&space->segments, hba), 0, -1);
 }
 

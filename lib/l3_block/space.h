@@ -80,8 +80,9 @@ mls_space_page(const struct mls_space *space, uint64_t block)
 /* Gives up to `count` records a place, in ascending runs. Waits. Returns how many, or an errno. */
 int mls_space_place(struct mls_space *space, struct mls_record *records, uint32_t count);
 
-/* A placed block becomes valid (0 or -ENOMEM), or free again. */
-int mls_space_confirm(struct mls_space *space, mls_hba hba);
+/* The placed blocks of the puts among these records become valid: 0 or -ENOMEM. Or one is free
+ * again. */
+int mls_space_confirm(struct mls_space *space, const struct mls_record *records, uint32_t count);
 void mls_space_unplace(struct mls_space *space, mls_hba hba);
 
 /*
@@ -91,6 +92,19 @@ int mls_space_set_word(struct mls_space *space, mls_hba hba, uint64_t word);
 
 /* The same for one block. Returns -EALREADY if it was so before. */
 int mls_space_set(struct mls_space *space, mls_hba hba, bool valid);
+
+/* Asks the processor for what a change to a block, whose page is loaded, will touch. */
+static inline void
+mls_space_prefetch(const struct mls_space *space, mls_hba hba)
+{
+	const struct mls_bvt_page *page = mls_space_page(space, hba.block);
+	uint32_t word = hba.block % MLS_PAGE_BLOCKS / 64;
+
+	__builtin_prefetch(&page->valid[word]);
+	if (page->held[space->cut]) {
+		__builtin_prefetch(&page->held[space->cut][word]);
+	}
+}
 
 void mls_space_cut(struct mls_space *space);
 void mls_space_durable(struct mls_space *space);

@@ -64,13 +64,17 @@ batch_done(struct mls_task *task)
 	}
 }
 
-/* Returns 0, -EAGAIN if a batch must come back first, or an errno for the request. */
+/* Returns 0, -EAGAIN if it has to wait, or an errno for the request. */
 static int
 open_batch(struct mls_channel *channel)
 {
 	struct mls_outgoing *outgoing = NULL;
 	uint8_t *buffer;
 
+	if (channel->sent_blocks >= MLS_ROUND_BLOCKS) {
+		mls_channel_kick(channel);
+		return -EAGAIN;
+	}
 	if (channel->batches.idle) {
 		outgoing = outgoing_at(mls_pool_take(&channel->batches));
 	} else if (channel->batches.made < MOST_BATCHES) {
@@ -107,6 +111,7 @@ mls_changes_seal(struct mls_channel *channel)
 {
 	if (channel->open) {
 		channel->open->batch.data_count = channel->open->batch.count;
+		channel->sent_blocks += channel->open->batch.count;
 		mls_order_submit(&channel->open->batch.item);
 		channel->open = NULL;
 	}

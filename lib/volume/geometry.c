@@ -25,18 +25,18 @@ struct mls_scale
 mls_scale_for(uint64_t base_blocks, const struct mls_tuning *tuning)
 {
 	const struct mls_tuning none = {0};
-	/* Up to 12 GiB the whole index is then one level, and a look-up reads one leaf. */
-	uint64_t entries = mls_clamp(base_blocks / 6, 1024, MLS_MAX_MEMTABLE_ENTRIES);
+	/* Up to 18 GiB the whole index is then one level, and a look-up reads one leaf. */
+	uint64_t entries = mls_clamp(base_blocks / 5, 1024, MLS_MAX_MEMTABLE_ENTRIES);
 
 	tuning = tuning ? tuning : &none;
 	return (struct mls_scale){
 		.memtable_entries = tuned(tuning->memtable_entries, entries),
-		.table_leaves = tuned(tuning->table_leaves, mls_max(entries / 512, 4)),
+		.table_leaves = tuned(tuning->table_leaves, mls_max(entries / 640, 4)),
 		.level_ratio = tuned(tuning->level_ratio, 8),
 		.merkle_fanout = tuned(tuning->merkle_fanout, MLS_MAX_FANOUT),
 		.segment_blocks =
 			tuned(tuning->segment_blocks,
-			      mls_pow2_floor(mls_clamp(base_blocks / 256, MLS_MIN_SEGMENT_BLOCKS,
+			      mls_pow2_floor(mls_clamp(base_blocks / 512, MLS_MIN_SEGMENT_BLOCKS,
 						       MLS_MAX_SEGMENT_BLOCKS))),
 		.journal_edits =
 			tuned(tuning->journal_edits, mls_clamp(base_blocks / 2048, 16, 256)),
