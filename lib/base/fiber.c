@@ -60,6 +60,8 @@ fiber_run(struct mls_task *task)
 		mls_event_signal(&fiber->crew->ended);
 	}
 	mls_context_destroy(&fiber->context);
+	/* The wipe takes in the guard too, where the system calls every page resident. */
+	mprotect(fiber->stack, GUARD_SIZE, PROT_READ | PROT_WRITE);
 	mls_secret_free(fiber->stack, STACK_SIZE);
 	free(fiber);
 }

@@ -214,3 +214,11 @@ mls_journal_wipe_retired(struct mls_journal *journal, const struct mls_journal_l
 
 	return wipe(journal, layout, from, 1);
 }
+
+int
+mls_journal_wipe_place(struct mls_journal *journal, const struct mls_journal_layout *layout)
+{
+	static const uint64_t from[2] = {0, 0};
+
+	return wipe(journal, layout, from, layout->area_blocks);
+}

@@ -94,4 +94,7 @@ int mls_journal_wipe_stale(struct mls_journal *journal);
  */
 int mls_journal_wipe_retired(struct mls_journal *journal, const struct mls_journal_layout *layout);
 
+/* Zeroes all of a place that the journal is about to move to, or has left with old keys in it. */
+int mls_journal_wipe_place(struct mls_journal *journal, const struct mls_journal_layout *layout);
+
 #endif

@@ -77,6 +77,18 @@ worked(int rc)
 	return rc != 0 ? rc : 1;
 }
 
+/* A wish for a checkpoint outlasts a failure, since an erasure must not go ahead without it. */
+static int
+begin_checkpoint(struct mls_index *index, struct mls_goal *goal)
+{
+	int rc;
+
+	goal->checkpoint = false;
+	rc = mls_checkpoint_begin(index);
+	goal->checkpoint |= rc != 0;
+	return rc;
+}
+
 int
 mls_index_step(struct mls_index *index, struct mls_goal *goal)
 {
@@ -99,6 +111,5 @@ mls_index_step(struct mls_index *index, struct mls_goal *goal)
 			return rc;
 		}
 	}
-	goal->checkpoint = false;
-	return worked(mls_checkpoint_begin(index));
+	return worked(begin_checkpoint(index, goal));
 }

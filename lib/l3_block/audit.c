@@ -7,6 +7,7 @@
 
 #include "l2_index/scan.h"
 #include "l3_block/bvt.h"
+#include "l3_block/commit.h"
 #include "l3_block/services.h"
 
 #define SPARE_REBUILD_TRIES 16u
@@ -332,6 +333,10 @@ mls_audit_rebuild(struct mls_blocks *blocks)
 	}
 	if (rc == 0) {
 		rc = rebuild_reverse(blocks);
+	}
+	/* After a crash in mid-rebuild, the bits held for the last commit lack its live blocks. */
+	if (rc == 0 && mls_commit_is_free(blocks)) {
+		rc = mls_commit_now(blocks);
 	}
 	if (rc == 0 && damage_seen == keeper->damage_seen) {
 		keeper->rebuild_log->meta[0] = 0;

@@ -87,6 +87,10 @@ delete_range(struct mls_blocks *blocks, uint64_t first, uint64_t end)
 	struct mls_goal *goal = &blocks->keeper.goal;
 	int rc;
 
+	/* As a put does, since the blocks that it frees might not be held for the last commit. */
+	while (mls_keeper_rebuilding(blocks) && mls_blocks_writable(blocks)) {
+		mls_event_wait(&blocks->progress);
+	}
 	/* Under the locks, so that no step or cut that is under way sees half of this. */
 	mls_mutex_lock(&blocks->keeping);
 	mls_mutex_lock(&blocks->lock);

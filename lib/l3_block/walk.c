@@ -9,6 +9,7 @@ mls_walk_create(uint64_t position)
 
 	if (walk) {
 		walk->position = position;
+		walk->repair = false;
 		walk->count = 0;
 		walk->span = MLS_WALK_RECORDS;
 	}
@@ -35,7 +36,8 @@ mls_walk_next(struct mls_walk *walk, struct mls_blocks *blocks)
 	walk->scan = (struct mls_scan){.family = MLS_FAMILY_MAIN,
 				       .first = walk->position,
 				       .end = end,
-				       .visit = keep_records};
+				       .visit = keep_records,
+				       .repair = walk->repair};
 	walk->count = 0;
 	rc = mls_index_scan(&blocks->index, &walk->scan);
 	if (rc < 0) {

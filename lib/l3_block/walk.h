@@ -13,6 +13,8 @@
 struct mls_walk {
 	/* The next logical block. The walk is over when it reaches the volume's size. */
 	uint64_t position;
+	/* The caller may set it: as in mls_scan. */
+	bool repair;
 	/* The records of the last stretch, in order: all but holes. */
 	size_t count;
 	struct mls_record records[MLS_WALK_RECORDS];

@@ -47,6 +47,14 @@ mls_header_change_init(struct mls_header_change *change, const struct mls_volume
 	memcpy(change->volume_key, volume->volume_key, MLS_KEY_SIZE);
 }
 
+/* During a rekey its blocks are under the new volume key, and lead to the old data keys. */
+int
+mls_volume_wipe_retired_journal(struct mls_volume *volume, const struct mls_journal_layout *retired)
+{
+	return volume->standing.rekeying ? mls_journal_wipe_place(volume->journal, retired)
+					 : mls_journal_wipe_retired(volume->journal, retired);
+}
+
 /*
  * Copy A, then the commit that names it, then copy B. Until B is written nothing is acknowledged
  * and nothing is freed, so either copy alone leads to a state that is whole.
@@ -59,6 +67,10 @@ switch_header(struct mls_volume *volume, struct mls_header_change *change, const
 	bool moves = geometry->journal.copy[0] != volume->header.geometry.journal.copy[0];
 	int rc = mls_volume_check_headers(volume, true);
 
+	/* Behind a restored backup, the new place may hold the commits that were abandoned. */
+	if (rc >= 0 && moves) {
+		rc = mls_journal_wipe_place(volume->journal, &geometry->journal);
+	}
 	rc = rc < 0 ? rc : mls_volume_write_header(volume, MLS_HEADER_A_BLOCK, block);
 	if (rc == 0 && change->before_cut) {
 		rc = change->before_cut(volume, change->arg);
@@ -77,7 +89,7 @@ switch_header(struct mls_volume *volume, struct mls_header_change *change, const
 		rc = mls_volume_write_header(volume, MLS_HEADER_B_BLOCK, block);
 	}
 	if (rc == 0 && moves) {
-		rc = mls_journal_wipe_retired(volume->journal, &geometry->retired_journal);
+		rc = mls_volume_wipe_retired_journal(volume, &geometry->retired_journal);
 	}
 	return mls_commit_end(blocks,
 			      rc != 0 ? mls_blocks_fail(blocks, rc, "writing the header") : 0);

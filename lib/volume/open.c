@@ -45,7 +45,7 @@ take_charge(struct mls_volume *volume)
 	/* The commit that was found must be durable before the other area is written over. */
 	rc = rc < 0 ? rc : mls_disk_flush(&volume->disk);
 	if (rc == 0 && retired->area_blocks > 0) {
-		rc = mls_journal_wipe_retired(volume->journal, retired);
+		rc = mls_volume_wipe_retired_journal(volume, retired);
 	}
 	if (rc == 0 && volume->params.anchor) {
 		volume->standing.anchored = true;

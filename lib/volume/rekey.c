@@ -118,6 +118,10 @@ sweep_once(struct mls_volume *volume, bool opening)
 	};
 	int rc = sweep.mover && sweep.walk && sweep.candidates ? 0 : -ENOMEM;
 
+	/* The blocks of a lost leaf count against their key until a rebuild. */
+	if (rc == 0) {
+		sweep.walk->repair = true;
+	}
 	while (rc == 0 && sweep.walk->position < blocks->size) {
 		rc = mls_blocks_working(blocks) ? sweep_stretch(&sweep) : -ECANCELED;
 	}

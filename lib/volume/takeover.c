@@ -58,7 +58,8 @@ judge(struct mls_volume *volume, const struct reading *reading, struct mls_error
 {
 	const struct mls_mark *mark = &reading->record.mark;
 
-	if (volume->formatted) {
+	/* A format of a blank base saw the anchor empty, but the base decides how long ago. */
+	if (volume->formatted && volume->params.format == MLS_FORMAT_FORCE) {
 		return 0;
 	}
 	if (!reading->understood) {

@@ -123,6 +123,9 @@ int mls_volume_write_header(struct mls_volume *volume, uint64_t place, const uin
  */
 int mls_volume_check_headers(struct mls_volume *volume, bool mend);
 
+int mls_volume_wipe_retired_journal(struct mls_volume *volume,
+				    const struct mls_journal_layout *retired);
+
 /* What a change of header brings with it. */
 struct mls_header_change {
 	struct mls_header header;
