@@ -51,6 +51,9 @@ struct mls_anchor_option {
 int mls_anchor_parse(struct mls_anchor_backend *backend, const struct mls_anchor_option *options,
 		     struct mls_error *error);
 
+/* Sets `*flag` from an option's value, unless that is NULL. Returns 0 or -EINVAL. */
+int mls_anchor_parse_flag(const char *name, const char *value, bool *flag, struct mls_error *error);
+
 /* A record as text: this label, then the bytes in hex. */
 #define MLS_ANCHOR_LABEL "bdev_mls anchor "
 #define MLS_ANCHOR_TEXT_LEN (sizeof(MLS_ANCHOR_LABEL) - 1 + 2 * (size_t)MLS_ANCHOR_RECORD_SIZE)

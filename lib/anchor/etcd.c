@@ -126,9 +126,9 @@ etcd_init(struct mls_anchor_backend *backend, struct mls_error *error)
 		{"user", &client->user},	   {"password_file", &client->password_file},
 		{"allow_http", &allow_http},	   {NULL, NULL}};
 	int rc = mls_anchor_parse(backend, options, error);
-	bool http = allow_http && strcasecmp(allow_http, "true") == 0;
+	bool http = false;
 
-	if (rc != 0) {
+	if (rc != 0 || (rc = mls_anchor_parse_flag("allow_http", allow_http, &http, error)) != 0) {
 		return rc;
 	}
 	if (!backend->text[0] || !endpoints) {
@@ -137,8 +137,6 @@ etcd_init(struct mls_anchor_backend *backend, struct mls_error *error)
 		fault = "key_file needs cert_file";
 	} else if (!client->user != !client->password_file) {
 		fault = "user and password_file go together";
-	} else if (allow_http && !http && strcasecmp(allow_http, "false") != 0) {
-		fault = "allow_http is true or false";
 	}
 	if (fault) {
 		return mls_error_set(error, -EINVAL, "%s", fault);

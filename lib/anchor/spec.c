@@ -95,6 +95,18 @@ mls_anchor_parse(struct mls_anchor_backend *backend, const struct mls_anchor_opt
 	return rc == 0 && timeout ? parse_timeout(backend, timeout, error) : rc;
 }
 
+int
+mls_anchor_parse_flag(const char *name, const char *value, bool *flag, struct mls_error *error)
+{
+	if (!value) {
+		return 0;
+	}
+	*flag = strcasecmp(value, "true") == 0;
+	return *flag || strcasecmp(value, "false") == 0
+		       ? 0
+		       : mls_error_set(error, -EINVAL, "%s is true or false", name);
+}
+
 static int
 create(const struct mls_anchor_scheme *scheme, const char *spec, struct mls_anchor **anchor,
        struct mls_error *error)

@@ -3,7 +3,8 @@
 /*
  * tpm2:INDEX?auth_file=PATH keeps the record in an NV index that only a 32-byte secret opens.
  * Reads and writes go through an HMAC session keyed by that secret, so whoever carries the
- * commands can neither forge nor replay a reply.
+ * commands can neither forge nor replay a record. They can claim that the index is missing, and
+ * then pose as the TPM that is sent the secret to define it: define=false rules that out.
  *
  * A TPM has no compare-and-swap, but two of its rules make one:
  *   - A command with auditExclusive runs only if no other came since its session's last audited
@@ -40,6 +41,7 @@ struct tpm_anchor {
 	struct mls_anchor_backend backend;
 	TPM2_HANDLE index;
 	const char *tcti, *auth_file, *owner_auth_file;
+	bool may_define;
 };
 
 /* One call of the anchor. It lives in secret memory. */
@@ -149,9 +151,14 @@ define_index(struct call *call)
 						     .attributes = NEEDED_ATTRIBUTES,
 						     .dataSize = MLS_ANCHOR_RECORD_SIZE}};
 	ESYS_TR index;
-	int rc = load_owner_auth(call);
+	int rc;
 
-	if (rc != 0 || (rc = mls_tpm_start_session(link, true)) != 0) {
+	if (!call->anchor->may_define) {
+		return mls_error_set(
+			link->error, -EPERM,
+			"the index is not defined, and define is false; use tpm2_nvdefine");
+	}
+	if ((rc = load_owner_auth(call)) != 0 || (rc = mls_tpm_start_session(link, true)) != 0) {
 		return rc;
 	}
 	Esys_TR_SetAuth(link->esys, ESYS_TR_RH_OWNER, &call->owner_auth);
@@ -308,15 +315,19 @@ static int
 tpm_init(struct mls_anchor_backend *backend, struct mls_error *error)
 {
 	struct tpm_anchor *tpm = (struct tpm_anchor *)backend;
+	const char *define = NULL;
 	const struct mls_anchor_option options[] = {{"auth_file", &tpm->auth_file},
 						    {"owner_auth_file", &tpm->owner_auth_file},
+						    {"define", &define},
 						    {"tcti", &tpm->tcti},
 						    {NULL, NULL}};
 	int rc = mls_anchor_parse(backend, options, error);
 	char *end;
 	unsigned long index = strtoul(backend->text, &end, 16);
 
-	if (rc != 0) {
+	tpm->may_define = true;
+	if (rc != 0 ||
+	    (rc = mls_anchor_parse_flag("define", define, &tpm->may_define, error)) != 0) {
 		return rc;
 	}
 	if (!isxdigit((unsigned char)backend->text[0]) || *end ||

@@ -92,7 +92,7 @@ def serve(lab, port, handler):
 class TpmRelay:
     """Carries commands to a test's swtpm. `hooks[code](command, send)` returns the reply, once."""
 
-    NV_WRITE, NV_READ = 0x137, 0x14E
+    NV_WRITE, NV_READ, GET_CAPABILITY = 0x137, 0x14E, 0x17A
 
     def __init__(self, lab, tpm):
         self.hooks, self.commands = {}, []

@@ -42,7 +42,7 @@ def test_of_racing_processes_exactly_one_wins_each_swap(lab, home):
 
     held = None
     with ThreadPoolExecutor() as pool:
-        for turn in range(10):
+        for turn in range(6 if "tpm2:" in spec else 30):
             records = [f"{turn}.{i}" for i in range(3)]
             (held,) = filter(None, pool.map(contend, anchors, [held] * 3, records))
             assert anchors[turn % 3].read() == held

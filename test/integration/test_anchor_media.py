@@ -123,6 +123,15 @@ def test_no_secret_is_sent_to_the_tpm_in_clear(lab):
     assert bytes.fromhex(tpm.auth_file.read_text()) not in sent
 
 
+def test_with_define_false_a_missing_index_does_not_draw_out_the_secret(lab, tpm):
+    relay, index = TpmRelay(lab, tpm), tpm.index()
+    strict = Probe(lab, tpm.anchor(index, tcti=relay.tcti, define="false"))
+    assert "tpm2_nvdefine" in str(failure(strict.swap, None, "one"))
+    assert {int.from_bytes(command[6:10]) for command in relay.commands} == {relay.GET_CAPABILITY}
+    Probe(lab, tpm.anchor(index)).swap(None, "one")
+    strict.swap("one", "two")
+
+
 def test_a_changed_or_replayed_reply_of_the_tpm_is_refused(lab, tpm):
     relay, replies = TpmRelay(lab, tpm), []
     anchor = Probe(lab, tpm.anchor(tcti=relay.tcti))
