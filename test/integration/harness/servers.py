@@ -5,12 +5,15 @@
     spec = home.anchor(timeout_ms=500)  # a new, empty anchor each time
     with home.down():                   # unreachable inside, back with its state afterwards
         ...
+    with home.frozen():                 # a swap hangs inside
+        ...
 
-A server also has `kill`, `start` and `with server.frozen()`.
+A server also has `kill` and `start`.
 """
 
 import base64
 import contextlib
+import fcntl
 import http.client
 import itertools
 import json
@@ -57,6 +60,14 @@ class Folder:
             yield
         finally:
             away.rename(self.dir)
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """Inside, a swap of any anchor that has had one before waits for its lock."""
+        with contextlib.ExitStack() as stack:
+            for path in self.dir.glob("*.lock"):
+                fcntl.flock(stack.enter_context(open(path)), fcntl.LOCK_EX)
+            yield
 
 
 class Server:
