@@ -10,7 +10,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import BUILD, MIB, REPO, mlsctl, pattern
+from harness import BUILD, MIB, REPO, contains, mlsctl, pattern
 from harness.offline import Exit, Volume, report, run_mlsctl
 
 COMMANDS = ["keygen", "format", "info", "check", "add-key", "remove-key", "rekey", "grow"]
@@ -171,10 +171,12 @@ def test_a_terminal_gets_a_bar_and_an_interrupt_ends_the_work(lab):
 
 def test_closed_streams_do_not_let_messages_into_the_image(lab):
     volume = Volume(lab)
-    before = volume.snapshot()
-    command = mlsctl("erase", volume.image)
-    closed = subprocess.run(["bash", "-c", '"$@" <&- >&- 2>&-', "bash", *command])
-    assert closed.returncode == Exit.NOT_CONFIRMED and not volume.changes_since(before)
+    volume("add-key", "--new-key-file", lab.key())
+    # It prints a reminder while the image is open.
+    command = mlsctl("remove-key", "--force", "--key-file", volume.key, volume.image)
+    subprocess.run(["bash", "-c", '"$@" >&- 2>&-', "bash", *command])
+    assert len(report("info", volume.image)["key_slots"]) == 1
+    assert not contains(volume.image, b"mlsctl: ")
 
 
 @pytest.mark.parametrize(

@@ -163,10 +163,11 @@ def test_an_anchor_refuses_an_old_image_unless_that_is_accepted(lab):
     second = "format", "--key-file", volume.key, *anchor, lab.image(64)
     assert "anchor" in report(*second, status=Exit.ROLLBACK)["error"]
     old = volume.snapshot()
-    volume.fill(b"newer", *anchor)
+    newer = "--receipt", volume.fill(b"newer", *anchor)["receipt"]
     copy_image(old, volume.image)
     assert "rollback" in volume("check", *anchor, status=Exit.ROLLBACK)["error"]
     volume("check", *anchor, "--accept-rollback")
+    volume("check", *anchor, "--accept-rollback", *newer, status=Exit.ROLLBACK)
     volume("check", *anchor, status=Exit.ROLLBACK)
     volume.fill(b"restored", *anchor, "--accept-rollback")
     assert volume.read(8, *anchor) == b"restored"
