@@ -25,7 +25,8 @@ mls_tree_shape(const struct mls_index_shape *shape, enum mls_family family)
 		.levels = 1,
 		.limits = {shape->keys[family]},
 	};
-	uint64_t ratio = 2;
+	/* Below 4 the upper levels would cost more room than they save writes. */
+	uint64_t ratio = mls_min(4, shape->level_ratio);
 
 	tree.table_leaves = mls_min(shape->table_leaves,
 				    mls_div_up(tree.limits[0], MLS_BLOCK_SIZE / tree.record_size));

@@ -291,6 +291,9 @@ mls_geometry_grow(struct mls_geometry *geometry, uint64_t base_blocks, struct ml
 		*geometry = grown;
 		return 0;
 	}
+	/* A larger base may need another level, so the size that is named must be one that was
+	 * tried. */
+	base_blocks = mls_div_up(base_blocks, step) * step;
 	while (base_blocks + step < MAX_BASE_BLOCKS &&
 	       !try_growth(geometry, base_blocks + step, &grown)) {
 		step *= 2;
@@ -298,7 +301,7 @@ mls_geometry_grow(struct mls_geometry *geometry, uint64_t base_blocks, struct ml
 	return mls_error_set(
 		error, -EINVAL,
 		"the base has grown too little to hold more data; make it at least %" PRIu64 " MiB",
-		mls_div_up(mls_bytes(base_blocks + step), MLS_MIB));
+		mls_bytes(base_blocks + step) / MLS_MIB);
 }
 
 struct part {
