@@ -61,7 +61,7 @@ rig_compare(const char *file, int line, const char *what, int64_t found, int64_t
 static void
 seed_test(void)
 {
-	g_rig.rng.state = sim_mix(seed());
+	g_rig.rng.state = sim_mix(~seed() << 8);
 }
 
 static void

@@ -1,0 +1,486 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The index against a model: an array of tokens by key, and the fate of each token. The store is as
+ * small as mls_index_needs allows, and commits come at random, so a table that outgrows its bound
+ * or a chunk that is reused too soon shows too.
+ */
+
+#include "l2_index/lookup.h"
+#include "l2_index/scan.h"
+#include "unit/base/rig.h"
+
+#define KEYS 6000u
+#define TOKENS (4 * KEYS)
+#define WORDS 600u
+#define FANOUT 5u
+
+enum fate {
+	UNUSED,
+	LIVE,
+	SUPERSEDED,
+};
+
+struct model {
+	/* 0 is a hole. */
+	uint32_t tokens[KEYS];
+	uint8_t fates[TOKENS];
+	/* Written before the last damage, and so allowed to read as poisoned. */
+	bool at_risk[KEYS];
+	/* What the family of words was last given. */
+	uint64_t words[WORDS];
+	bool damaged;
+};
+
+static struct model g_model, g_committed;
+static struct mls_encoder g_snapshot;
+static struct mls_index_shape g_shape;
+static struct mls_store g_store;
+static struct mls_index g_index;
+static struct mls_mutex g_lock;
+static struct mls_goal g_goal;
+static uint32_t g_next_token;
+static unsigned g_damage_reports;
+
+static int
+prepare(void *arg, const uint64_t *tokens, size_t count)
+{
+	return 0;
+}
+
+static int
+report(void *arg, const uint64_t *tokens, size_t count)
+{
+	CHECK(g_lock.tickets > g_lock.serving);
+	for (size_t i = 0; i < count; i++) {
+		uint32_t key = tokens[i] >> 40;
+		uint32_t token = tokens[i];
+
+		CHECK(key < KEYS && token < TOKENS);
+		if (key >= g_goal.erase_first && key < g_goal.erase_end &&
+		    g_model.tokens[key] == token) {
+			g_model.tokens[key] = 0;
+		} else {
+			CHECK_EQ(g_model.fates[token], SUPERSEDED);
+		}
+		g_model.fates[token] = UNUSED;
+	}
+	return 0;
+}
+
+/* With no note this is a replay, which must hand in the same words again. */
+static int
+freeze(void *arg, struct mls_run *words, struct mls_encoder *note)
+{
+	CHECK_OK(mls_run_reserve(words, WORDS));
+	for (uint32_t i = 0; i < WORDS; i++) {
+		bool changes = note && rig_below(10) == 0;
+
+		if (changes) {
+			g_model.words[i] = rig_below(3) * rig_below(UINT32_MAX);
+		}
+		if (changes || !note) {
+			mls_run_add(words, i, g_model.words[i] ? MLS_PUT : MLS_HOLE,
+				    g_model.words[i]);
+		}
+	}
+	if (note) {
+		mls_encode_bytes(note, "note", 4);
+	}
+	return 0;
+}
+
+static void
+damaged(void *arg)
+{
+	CHECK(g_model.damaged);
+	g_damage_reports++;
+}
+
+static void
+broken(void *arg, int status)
+{
+	CHECK_OK(status);
+}
+
+static int
+make_room(void *arg, unsigned tries)
+{
+	return -ENOSPC;
+}
+
+static void
+start(void)
+{
+	const struct mls_index_params params = {
+		.store = &g_store,
+		.lock = &g_lock,
+		.disk = &g_rig.disk,
+		.compactor = g_rig.other,
+		.compactor_disk = &g_rig.disk,
+		.shape = g_shape,
+		.cache_pages = 40,
+		.client = {prepare, report, freeze, damaged, broken, make_room},
+	};
+
+	/* Two generations, in chunks of two blocks. */
+	rig_store_init(&g_store, FANOUT, mls_index_needs(&g_shape, FANOUT, 2).blocks);
+	CHECK_OK(mls_store_recover(&g_store, g_snapshot.data, g_snapshot.len));
+	CHECK_OK(mls_index_init(&g_index, &params));
+}
+
+static void
+commit(void)
+{
+	struct mls_index_needs needs = mls_index_needs(&g_shape, FANOUT, 2);
+
+	CHECK_OK(mls_index_sync(&g_index));
+	mls_encoder_reset(&g_snapshot);
+	mls_store_encode_snapshot(&g_store, &g_snapshot);
+	mls_store_cut(&g_store);
+	mls_store_durable(&g_store);
+	CHECK(g_store.chunks.total_blocks - g_store.chunks.free_blocks <= needs.blocks);
+	CHECK(g_snapshot.len <= needs.snapshot_bytes + needs.blocks / 2 * MLS_EXTENT_BYTES);
+	g_committed = g_model;
+}
+
+static void
+format(uint32_t entries, uint32_t leaves, uint32_t ratio)
+{
+	g_shape = (struct mls_index_shape){entries, leaves, ratio, 4, {KEYS, TOKENS, WORDS}};
+	g_model = (struct model){0};
+	start();
+	/* The first WAL has no checkpoint to merge its words. */
+	CHECK_OK(mls_index_format(&g_index));
+	mls_index_ingest(&g_index, MLS_FAMILY_WORDS, &(struct mls_run){0});
+	memset(g_model.words, 0, sizeof(g_model.words));
+	commit();
+}
+
+static void
+stop(void)
+{
+	mls_index_destroy(&g_index);
+	mls_store_destroy(&g_store);
+}
+
+static int
+replay_note(void *arg, const uint8_t *bytes, size_t len)
+{
+	CHECK(len == 4 && memcmp(bytes, "note", 4) == 0);
+	return 0;
+}
+
+static int
+replay_added(void *arg, const struct mls_record *records, size_t count)
+{
+	return 0;
+}
+
+static void
+crash(void)
+{
+	stop();
+	g_model = g_committed;
+	start();
+	CHECK_OK(mls_index_recover(&g_index,
+				   &(struct mls_replay){replay_note, replay_added, prepare, NULL}));
+}
+
+static bool
+step(void)
+{
+	int rc = mls_index_step(&g_index, &g_goal);
+
+	CHECK(rc >= 0);
+	return rc;
+}
+
+static void
+reach(struct mls_goal goal)
+{
+	g_goal = goal;
+	while (step()) {
+	}
+	g_goal = (struct mls_goal){0};
+}
+
+static void
+put(uint32_t key, bool hole)
+{
+	struct mls_record record;
+
+	while (mls_index_room(&g_index) == 0) {
+		CHECK(step());
+	}
+	do {
+		g_next_token = g_next_token % (TOKENS - 1) + 1;
+	} while (g_model.fates[g_next_token] != UNUSED);
+	mls_record_make(record.bytes, MLS_RECORD_SIZE, key, hole ? MLS_HOLE : MLS_PUT,
+			hole ? 0 : (uint64_t)key << 40 | g_next_token);
+	CHECK_OK(mls_index_put(&g_index, &record, 1));
+	if (g_model.tokens[key] != 0) {
+		g_model.fates[g_model.tokens[key]] = SUPERSEDED;
+	}
+	g_model.tokens[key] = hole ? 0 : g_next_token;
+	g_model.fates[g_next_token] = hole ? UNUSED : LIVE;
+	g_model.at_risk[key] = false;
+}
+
+/* Returns whether the key is poisoned. */
+static bool
+check_record(uint32_t key, const uint8_t *record)
+{
+	if (mls_record_kind(record) == MLS_POISON) {
+		CHECK(g_model.at_risk[key]);
+		CHECK(mls_record_key(record) <= key && key < mls_record_end(record));
+		return true;
+	}
+	CHECK_EQ(mls_record_kind(record), g_model.tokens[key] ? MLS_PUT : MLS_HOLE);
+	CHECK_EQ((uint32_t)mls_record_word(record), g_model.tokens[key]);
+	return false;
+}
+
+static unsigned
+check_gets(uint32_t first, uint32_t end)
+{
+	struct mls_record records[8];
+	unsigned poisoned = 0;
+
+	for (uint32_t key = first; key < end; key++) {
+		mls_index_prefetch(&g_index, key);
+		CHECK_OK(mls_index_get(&g_index, key, &records[0]));
+		poisoned += check_record(key, records[0].bytes);
+		if (key % 8 == 0 && key >= 8 && mls_index_try_get(&g_index, key - 8, 8, records)) {
+			for (uint32_t i = 0; i < 8; i++) {
+				check_record(key - 8 + i, records[i].bytes);
+			}
+		}
+	}
+	return poisoned;
+}
+
+struct survey {
+	struct mls_scan scan;
+	uint64_t next;
+	uint64_t values[TOKENS];
+	bool unreported[TOKENS];
+};
+
+static int
+visit(struct mls_scan *scan, const uint8_t *records, size_t count)
+{
+	struct survey *survey = MLS_CONTAINER(scan, struct survey, scan);
+	size_t size = g_index.trees[scan->family].shape.record_size;
+
+	for (const uint8_t *record = records; count-- > 0; record += size) {
+		CHECK(mls_record_key(record) >= survey->next &&
+		      mls_record_end(record) <= scan->end);
+		survey->next = mls_record_end(record);
+		survey->values[mls_record_key(record)] = mls_record_word(record);
+	}
+	return 0;
+}
+
+static void
+note_unreported(struct mls_scan *scan, uint64_t token)
+{
+	struct survey *survey = MLS_CONTAINER(scan, struct survey, scan);
+
+	CHECK(!survey->unreported[(uint32_t)token]);
+	survey->unreported[(uint32_t)token] = true;
+}
+
+static const struct survey *
+survey(enum mls_family family, uint64_t first, uint64_t end)
+{
+	static struct survey found;
+
+	memset(&found, 0, sizeof(found));
+	found.scan =
+		(struct mls_scan){.family = family, .first = first, .end = end, .visit = visit};
+	found.scan.unreported = family == MLS_FAMILY_MAIN ? note_unreported : NULL;
+	found.next = first;
+	CHECK_OK(mls_index_scan(&g_index, &found.scan));
+	return &found;
+}
+
+/* Returns how many tokens are superseded and not reported. */
+static unsigned
+check_scans(void)
+{
+	uint32_t first = rig_below(KEYS);
+	uint32_t end = first + 1 + rig_below(KEYS - first);
+	const struct survey *found = survey(MLS_FAMILY_MAIN, first, end);
+	unsigned owed = 0;
+
+	for (uint32_t key = first; key < end; key++) {
+		CHECK_EQ((uint32_t)found->values[key], g_model.tokens[key]);
+	}
+	found = survey(MLS_FAMILY_MAIN, 0, KEYS);
+	for (uint32_t token = 1; token < TOKENS; token++) {
+		CHECK(found->unreported[token] == (g_model.fates[token] == SUPERSEDED));
+		owed += found->unreported[token];
+	}
+	CHECK(owed <= mls_index_unsettled(&g_index));
+	return owed;
+}
+
+static void
+check_other_families(void)
+{
+	const struct survey *found = survey(MLS_FAMILY_REVERSE, 0, TOKENS);
+
+	for (uint32_t key = 0; key < KEYS; key++) {
+		CHECK(g_model.tokens[key] == 0 || found->values[g_model.tokens[key]] == key);
+	}
+	CHECK_SAME(survey(MLS_FAMILY_WORDS, 0, WORDS)->values, g_model.words,
+		   sizeof(g_model.words));
+}
+
+static void
+erase(uint32_t first, uint32_t end)
+{
+	reach((struct mls_goal){.checkpoint = true, .erase_first = first, .erase_end = end});
+	for (uint32_t key = first; key < end; key++) {
+		/* A put that damage took is never reported. */
+		CHECK(g_model.tokens[key] == 0 || g_model.at_risk[key]);
+		g_model.tokens[key] = 0;
+		g_model.at_risk[key] = false;
+	}
+	check_gets(first, end);
+}
+
+/* Scattered keys, a hot spot, or a stretch; and now and then all else that the keeper does. */
+static void
+work(unsigned rounds)
+{
+	while (rounds-- > 0) {
+		uint32_t base = rig_below(KEYS);
+		unsigned manner = rig_below(4);
+		bool holes = rig_below(8) == 0;
+
+		for (uint32_t i = rig_below(100); i > 0; i--) {
+			uint32_t offset = manner == 0 ? i : rig_below(manner == 1 ? 10 : KEYS);
+
+			put((base + offset) % KEYS, holes);
+			if (rig_below(40) == 0) {
+				step();
+			}
+		}
+		if (rig_below(4) == 0) {
+			CHECK(mls_index_settle(&g_index) >= 0);
+		}
+		if (rig_below(100) == 0) {
+			erase(base, mls_min(KEYS, base + 1 + rig_below(1500)));
+		}
+		check_gets(base, mls_min(KEYS, base + 20));
+		if (rig_below(5) == 0) {
+			commit();
+		}
+		if (rig_below(15) == 0) {
+			crash();
+		}
+		if (rig_below(20) == 0 && !g_model.damaged) {
+			check_scans();
+		}
+	}
+}
+
+static void
+each_superseded_put_is_reported_exactly_once(void)
+{
+	static const uint32_t shapes[][3] = {{64, 1, 4}, {300, 3, 2}, {700, 40, 3}, {2000, 8, 8}};
+
+	for (unsigned i = 0; i < MLS_COUNT_OF(shapes); i++) {
+		format(shapes[i][0], shapes[i][1], shapes[i][2]);
+		work(500);
+		check_gets(0, KEYS);
+		reach((struct mls_goal){.checkpoint = true, .sink_unsettled = true});
+		CHECK_EQ(check_scans(), 0);
+		CHECK_EQ(mls_index_unsettled(&g_index), 0);
+		check_gets(0, KEYS);
+		check_other_families();
+		stop();
+		mls_encoder_free(&g_snapshot);
+	}
+}
+
+/* Spoils a leaf on the highest level that has tables, or on the bottom one. */
+static void
+spoil_a_leaf(bool top)
+{
+	const struct mls_version *version = g_index.trees[MLS_FAMILY_MAIN].version;
+	const struct mls_level *level = &version->levels[top ? version->level_count - 1 : 0];
+	const struct mls_table *table;
+
+	CHECK(version->level_count > 1 && level->count > 0);
+	table = level->slices[rig_below(level->count)].table;
+	rig_spoil(rig_log_address(table->log, 0, rig_below(table->leaves), 0));
+	memset(g_model.at_risk, true, sizeof(g_model.at_risk));
+	g_model.damaged = true;
+	commit();
+	crash();
+}
+
+static void
+a_lost_leaf_never_shows_what_lies_under_it(void)
+{
+	format(300, 3, 3);
+	for (unsigned i = 0; i < 6; i++) {
+		unsigned reports = g_damage_reports;
+
+		work(i == 0 ? 300 : 40);
+		reach((struct mls_goal){.checkpoint = true});
+		spoil_a_leaf(i % 3 != 2);
+		CHECK(check_gets(0, KEYS) > 0);
+		if (i % 2 == 0) {
+			reach((struct mls_goal){.rewrite_below = g_store.next_id,
+						.sink_poison = true});
+			CHECK(g_damage_reports > reports);
+		}
+		work(20);
+		check_gets(0, KEYS);
+	}
+	erase(0, KEYS / 2);
+	for (uint32_t key = KEYS / 2; key < KEYS; key++) {
+		put(key, key % 2);
+	}
+	reach((struct mls_goal){.checkpoint = true, .sink_unsettled = true});
+	CHECK_EQ(check_gets(0, KEYS), 0);
+	stop();
+	mls_encoder_free(&g_snapshot);
+}
+
+static void
+a_checkpoint_rewrites_a_small_part_of_the_tables(void)
+{
+	uint64_t before;
+
+	format(64, 1, 4);
+	for (uint32_t key = 0; key < KEYS; key++) {
+		put(key, false);
+	}
+	reach((struct mls_goal){.checkpoint = true, .sink_unsettled = true});
+	before = g_rig.disk.written_blocks[MLS_CAUSE_TABLE];
+	for (uint32_t key = 0; key < KEYS; key += KEYS / 50) {
+		put(key, false);
+	}
+	reach((struct mls_goal){.checkpoint = true});
+	CHECK(g_rig.disk.written_blocks[MLS_CAUSE_TABLE] - before <
+	      (g_store.chunks.total_blocks - g_store.chunks.free_blocks) / 4);
+	stop();
+	mls_encoder_free(&g_snapshot);
+}
+
+int
+main(void)
+{
+	static const struct rig_test tests[] = {
+		TEST(each_superseded_put_is_reported_exactly_once),
+		TEST(a_lost_leaf_never_shows_what_lies_under_it),
+		TEST(a_checkpoint_rewrites_a_small_part_of_the_tables),
+	};
+
+	return rig_run_in_fiber("index", tests, MLS_COUNT_OF(tests));
+}

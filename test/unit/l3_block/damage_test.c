@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The list of damaged ranges against a model: a flag for each block. */
+
+#include "l3_block/damage.h"
+#include "unit/base/rig.h"
+
+#define MOST_BLOCKS 40000u
+
+static struct mls_damage g_damage;
+static bool g_bad[MOST_BLOCKS];
+
+static void
+change(uint32_t blocks, uint32_t longest)
+{
+	uint64_t first = rig_below(blocks);
+	uint64_t end = mls_min(blocks, first + 1 + rig_below(longest));
+	bool adding = rig_below(2);
+
+	(adding ? mls_damage_add : mls_damage_heal)(&g_damage, first, end);
+	memset(&g_bad[first], adding, end - first);
+	CHECK(g_damage.count <= MLS_DAMAGE_RANGES);
+}
+
+static void
+check_ranges_lie_apart(void)
+{
+	for (size_t i = 0; i < g_damage.count; i++) {
+		CHECK(g_damage.ranges[i].first < g_damage.ranges[i].end);
+		CHECK(i == 0 || g_damage.ranges[i - 1].end < g_damage.ranges[i].first);
+	}
+}
+
+static void
+a_short_list_is_exact(void)
+{
+	for (unsigned i = 0; i < 3000; i++) {
+		uint64_t bad = 0;
+
+		change(200, i % 10 ? 4 : 60);
+		for (uint32_t block = 0; block <= 200; block++) {
+			CHECK_EQ(mls_damage_has(&g_damage, block), g_bad[block]);
+			bad += g_bad[block];
+		}
+		CHECK_EQ(mls_damage_blocks(&g_damage), bad);
+		check_ranges_lie_apart();
+	}
+}
+
+static void
+a_full_list_names_too_much_and_never_too_little(void)
+{
+	for (unsigned i = 0; i < 20000; i++) {
+		change(MOST_BLOCKS, 3);
+	}
+	CHECK(g_damage.count > MLS_DAMAGE_RANGES - 10);
+	check_ranges_lie_apart();
+	for (uint32_t block = 0; block < MOST_BLOCKS; block++) {
+		CHECK(!g_bad[block] || mls_damage_has(&g_damage, block));
+	}
+	mls_damage_heal(&g_damage, 0, MOST_BLOCKS);
+	CHECK_EQ(g_damage.count, 0);
+}
+
+int
+main(void)
+{
+	static const struct rig_test tests[] = {
+		TEST(a_short_list_is_exact),
+		TEST(a_full_list_names_too_much_and_never_too_little),
+	};
+
+	return rig_run("damage", tests, MLS_COUNT_OF(tests));
+}
