@@ -2,8 +2,10 @@
 
 #include "l1_logstore/reader.h"
 
-/* A block is given up only after this many tries, since what follows cannot be undone. */
+/* The delay doubles with each try, so the patient ones take 16 seconds. */
 #define TRIES 5u
+#define PATIENT_TRIES 14u
+#define MOST_BAD_SECTORS 8u
 #define RETRY_DELAY_NS MLS_MS
 
 /* A decrypted block, and which one it is. Log ids start from 1. */
@@ -28,6 +30,8 @@ struct mls_reader {
 	uint64_t window_log_id;
 	uint64_t window_start;
 	uint64_t window_end;
+	bool patient;
+	unsigned bad_sectors;
 };
 
 struct mls_reader *
@@ -59,6 +63,13 @@ mls_reader_destroy(struct mls_reader *reader)
 		mls_disk_free(reader->disk, reader->buffer);
 		mls_secret_free(reader, sizeof(*reader));
 	}
+}
+
+void
+mls_reader_be_patient(struct mls_reader *reader)
+{
+	reader->patient = true;
+	reader->bad_sectors = 0;
 }
 
 static bool
@@ -111,9 +122,11 @@ static int
 open_any_copy(struct mls_reader *reader, const struct mls_log *log, uint64_t position,
 	      unsigned copies, const uint8_t *entry, uint8_t *out)
 {
-	for (unsigned try = 0; try < TRIES; try++) {
-		bool unreadable = false;
+	const unsigned most = reader->patient && reader->bad_sectors == 0 ? PATIENT_TRIES : TRIES;
+	bool unreadable = false;
 
+	for (unsigned try = 0; try < (unreadable ? most : TRIES); try++) {
+		unreadable = false;
 		for (unsigned copy = 0; copy < copies; copy++) {
 			int rc = open_copy(reader, log, position + copy, try == 0, entry, out);
 
@@ -129,7 +142,8 @@ open_any_copy(struct mls_reader *reader, const struct mls_log *log, uint64_t pos
 			mls_fiber_sleep(RETRY_DELAY_NS << try);
 		}
 	}
-	return -EBADMSG;
+	return unreadable && reader->patient && ++reader->bad_sectors > MOST_BAD_SECTORS ? -EIO
+											 : -EBADMSG;
 }
 
 static bool

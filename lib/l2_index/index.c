@@ -234,7 +234,7 @@ mls_index_wal_room(const struct mls_index *index)
 	uint64_t room = mls_bytes(index->wal->capacity + 1) - 1 - index->wal->length;
 
 	return room - mls_min(room, unmerged(index, MLS_FAMILY_MAIN) * BYTES_PER_FROZEN_ENTRY +
-					    index->wal_promised);
+					    index->wal_promised + index->wal_putting);
 }
 
 uint32_t
@@ -263,8 +263,11 @@ mls_index_wants_checkpoint(const struct mls_index *index)
 int
 mls_index_put(struct mls_index *index, const struct mls_record *records, uint32_t count)
 {
-	int rc = mls_wal_append(index->wal_appender, MLS_FRAME_ENTRIES, records, count, 0);
+	int rc;
 
+	index->wal_putting = MLS_FRAME_SIZE + (uint64_t)count * MLS_RECORD_SIZE;
+	rc = mls_wal_append(index->wal_appender, MLS_FRAME_ENTRIES, records, count, 0);
+	index->wal_putting = 0;
 	if (rc == 0) {
 		mls_store_appended(index->wal);
 		mls_memtable_add(index->active, records, count);

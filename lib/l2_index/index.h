@@ -79,6 +79,8 @@ struct mls_index {
 	struct mls_appender *wal_appender;
 	/* Room in the WAL that the keeper's work in hand will need. */
 	uint64_t wal_promised;
+	/* And room for a put that is waiting in mid-append. */
+	uint64_t wal_putting;
 
 	struct mls_reader_pool point_readers;
 	struct mls_reader_pool stream_readers;

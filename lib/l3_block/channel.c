@@ -115,6 +115,7 @@ init_request(struct mls_channel *channel, struct mls_io *io, struct mls_cursor c
 	request->item.blocks = channel->blocks;
 	request->item.home = channel->port.thread;
 	request->item.done = end_request;
+	request->item.spoiled = false;
 	request->channel = channel;
 	request->issued = 0;
 	request->cursor = cursor;

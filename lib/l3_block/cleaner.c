@@ -15,8 +15,9 @@
 /* The fullest segment that is worth cleaning, in sixteenths: under load, and when quiet. */
 #define BUSY_LIMIT 2u
 #define QUIET_LIMIT 12u
-#define BUSY_FREE_SEGMENTS 2u
+#define BUSY_FREE_SEGMENTS 16u
 #define QUIET_FREE_SEGMENTS 64u
+#define ROUND_SEGMENTS 8u
 #define ENTRIES_PER_PAUSE 8192u
 #define PAUSE_FOR_READS_NS (10 * MLS_MS)
 #define NO_LBA UINT64_MAX
@@ -114,25 +115,25 @@ is_within(const struct mls_segments *segments, struct mls_span span, uint32_t si
 	return 16 * (uint32_t)segments->table[span.number].busy <= span.blocks * sixteenths;
 }
 
-/* The segment to clean now, if any. */
+/* The segment to clean now, if any, while so many others are on their way to being free. */
 static struct mls_span
-choose(struct mls_blocks *blocks)
+choose(struct mls_blocks *blocks, uint32_t draining)
 {
 	const struct mls_segments *segments = &blocks->space.segments;
-	uint32_t number =
-		mls_segment_pick_victim(segments, blocks->space.open.number, MLS_NO_SEGMENT);
+	uint32_t number = mls_segment_pick_victim(segments, blocks->space.open.number);
+	uint64_t whole = segments->free_count + draining;
 	bool quiet = is_quiet(blocks);
 	struct mls_span span;
 
-	if (number == MLS_NO_SEGMENT || !blocks->params.clean || mls_keeper_rebuilding(blocks)) {
+	if (number == MLS_NO_SEGMENT || segments->table[number].draining || !blocks->params.clean ||
+	    mls_keeper_rebuilding(blocks)) {
 		return (struct mls_span){0};
 	}
 	span = mls_segment_span(segments, number);
-	/* When quiet, until half of the free space is in whole segments. */
-	if (segments->free_count >= (quiet ? QUIET_FREE_SEGMENTS : BUSY_FREE_SEGMENTS) ||
-	    (uint64_t)segments->free_count * span.blocks >= mls_segments_room(segments) / 2 ||
-	    !is_within(segments, span, quiet ? QUIET_LIMIT : BUSY_LIMIT) ||
-	    mls_segments_room(segments) < 2 * (uint64_t)span.blocks) {
+	/* At most until half of the free space is in whole segments. */
+	if (whole >= (quiet ? QUIET_FREE_SEGMENTS : BUSY_FREE_SEGMENTS) ||
+	    (whole + 1) * span.blocks > mls_segments_room(segments) / 2 ||
+	    !is_within(segments, span, quiet ? QUIET_LIMIT : BUSY_LIMIT)) {
 		return (struct mls_span){0};
 	}
 	return span;
@@ -177,47 +178,78 @@ move_blocks(struct mls_blocks *blocks, struct mls_mover *mover, struct victim *v
 	return count < 0 ? count : 0;
 }
 
+/* Segments that are emptied together, so that they share one commit. */
+struct round {
+	struct mls_span spans[ROUND_SEGMENTS];
+	uint32_t count;
+};
+
+/* Those that have not come free or been opened for writes; of them, the ones with or without valid
+ * blocks. */
+static uint32_t
+count_draining(const struct mls_blocks *blocks, const struct round *round, bool with_valid)
+{
+	uint32_t count = 0;
+
+	for (uint32_t i = 0; i < round->count; i++) {
+		const struct mls_segment *segment =
+			&blocks->space.segments.table[round->spans[i].number];
+
+		count += segment->draining && (segment->valid > 0) == with_valid;
+	}
+	return count;
+}
+
 /* Waits until the keeper has found the blocks that were left behind, and a commit has let them go.
  */
 static void
-await_release(struct mls_blocks *blocks, uint32_t number)
+await_release(struct mls_blocks *blocks, const struct round *round)
 {
-	const struct mls_segments *segments = &blocks->space.segments;
-
 	mls_keeper_settle(blocks);
-	while (mls_keeper_is_settling(blocks) && segments->table[number].valid > 0 &&
-	       mls_blocks_working(blocks)) {
+	while (mls_keeper_is_settling(blocks) && mls_blocks_working(blocks)) {
 		mls_event_wait(&blocks->progress);
 	}
-	if (segments->table[number].valid > 0 && is_quiet(blocks)) {
+	if (count_draining(blocks, round, true) > 0 && is_quiet(blocks)) {
 		mls_keeper_reclaim(blocks);
 	}
-	while (segments->table[number].valid == 0 && segments->table[number].busy > 0 &&
-	       blocks->space.open.number != number && mls_blocks_working(blocks)) {
+	while (count_draining(blocks, round, false) > 0 && mls_blocks_working(blocks)) {
 		mls_commit_hurry(blocks);
 		mls_event_wait(&blocks->progress);
 	}
 }
 
-/* Cleans for as long as it pays, and stops at the first segment that does not come free. */
+/* Returns whether every segment that it took came free. */
+static bool
+clean_round(struct mls_blocks *blocks, struct mls_mover *mover, struct victim *victim)
+{
+	struct mls_segments *segments = &blocks->space.segments;
+	struct round round = {0};
+	uint32_t stuck;
+	int rc = 0;
+
+	while (rc == 0 && round.count < ROUND_SEGMENTS &&
+	       (victim->span = choose(blocks, round.count)).number != MLS_NO_SEGMENT) {
+		round.spans[round.count++] = victim->span;
+		mls_segment_set_draining(segments, victim->span, true);
+		rc = move_blocks(blocks, mover, victim);
+	}
+	await_release(blocks, &round);
+	stuck = count_draining(blocks, &round, true);
+	blocks->counters.cleaned_segments += round.count - stuck;
+	for (uint32_t i = 0; i < round.count; i++) {
+		mls_segment_set_draining(segments, round.spans[i], false);
+	}
+	return rc == 0 && round.count > 0 && stuck == 0;
+}
+
 static void
 clean(struct mls_blocks *blocks)
 {
 	struct mls_mover *mover = mls_mover_create(blocks, MLS_MOVE_CLEAN);
 	struct victim *victim = malloc(sizeof(*victim));
-	bool emptied = mover && victim;
 
-	while (emptied && mls_blocks_working(blocks) && (victim->span = choose(blocks)).number) {
-		uint32_t number = blocks->space.victim = victim->span.number;
-
-		emptied = move_blocks(blocks, mover, victim) == 0;
-		if (emptied) {
-			await_release(blocks, number);
-			emptied = blocks->space.segments.table[number].valid == 0 ||
-				  blocks->space.open.number == number;
-		}
-		blocks->counters.cleaned_segments += emptied;
-		blocks->space.victim = MLS_NO_SEGMENT;
+	while (mover && victim && mls_blocks_working(blocks) &&
+	       clean_round(blocks, mover, victim)) {
 	}
 	free(victim);
 	mls_mover_destroy(mover);
@@ -273,7 +305,7 @@ mls_cleaner_main(void *arg)
 		bool quiet = is_quiet(blocks);
 		bool due = quiet ? tried_quiet_ns != blocks->order.last_change_ns
 				 : blocks->counters.host_blocks >= due_blocks;
-		struct mls_span span = due ? choose(blocks) : (struct mls_span){0};
+		struct mls_span span = due ? choose(blocks, 0) : (struct mls_span){0};
 
 		if (span.number != MLS_NO_SEGMENT) {
 			due_blocks = blocks->counters.host_blocks + span.blocks / 2;

@@ -27,6 +27,9 @@ struct mls_item {
 	uint8_t type;
 	/* An unmap that is a flush too, once it is applied. */
 	bool commit;
+	/* The flush of a forced write that has failed, which must not commit what came before it.
+	 */
+	bool spoiled;
 	int status;
 	/* The logical blocks of an unmap. */
 	uint64_t first;
@@ -43,6 +46,8 @@ struct mls_batch {
 	uint8_t *buffer;
 	/* These count only if the address still has the record in `expected`. */
 	uint64_t conditional;
+	/* The flush that a failure of this batch spoils, or NULL. */
+	struct mls_item *dependent;
 
 	/* Results, besides the item's status. */
 	uint64_t outdated;

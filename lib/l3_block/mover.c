@@ -172,7 +172,8 @@ gather(struct mls_mover *mover, const struct mls_candidate *candidates, size_t c
 	return taken;
 }
 
-/* Decrypts into `plain`. Returns 0, -EBADMSG if the block stays bad, or -EIO if the base is away.
+/* Decrypts into `plain`. Returns 0, -EBADMSG if the block stays wrong, -ENODATA if it stays
+ * unreadable, or -EIO if the base is away.
  */
 static int
 open_block(struct mls_mover *mover, const struct mls_record *record, uint8_t *sealed)
@@ -195,8 +196,10 @@ open_block(struct mls_mover *mover, const struct mls_record *record, uint8_t *se
 		}
 	}
 	mover->blocks->counters.failed_checks++;
-	return mls_blocks_note_damage(mover->blocks, mls_record_lba(record), record) == 0 ? -EBADMSG
-											  : -EIO;
+	if (mls_blocks_note_damage(mover->blocks, mls_record_lba(record), record) != 0) {
+		return -EIO;
+	}
+	return readable ? -EBADMSG : -ENODATA;
 }
 
 /* Returns a mask of the records whose blocks are damaged, in `*lost`. */
@@ -213,6 +216,9 @@ fill_batch(struct mls_mover *mover, uint64_t *lost)
 
 		if (rc == -EBADMSG) {
 			*lost |= mls_bit(i);
+		} else if (rc == -ENODATA) {
+			/* It may come back, so it keeps its record, and its key. */
+			continue;
 		} else if (rc != 0) {
 			return rc;
 		} else if (mover->move == MLS_MOVE_CLEAN) {

@@ -13,8 +13,7 @@ enum mls_move {
 	MLS_MOVE_CHECK,
 	/* Write its ciphertext elsewhere, if it is still at `from`. */
 	MLS_MOVE_CLEAN,
-	/* Encrypt it under the current key, if its key is retiring. A damaged one is marked as
-	 * lost. */
+	/* Encrypt it anew if its key is retiring. If it fails its check, mark it as lost. */
 	MLS_MOVE_REKEY,
 };
 

@@ -51,6 +51,9 @@ mark_written(struct mls_batch *batch)
 	struct mls_order *order = &batch->item.blocks->order;
 
 	batch->written = true;
+	if (batch->item.status != 0 && batch->dependent) {
+		batch->dependent->spoiled = true;
+	}
 	if (order->items.head == &batch->item.task || mls_blocks_atomic(batch->item.blocks)) {
 		mls_event_signal(&order->to_apply);
 	}
@@ -314,7 +317,7 @@ next_flush_is_ready(struct mls_item *item)
 	while (item && item->type == MLS_ITEM_BATCH && batch_of(item)->written) {
 		item = mls_item_of(item->task.next);
 	}
-	return item && item->type == MLS_ITEM_FLUSH;
+	return item && item->type == MLS_ITEM_FLUSH && !item->spoiled;
 }
 
 /*
@@ -372,7 +375,7 @@ apply(struct mls_blocks *blocks, struct mls_item *item)
 		blocks->params.alert(blocks->params.arg);
 	}
 	mls_task_list_pop(&blocks->order.items);
-	if (item->type == MLS_ITEM_FLUSH ||
+	if ((item->type == MLS_ITEM_FLUSH && !item->spoiled) ||
 	    (item->type == MLS_ITEM_UNMAP && item->commit && rc == 0)) {
 		blocks->order.between_flushes = false;
 		mls_commit_flush(blocks, item);

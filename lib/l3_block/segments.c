@@ -90,12 +90,34 @@ move_to_list(struct mls_segments *segments, uint32_t number, uint8_t list)
 	}
 }
 
+static void
+relist(struct mls_segments *segments, struct mls_span span)
+{
+	const struct mls_segment *segment = &segments->table[span.number];
+	uint32_t room = span.blocks - segment->busy;
+	uint8_t list = 0;
+
+	if (segment->busy > 0 && room > 0) {
+		list = segment->draining
+			       ? 1
+			       : 1 + (room * MLS_ROOM_CLASSES >> __builtin_ctz(span.blocks));
+	}
+	if (list != segment->list) {
+		move_to_list(segments, span.number, list);
+	}
+}
+
+void
+mls_segment_set_draining(struct mls_segments *segments, struct mls_span span, bool draining)
+{
+	segments->table[span.number].draining = draining;
+	relist(segments, span);
+}
+
 void
 mls_segment_change(struct mls_segments *segments, struct mls_span span, int valid, int busy)
 {
 	struct mls_segment *segment = &segments->table[span.number];
-	uint32_t room;
-	uint8_t list = 0;
 
 	segment->valid += valid;
 	segments->valid_blocks += valid;
@@ -111,17 +133,13 @@ mls_segment_change(struct mls_segments *segments, struct mls_span span, int vali
 	segments->busy_blocks += busy;
 	assert(segment->valid <= segment->busy && segment->busy <= span.blocks);
 
-	room = span.blocks - segment->busy;
 	if (segment->busy == 0) {
 		segments->free_count++;
 		segments->to_unmap_count++;
 		segment->to_unmap = true;
-	} else if (room > 0) {
-		list = 1 + (room * MLS_ROOM_CLASSES >> __builtin_ctz(span.blocks));
+		segment->draining = false;
 	}
-	if (list != segment->list) {
-		move_to_list(segments, span.number, list);
-	}
+	relist(segments, span);
 }
 
 uint32_t
@@ -137,12 +155,12 @@ mls_segment_pick_free(struct mls_segments *segments)
 }
 
 uint32_t
-mls_segment_pick_victim(const struct mls_segments *segments, uint32_t avoid, uint32_t also_avoid)
+mls_segment_pick_victim(const struct mls_segments *segments, uint32_t avoid)
 {
 	for (unsigned list = MLS_ROOM_CLASSES; list-- > 0;) {
 		for (uint32_t number = segments->lists[list]; number != MLS_NO_SEGMENT;
 		     number = segments->table[number].next) {
-			if (number != avoid && number != also_avoid) {
+			if (number != avoid) {
 				return number;
 			}
 		}

@@ -34,6 +34,8 @@ struct mls_segment {
 	uint8_t list;
 	/* It fell free, and the base has not been told. */
 	bool to_unmap;
+	/* The cleaner is emptying it, so it counts as having the least room. */
+	bool draining;
 	uint32_t previous;
 	uint32_t next;
 };
@@ -98,9 +100,10 @@ void mls_segment_change(struct mls_segments *segments, struct mls_span span, int
 /* The next free segment, in ascending order and round again; or none. */
 uint32_t mls_segment_pick_free(struct mls_segments *segments);
 
-/* A used segment with about the most room, other than those to avoid; or none. */
-uint32_t mls_segment_pick_victim(const struct mls_segments *segments, uint32_t avoid,
-				 uint32_t also_avoid);
+/* A used segment with about the most room, other than the one to avoid; or none. */
+uint32_t mls_segment_pick_victim(const struct mls_segments *segments, uint32_t avoid);
+
+void mls_segment_set_draining(struct mls_segments *segments, struct mls_span span, bool draining);
 
 static inline uint64_t
 mls_segments_room(const struct mls_segments *segments)

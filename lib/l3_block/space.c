@@ -172,11 +172,7 @@ open_segment(struct mls_space *space)
 	uint32_t number = mls_segment_pick_free(&space->segments);
 
 	if (number == MLS_NO_SEGMENT) {
-		number = mls_segment_pick_victim(&space->segments, space->victim, MLS_NO_SEGMENT);
-		if (number == MLS_NO_SEGMENT) {
-			number = mls_segment_pick_victim(&space->segments, MLS_NO_SEGMENT,
-							 MLS_NO_SEGMENT);
-		}
+		number = mls_segment_pick_victim(&space->segments, MLS_NO_SEGMENT);
 		if (number == MLS_NO_SEGMENT) {
 			return false;
 		}
@@ -184,6 +180,7 @@ open_segment(struct mls_space *space)
 	}
 	space->open = mls_segment_span(&space->segments, number);
 	space->next = space->open.start;
+	mls_segment_set_draining(&space->segments, space->open, false);
 	return true;
 }
 

@@ -61,8 +61,6 @@ struct mls_space {
 	/* The segment that takes writes, and its next block to try. */
 	struct mls_span open;
 	uint64_t next;
-	/* The cleaner's segment takes writes only when no other can. */
-	uint32_t victim;
 	uint64_t gap_segments;
 };
 

@@ -102,6 +102,7 @@ open_batch(struct mls_channel *channel)
 	outgoing->part_count = 0;
 	outgoing->batch.count = 0;
 	outgoing->batch.conditional = 0;
+	outgoing->batch.dependent = NULL;
 	channel->open = outgoing;
 	return 0;
 }
@@ -131,6 +132,9 @@ fill_batch(struct mls_channel *channel, struct mls_request *request)
 	outgoing->requests[outgoing->part_count] = request;
 	outgoing->starts[outgoing->part_count++] = batch->count;
 	request->pending++;
+	if (request->commits && mls_blocks_atomic(channel->blocks)) {
+		batch->dependent = &request->item;
+	}
 	if (request->witness) {
 		batch->conditional |= mls_bit(batch->count);
 		batch->expected[batch->count] = *request->witness;

@@ -14,7 +14,9 @@
 #include "l3_block/walk.h"
 #include "volume/volume.h"
 
-#define RETRY_DELAY_NS MLS_SECOND
+/* A block that the base cannot read holds a rekey up until it is read, written or unmapped. */
+#define FIRST_DELAY_NS MLS_SECOND
+#define LONGEST_DELAY_NS (60 * MLS_SECOND)
 
 struct sweep {
 	struct mls_volume *volume;
@@ -252,10 +254,12 @@ mls_rekey_main(void *arg)
 {
 	struct mls_volume *volume = arg;
 	struct mls_blocks *blocks = &volume->blocks;
+	uint64_t delay_ns = 0;
 
 	while (mls_blocks_working(blocks)) {
 		int rc = work(volume);
 
+		delay_ns = rc < 0 ? mls_clamp(2 * delay_ns, FIRST_DELAY_NS, LONGEST_DELAY_NS) : 0;
 		if (rc > 0 || !mls_blocks_working(blocks)) {
 			continue;
 		}
@@ -265,6 +269,6 @@ mls_rekey_main(void *arg)
 					strerror(-rc));
 		}
 		mls_event_wait_until(&volume->keys_wanted,
-				     rc == 0 ? MLS_FOREVER : mls_fiber_now() + RETRY_DELAY_NS);
+				     rc == 0 ? MLS_FOREVER : mls_fiber_now() + delay_ns);
 	}
 }
