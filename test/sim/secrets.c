@@ -2,27 +2,21 @@
 
 #include "sim/secrets.h"
 
-#include <stdbool.h>
+#include <sanitizer/asan_interface.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "support/fail.h"
 
 #define PAGE ((size_t)4096)
-#define POOL_SIZE 256u
+#define POOL_SIZE 512u
 /* Looking at every mapping would cost as much as wiping it. */
 #define INSPECTION_INTERVAL 61u
 
-#ifdef __SANITIZE_ADDRESS__
-#define POOLED false
-#else
-#define POOLED true
-#endif
-
 __typeof__(mmap) __real_mmap, __wrap_mmap;
 __typeof__(munmap) __real_munmap, __wrap_munmap;
-__typeof__(madvise) __real_madvise, __wrap_madvise;
-__typeof__(mprotect) __real_mprotect, __wrap_mprotect;
+__typeof__(madvise) __wrap_madvise;
+__typeof__(mprotect) __wrap_mprotect;
 
 static struct {
 	void *start;
@@ -30,6 +24,14 @@ static struct {
 } g_pool[POOL_SIZE];
 
 static unsigned g_pooled, g_live, g_returned;
+
+/* The pool is in order of age. */
+static void
+forget(unsigned index)
+{
+	ASAN_UNPOISON_MEMORY_REGION(g_pool[index].start, g_pool[index].len);
+	memmove(&g_pool[index], &g_pool[index + 1], (--g_pooled - index) * sizeof(g_pool[0]));
+}
 
 void *
 __wrap_mmap(void *hint, size_t len, int protection, int flags, int fd, off_t offset)
@@ -39,7 +41,7 @@ __wrap_mmap(void *hint, size_t len, int protection, int flags, int fd, off_t off
 		void *start = g_pool[i].start;
 
 		if (g_pool[i].len == len) {
-			g_pool[i] = g_pool[--g_pooled];
+			forget(i);
 			return start;
 		}
 	}
@@ -64,12 +66,15 @@ int
 __wrap_munmap(void *start, size_t len)
 {
 	g_live--;
+	ASAN_UNPOISON_MEMORY_REGION(start, len);
 	if (++g_returned % INSPECTION_INTERVAL == 0) {
 		require_wiped(start, SIM_MIN(len, 64 * PAGE));
 	}
-	if (!POOLED || g_pooled == POOL_SIZE) {
-		return __real_munmap(start, len);
+	if (g_pooled == POOL_SIZE) {
+		__real_munmap(g_pool[0].start, g_pool[0].len);
+		forget(0);
 	}
+	ASAN_POISON_MEMORY_REGION(start, len);
 	g_pool[g_pooled].start = start;
 	g_pool[g_pooled++].len = len;
 	return 0;
@@ -78,13 +83,14 @@ __wrap_munmap(void *start, size_t len)
 int
 __wrap_madvise(void *start, size_t len, int advice)
 {
-	return POOLED ? 0 : __real_madvise(start, len, advice);
+	return 0;
 }
 
 int
 __wrap_mprotect(void *start, size_t len, int protection)
 {
-	return POOLED ? 0 : __real_mprotect(start, len, protection);
+	ASAN_POISON_MEMORY_REGION(start, len);
+	return 0;
 }
 
 void
