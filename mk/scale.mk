@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: BSD-3-Clause
+#
+# The tests of space and scale. They move tens of GiB, so they run optimised.
+
+.PHONY: scale
+
+SCALE := $(call out,release)/bin/mls_scale
+
+$(SCALE): $(call objects,release,$(wildcard test/scale/*.c)) $(call support,release) \
+		$(call engine,release)
+	$(call link,release)
+
+TEST_TARGETS += scale
+bench: $(SCALE)
+
+## scale: check the limits on space, write amplification and memory; T picks cases by name
+scale: $(SCALE)
+	$(SCALE) | grep -F '$(T)' | xargs -n 1 -P 2 $(SCALE)
