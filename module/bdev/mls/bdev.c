@@ -64,7 +64,6 @@ vbdev_mls_bdev_register(struct vbdev_mls *volume)
 	const struct mls_info *info = &volume->info;
 	uint32_t per_physical = MLS_BLOCK_SIZE / info->block_size;
 	struct spdk_bdev *bdev = &volume->bdev;
-	char uuid[SPDK_UUID_STRING_LEN];
 	int rc;
 
 	*bdev = (struct spdk_bdev){
@@ -90,14 +89,6 @@ vbdev_mls_bdev_register(struct vbdev_mls *volume)
 	memcpy(&bdev->uuid, info->uuid, MLS_UUID_SIZE);
 
 	rc = spdk_bdev_register(bdev);
-	if (rc == -EEXIST) {
-		spdk_uuid_fmt_lower(uuid, sizeof(uuid), &bdev->uuid);
-		return mls_error_set(
-			&volume->error, rc,
-			"another bdev has this name or the uuid %s: a volume and a copy "
-			"of it cannot be open in one target",
-			uuid);
-	}
 	if (rc != 0) {
 		return mls_error_set(&volume->error, rc, "cannot register the bdev: %s",
 				     spdk_strerror(-rc));

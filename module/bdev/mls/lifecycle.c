@@ -8,7 +8,7 @@
 #include "spdk/string.h"
 
 #include "channel.h"
-#include "volume.h"
+#include "identity.h"
 
 #define CLAIM_ATTEMPTS 10
 #define CLAIM_RETRY_US 10000
@@ -146,6 +146,18 @@ attach_compactor(struct vbdev_mls *volume)
 }
 
 static void
+read_identity(struct vbdev_mls *volume)
+{
+	vbdev_mls_identity_read(volume, step_done);
+}
+
+static void
+reserve_identity(struct vbdev_mls *volume)
+{
+	step_done(volume, vbdev_mls_identity_reserve(volume));
+}
+
+static void
 on_engine_opened(void *arg, int status)
 {
 	struct vbdev_mls *volume = arg;
@@ -196,6 +208,8 @@ static const struct vbdev_mls_step g_open_steps[] = {
 	{ON_APP, start_threads},
 	{ON_WRITER, attach_writer},
 	{ON_COMPACTOR, attach_compactor},
+	{ON_WRITER, read_identity},
+	{ON_APP, reserve_identity},
 	{ON_WRITER, open_engine},
 	{ON_APP, publish},
 };

@@ -109,6 +109,7 @@ vbdev_mls_opened(struct vbdev_mls *volume)
 {
 	end_open(volume);
 	tell(&volume->creator, volume, 0);
+	continue_shutdown();
 }
 
 void
@@ -316,6 +317,7 @@ module_init(void)
 	return 0;
 }
 
+/* An open under way runs to its end, so a configuration that waits for it sees no failure. */
 static void
 fini_start(void)
 {
@@ -325,8 +327,6 @@ fini_start(void)
 	TAILQ_FOREACH_SAFE(volume, &g_vbdev_mls_volumes, link, next) {
 		if (!holds_base(volume)) {
 			drop(volume);
-		} else if (volume->phase == VBDEV_MLS_OPENING) {
-			vbdev_mls_retire(volume);
 		}
 	}
 	g_owes_fini_start = true;

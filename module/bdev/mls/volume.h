@@ -43,6 +43,15 @@ struct vbdev_mls_station {
 	struct vbdev_mls_queue queue;
 };
 
+/* See identity.h. */
+struct vbdev_mls_identity {
+	/* Nil if the volume is to be formatted with a random one. */
+	struct spdk_uuid uuid;
+	bool reserved;
+	struct mls_device_request request;
+	mls_done_fn done;
+};
+
 struct vbdev_mls {
 	struct spdk_bdev bdev;
 	struct vbdev_mls_config config;
@@ -59,6 +68,7 @@ struct vbdev_mls {
 	struct vbdev_mls_executor executor;
 	struct vbdev_mls_station writer;
 	struct vbdev_mls_station compactor;
+	struct vbdev_mls_identity identity;
 	struct mls_volume *engine;
 	bool takes_channels;
 

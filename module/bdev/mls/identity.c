@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * SPDK refuses a bdev whose name or UUID is taken only when it registers. By then the open has
+ * written to the base and taken the anchor from the volume that it is a copy of. So the UUID is
+ * read from the header first. That is not authenticated, but it can only lead to a refusal.
+ */
+
+#include "identity.h"
+
+static void read_header(struct vbdev_mls *volume, uint64_t block);
+
+static void
+on_header_read(struct mls_device_request *request, int status)
+{
+	struct vbdev_mls *volume = request->arg;
+	struct mls_info info;
+
+	if (status == 0 && mls_header_inspect(request->buf, &info, NULL) == 0) {
+		memcpy(&volume->identity.uuid, info.uuid, MLS_UUID_SIZE);
+	} else if (request->block == MLS_HEADER_A_BLOCK) {
+		read_header(volume, MLS_HEADER_B_BLOCK);
+		return;
+	}
+	/* With no header to go by, the engine formats the base or says what is wrong with it. */
+	volume->base.device.free(&volume->base.device, request->buf);
+	volume->identity.done(volume, 0);
+}
+
+static void
+read_header(struct vbdev_mls *volume, uint64_t block)
+{
+	struct mls_device_queue *queue = &volume->writer.queue.queue;
+
+	volume->identity.request.block = block;
+	queue->submit(queue, &volume->identity.request);
+}
+
+void
+vbdev_mls_identity_read(struct vbdev_mls *volume, mls_done_fn done)
+{
+	struct vbdev_mls_identity *identity = &volume->identity;
+
+	identity->uuid = volume->config.uuid;
+	if (!spdk_uuid_is_null(&identity->uuid) || volume->config.format == MLS_FORMAT_FORCE) {
+		done(volume, 0);
+		return;
+	}
+	identity->done = done;
+	identity->request = (struct mls_device_request){
+		.op = MLS_DEVICE_READ,
+		.count = 1,
+		.buf = volume->base.device.alloc(&volume->base.device, MLS_BLOCK_SIZE),
+		.done = on_header_read,
+		.arg = volume,
+	};
+	if (identity->request.buf) {
+		read_header(volume, MLS_HEADER_A_BLOCK);
+	} else {
+		done(volume, mls_error_set(&volume->error, -ENOMEM, "no memory to read the base"));
+	}
+}
+
+static const char *
+holder_of(const struct spdk_uuid *uuid, const char *text)
+{
+	struct spdk_bdev *bdev = spdk_bdev_get_by_name(text);
+	struct vbdev_mls *other;
+
+	if (bdev) {
+		return spdk_bdev_get_name(bdev);
+	}
+	TAILQ_FOREACH(other, &g_vbdev_mls_volumes, link) {
+		if (other->identity.reserved && other->phase != VBDEV_MLS_REFUSED &&
+		    spdk_uuid_compare(&other->identity.uuid, uuid) == 0) {
+			return other->config.name;
+		}
+	}
+	return NULL;
+}
+
+int
+vbdev_mls_identity_reserve(struct vbdev_mls *volume)
+{
+	struct vbdev_mls_identity *identity = &volume->identity;
+	char text[SPDK_UUID_STRING_LEN];
+	const char *holder;
+
+	if (spdk_bdev_get_by_name(volume->config.name)) {
+		return mls_error_set(
+			&volume->error, -EEXIST,
+			"a bdev with the name '%s' already exists: choose another name",
+			volume->config.name);
+	}
+	if (spdk_uuid_is_null(&identity->uuid)) {
+		return 0;
+	}
+	spdk_uuid_fmt_lower(text, sizeof(text), &identity->uuid);
+	holder = holder_of(&identity->uuid, text);
+	if (holder) {
+		return mls_error_set(
+			&volume->error, -EEXIST,
+			"'%s' already has the uuid %s: a volume and a copy of it cannot "
+			"be open in one target",
+			holder, text);
+	}
+	identity->reserved = true;
+	return 0;
+}
