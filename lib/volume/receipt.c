@@ -135,6 +135,9 @@ mls_volume_descends(struct mls_volume *volume, const struct mls_mark *mark, bool
 			"the %s has expired: the volume has been opened more than %" PRIu32
 			" times since; use a later one",
 			witness, volume->header.geometry.scale.lineage_epochs);
+	case -ENOMEM:
+		return mls_error_set(error, rc, "there is too little memory to check the %s",
+				     witness);
 	default:
 		return mls_error_set(
 			error, rc,

@@ -111,6 +111,85 @@ scenario_short_of_memory(struct sim_rng *rng)
 	world_destroy(world);
 }
 
+static void
+end_outage(void *device)
+{
+	sim_device_clear_faults(device);
+}
+
+void
+scenario_outage(struct sim_rng *rng)
+{
+	struct mix mix = {.requests = 200, .depth = 8, .reads = 4, .writes = 30, .flushes = 1};
+	struct setup setup = setup_random(rng);
+	struct world *world;
+
+	setup.sync_mode = MLS_SYNC_ORDERED;
+	world = world_start(&setup, rng);
+	workload_fill(world);
+	for (unsigned episode = 0; episode < EPISODES / 2; episode++) {
+		struct sim_fault fault = {SIM_FAULT_FAIL, SIM_OP(MLS_DEVICE_READ),
+					  .times = SIM_FOREVER};
+		uint64_t duration_ns = sim_between(rng, 50 * SIM_MS, 5 * SIM_SECOND);
+
+		/* The headers stay readable, so the base does not look as if it were away. */
+		fault.block = MLS_HEADER_B_BLOCK + 1 +
+			      (sim_one_in(rng, 2) ? 0 : sim_below(rng, world->setup.blocks / 2));
+		fault.count = sim_between(rng, 64, world->setup.blocks);
+		if (sim_one_in(rng, 2)) {
+			world_stir(world);
+		}
+		world->conduct = CONDUCT_HOSTILE;
+		world->model->failures_expected = true;
+		sim_device_add_fault(&world->v.device, fault);
+		sim_after(&world->v.executor, duration_ns, end_outage, &world->v.device);
+		workload_run(world, mix);
+		sim_run_for(&world->v.executor, duration_ns + SIM_SECOND);
+		world_flush(world);
+		recovery_crash(world, SIM_TEAR);
+	}
+	world_destroy(world);
+}
+
+/* The model takes a forced write that ends with -EIO to have committed, perhaps. This one did not.
+ */
+static void
+require_nothing_committed(struct world *world, const struct mls_io *io, int status)
+{
+	int got = workload_submit(world, io);
+
+	SIM_REQUIRE(got == status, "a forced write should fail with %d, but gave %d", status, got);
+	world->model->ops[world->model->op_count - 1].commits = false;
+	sim_run_for(&world->v.executor, 3 * SIM_SECOND);
+	recovery_crash(world, SIM_LOSE_NONE);
+}
+
+void
+scenario_failed_forced_write(struct sim_rng *rng)
+{
+	struct mls_io io = {.type = MLS_IO_WRITE, .fua = true, .length = MLS_BLOCK_SIZE};
+	struct setup setup = setup_random(rng);
+	struct world *world;
+
+	setup.sync_mode = MLS_SYNC_ATOMIC;
+	setup.spare_percent = 5;
+	world = world_start(&setup, rng);
+	workload_request(world, MLS_IO_WRITE, 1, 2);
+	sim_run_for(&world->v.executor, 3 * SIM_SECOND);
+	sim_device_add_fault(
+		&world->v.device,
+		(struct sim_fault){SIM_FAULT_FAIL, SIM_OP(MLS_DEVICE_WRITE), .times = 1});
+	world->conduct = CONDUCT_FAILING;
+	require_nothing_committed(world, &io, -EIO);
+
+	workload_fill(world);
+	world_flush(world);
+	workload_request(world, MLS_IO_WRITE, 1, 2);
+	io.length = world_blocks(world) * MLS_BLOCK_SIZE;
+	require_nothing_committed(world, &io, -ENOSPC);
+	world_destroy(world);
+}
+
 void
 scenario_slow_reads(struct sim_rng *rng)
 {

@@ -62,7 +62,7 @@ const char *__ubsan_default_options(void);
 __attribute__((visibility("default"))) const char *
 __asan_default_options(void)
 {
-	return "abort_on_error=1";
+	return "abort_on_error=1:quarantine_size_mb=32:malloc_context_size=8";
 }
 
 __attribute__((visibility("default"))) const char *

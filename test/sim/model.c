@@ -2,6 +2,7 @@
 
 #include "sim/model.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -136,6 +137,8 @@ model_end(struct model *model, uint32_t number, int status)
 	op->ended = ++model->clock;
 	op->failed = status != 0;
 	if (op->failed) {
+		/* A forced write that found no room never came to its commit. */
+		op->commits &= status != -ENOSPC;
 		return;
 	}
 	for (uint32_t i = 0; i < op->count; i++) {

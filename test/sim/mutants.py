@@ -123,6 +123,10 @@ MUTANTS = {
     "rekey_keeps_the_volume_key": Mutant(
         "reseal_slots", "mls_random(change->volume_key, MLS_KEY_SIZE)", "0", "revocation"
     ),
+    "outage_taken_for_damage": Mutant("open_any_copy", "PATIENT_TRIES", "TRIES", "outage"),
+    "failed_forced_write_commits": Mutant(
+        "mark_written", "spoiled = true", "spoiled = false", "failed_forced_write"
+    ),
     "atomic_commits_by_itself": Mutant(
         "may_cut", "mls_commit_is_free(blocks)", "true", "crash_atomic"
     ),

@@ -33,6 +33,8 @@
 	X(tamper_closed, "after tampering, reads are right or fail, or all is at an earlier commit") \
 	X(tamper_open, "under tampering while open, reads are right or fail") \
 	X(failing_base, "after failed or slow requests, no flush lies and nothing hangs") \
+	X(outage, "part of the base is unreadable for seconds, in compaction or a rekey, and all is kept") \
+	X(failed_forced_write, "in atomic mode a forced write that fails commits nothing") \
 	X(slow_reads, "a read that takes long finds its block, though the address is overwritten meanwhile") \
 	X(lying_base, "on a base that drops writes or flushes, reads are right or fail") \
 	X(crash_compaction, "a crash at each write of checkpoints and compactions keeps the last flush") \

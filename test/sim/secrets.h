@@ -2,8 +2,8 @@
 
 /*
  * Watches the mappings that hold the engine's keys and stacks, through the linker's --wrap. One
- * that comes back unwiped ends the run. Outside ASan they are used again, with no guard pages,
- * since the kernel's work on fresh ones would take half of a run's time.
+ * that comes back unwiped ends the run. They are used again, since the kernel's work on fresh
+ * ones would take half of a run's time; ASan's poison stands in for guard pages and for unmapping.
  */
 
 #ifndef SIM_SECRETS_H

@@ -302,15 +302,22 @@ workload_churn(struct world *world, unsigned requests)
 }
 
 int
-workload_request(struct world *world, enum mls_io_type type, uint64_t block, uint64_t count)
+workload_submit(struct world *world, const struct mls_io *io)
 {
 	struct host host = {.world = world};
+
+	submit(&host, io, sim_below(&world->rng, SIM_CHANNELS));
+	wait_for_fewer(&host, 0);
+	return host.last_status;
+}
+
+int
+workload_request(struct world *world, enum mls_io_type type, uint64_t block, uint64_t count)
+{
 	struct mls_io io = {
 		.type = type, .offset = block * MLS_BLOCK_SIZE, .length = count * MLS_BLOCK_SIZE};
 
-	submit(&host, &io, sim_below(&world->rng, SIM_CHANNELS));
-	wait_for_fewer(&host, 0);
-	return host.last_status;
+	return workload_submit(world, &io);
 }
 
 void

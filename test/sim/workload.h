@@ -33,7 +33,8 @@ void workload_run(struct world *world, struct mix mix);
 /* The same, with a few random mixes and pauses between them. */
 void workload_churn(struct world *world, unsigned requests);
 
-/* One request, for 4 KiB blocks. Returns its status. */
+/* One request, with no buffer or callback yet; and one for 4 KiB blocks. They return its status. */
+int workload_submit(struct world *world, const struct mls_io *io);
 int workload_request(struct world *world, enum mls_io_type type, uint64_t block, uint64_t count);
 
 /* Writes every block in order. In atomic mode it flushes on the way. */
