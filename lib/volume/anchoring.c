@@ -129,6 +129,16 @@ mls_anchoring_main(void *arg)
 		mls_task_list_join(&flushes, &anchoring->flushes);
 		rc = mls_anchoring_update(volume);
 		mls_items_end(&flushes, rc);
+		if (rc == 0) {
+			/* Flushes that came meanwhile are inside the interval that has just begun.
+			 */
+			struct mls_task_list later = {0};
+
+			mls_task_list_join(&later, &anchoring->flushes);
+			if (later.head) {
+				mls_anchoring_flushed(volume, &later);
+			}
+		}
 		retry_ns = rc != 0 ? mls_fiber_now() + RETRY_DELAY_NS : 0;
 	}
 }

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Volumes on each built-in anchor, through a target and NVMe/TCP."""
 
+import time
+
 import pytest
 from anchor_volumes import SPAN, Disk, Targets, cause
 from harness import BLOCK, NvmeError, Status, pattern, wait_until
@@ -190,6 +192,16 @@ def test_an_interval_saves_updates_and_bounds_the_rollback(disk):
         last = volume.stats()["commit"]["sync_id"]
         wait_until(lambda: volume.stats()["anchor"]["sync_id"] >= last, "the anchor to catch up")
         assert cause(older.refusal()) == ["rollback"]
+
+
+def test_steady_flushes_cost_one_update_in_each_interval(disk):
+    with disk.open(anchor_interval_ms=100) as volume:
+        start, before = time.monotonic(), volume.stats()["anchor"]["updates"]
+        while time.monotonic() < start + 1:
+            writes = [volume.host.submit_write(0, bytes(BLOCK), fua=True) for _ in range(4)]
+            volume.host.wait(writes[0])
+        updates = volume.stats()["anchor"]["updates"] - before
+        assert updates <= (time.monotonic() - start) / 0.1 + 1
 
 
 def test_a_saved_configuration_keeps_the_anchor_and_its_check(disk):
