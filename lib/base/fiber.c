@@ -9,7 +9,7 @@
 /* Keys pass through fibers' stacks, so those are secret memory. Only what is touched is real. */
 #define STACK_SIZE ((size_t)256 * 1024)
 #define GUARD_SIZE ((size_t)4096)
-#define SLICE_NS (100 * MLS_US)
+#define SLICE_NS (50 * MLS_US)
 
 struct mls_fiber {
 	struct mls_task run;

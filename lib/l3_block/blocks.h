@@ -4,7 +4,7 @@
  * L3: the block device. Cores encrypt and decrypt through channels; the rest is fibers of the
  * writer thread:
  *
- *   placer     gives each batch its blocks, and starts their writes        order.c
+ *   placer     gives each batch its blocks, and starts their writes        place.c
  *   applier    indexes written batches and unmaps, in the one order       order.c, unmap.c
  *   committer  cuts that order, and takes the cut through the journal     commit.c
  *   keeper     compacts, finds dead blocks, rebuilds what damage took     keeper.c, audit.c
@@ -40,6 +40,8 @@ struct mls_blocks_params {
 	bool salvage;
 	bool unmap_base;
 	bool clean;
+	/* Every write must go through the writer's queue. */
+	bool one_queue;
 
 	struct mls_thread *writer;
 	struct mls_journal *journal;

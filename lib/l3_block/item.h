@@ -44,6 +44,8 @@ struct mls_batch {
 	uint32_t count;
 	uint32_t data_count;
 	uint8_t *buffer;
+	/* The sender's own queue, to write the blocks on its thread; or NULL for the writer's. */
+	struct mls_device_queue *queue;
 	/* These count only if the address still has the record in `expected`. */
 	uint64_t conditional;
 	/* The flush that a failure of this batch spoils, or NULL. */
@@ -54,8 +56,11 @@ struct mls_batch {
 
 	/* The writer's. */
 	uint32_t placed;
-	uint32_t writes_pending;
 	bool written;
+	/* Takes the requests to the thread that writes them, and brings the news back. */
+	struct mls_task trip;
+	uint32_t writes_pending;
+	const struct mls_device_request *failed_write;
 
 	struct mls_record records[MLS_BATCH_BLOCKS];
 	struct mls_device_request requests[MLS_BATCH_BLOCKS];
@@ -85,6 +90,12 @@ static inline struct mls_item *
 mls_item_of(struct mls_task *task)
 {
 	return task ? MLS_CONTAINER(task, struct mls_item, task) : NULL;
+}
+
+static inline struct mls_batch *
+mls_batch_of(struct mls_item *item)
+{
+	return MLS_CONTAINER(item, struct mls_batch, item);
 }
 
 static inline void

@@ -9,189 +9,6 @@
 #include "l3_block/commit.h"
 #include "l3_block/services.h"
 
-static struct mls_batch *
-batch_of(struct mls_item *item)
-{
-	return MLS_CONTAINER(item, struct mls_batch, item);
-}
-
-static void
-arrive(struct mls_task *task)
-{
-	struct mls_item *item = mls_item_of(task);
-	struct mls_order *order = &item->blocks->order;
-
-	item->status = 0;
-	mls_task_list_push(&order->items, task);
-	if (item->type == MLS_ITEM_BATCH) {
-		struct mls_batch *batch = batch_of(item);
-
-		batch->placed = 0;
-		batch->outdated = 0;
-		batch->written = false;
-		if (!order->unplaced) {
-			order->unplaced = item;
-			mls_event_signal(&order->to_place);
-		}
-	} else {
-		mls_event_signal(&order->to_apply);
-	}
-}
-
-void
-mls_order_submit(struct mls_item *item)
-{
-	item->task.fn = arrive;
-	mls_thread_post(item->blocks->params.writer, &item->task);
-}
-
-static void
-mark_written(struct mls_batch *batch)
-{
-	struct mls_order *order = &batch->item.blocks->order;
-
-	batch->written = true;
-	if (batch->item.status != 0 && batch->dependent) {
-		batch->dependent->spoiled = true;
-	}
-	if (order->items.head == &batch->item.task || mls_blocks_atomic(batch->item.blocks)) {
-		mls_event_signal(&order->to_apply);
-	}
-}
-
-static void
-write_done(struct mls_device_request *request, int status)
-{
-	struct mls_batch *batch = request->arg;
-
-	if (status != 0) {
-		batch->item.status = -EIO;
-		mls_count(&batch->item.blocks->disk->errors, 1);
-		mls_blocks_warn(batch->item.blocks, "the base failed a write at block %" PRIu64,
-				request->block);
-	}
-	if (--batch->writes_pending == 0) {
-		mark_written(batch);
-	}
-}
-
-/* One request for each run of adjacent blocks. */
-static void
-start_writes(struct mls_disk *disk, struct mls_batch *batch)
-{
-	struct mls_device_request *last = NULL;
-	uint32_t count = 0;
-
-	for (uint32_t i = 0; i < batch->data_count; i++) {
-		uint64_t block = mls_record_hba(&batch->records[i]).block;
-
-		if (last && last->block + last->count == block) {
-			last->count++;
-			continue;
-		}
-		last = &batch->requests[count++];
-		*last = (struct mls_device_request){
-			.op = MLS_DEVICE_WRITE,
-			.block = block,
-			.count = 1,
-			.buf = batch->buffer + mls_bytes(i),
-			.done = write_done,
-			.arg = batch,
-		};
-	}
-	batch->writes_pending = count;
-	mls_count(&disk->writes, count);
-	mls_count(&disk->written_blocks[batch->cause], batch->data_count);
-	for (uint32_t i = 0; i < count; i++) {
-		disk->queue->submit(disk->queue, &batch->requests[i]);
-	}
-}
-
-/* Whether waiting can still bring a free block. Outside atomic mode it always can. */
-static bool
-space_is_coming(const struct mls_blocks *blocks, const struct mls_batch *batch)
-{
-	return blocks->order.items.head != &batch->item.task ||
-	       mls_index_unsettled(&blocks->index) > 0 || blocks->keeper.reclaim ||
-	       mls_commit_is_coming(blocks) || blocks->unmapping_base ||
-	       (mls_commit_is_free(blocks) && mls_space_stale(&blocks->space) > 0);
-}
-
-static int
-wait_for_space(struct mls_blocks *blocks, const struct mls_batch *batch)
-{
-	struct mls_order *order = &blocks->order;
-
-	if (!space_is_coming(blocks, batch)) {
-		return -ENOSPC;
-	}
-	blocks->counters.space_waits += !order->starved;
-	order->starved = true;
-	if (mls_index_unsettled(&blocks->index) > 0) {
-		mls_event_signal(&blocks->keeper.wanted);
-	}
-	if (mls_space_stale(&blocks->space) > 0) {
-		mls_commit_hurry(blocks);
-	}
-	mls_event_wait(&order->to_place);
-	return 0;
-}
-
-static int
-place(struct mls_blocks *blocks, struct mls_batch *batch)
-{
-	int rc = 0;
-
-	while (batch->placed < batch->data_count && rc == 0) {
-		if (!mls_blocks_writable(blocks)) {
-			rc = -EROFS;
-		} else if (mls_keeper_rebuilding(blocks)) {
-			mls_event_wait(&blocks->order.to_place);
-		} else {
-			int placed = mls_space_place(&blocks->space, batch->records + batch->placed,
-						     batch->data_count - batch->placed);
-
-			batch->placed += placed > 0 ? placed : 0;
-			rc = placed == 0 ? wait_for_space(blocks, batch) : placed < 0 ? -EIO : 0;
-		}
-	}
-	blocks->order.starved = false;
-	return rc;
-}
-
-void
-mls_placer_main(void *arg)
-{
-	struct mls_blocks *blocks = arg;
-	struct mls_order *order = &blocks->order;
-
-	while (!blocks->stopping) {
-		struct mls_item *item = order->unplaced;
-		struct mls_item *next;
-
-		if (!item) {
-			mls_event_wait(&order->to_place);
-			continue;
-		}
-		item->status = place(blocks, batch_of(item));
-		next = mls_item_of(item->task.next);
-		while (next && next->type != MLS_ITEM_BATCH) {
-			next = mls_item_of(next->task.next);
-		}
-		order->unplaced = next;
-		if (item->status == 0 && batch_of(item)->data_count > 0) {
-			mls_memtable_expect(blocks->index.active, batch_of(item)->records,
-					    batch_of(item)->count);
-			start_writes(blocks->disk, batch_of(item));
-		} else {
-			mark_written(batch_of(item));
-		}
-		if (next) {
-			mls_fiber_pause();
-		}
-	}
-}
-
 /*
  * In atomic mode a commit also holds the dead blocks that were not found yet at its cut. Keeping
  * those within half the spare is what lets unflushed writes use all of the advertised size.
@@ -314,7 +131,7 @@ apply_batch(struct mls_blocks *blocks, struct mls_batch *batch)
 static bool
 next_flush_is_ready(struct mls_item *item)
 {
-	while (item && item->type == MLS_ITEM_BATCH && batch_of(item)->written) {
+	while (item && item->type == MLS_ITEM_BATCH && mls_batch_of(item)->written) {
 		item = mls_item_of(item->task.next);
 	}
 	return item && item->type == MLS_ITEM_FLUSH && !item->spoiled;
@@ -329,7 +146,7 @@ may_apply(struct mls_blocks *blocks, struct mls_item *item)
 {
 	struct mls_order *order = &blocks->order;
 
-	if (item->type == MLS_ITEM_BATCH && !batch_of(item)->written) {
+	if (item->type == MLS_ITEM_BATCH && !mls_batch_of(item)->written) {
 		return false;
 	}
 	if (item->type == MLS_ITEM_FLUSH || !mls_blocks_atomic(blocks) ||
@@ -362,12 +179,12 @@ apply(struct mls_blocks *blocks, struct mls_item *item)
 	int rc = 0;
 
 	if (item->type == MLS_ITEM_BATCH) {
-		rc = apply_batch(blocks, batch_of(item));
+		rc = apply_batch(blocks, mls_batch_of(item));
 	} else if (item->type == MLS_ITEM_UNMAP) {
 		rc = mls_order_unmap(blocks, item->first, item->end);
 	}
 	if (item->type == MLS_ITEM_UNMAP ||
-	    (item->type == MLS_ITEM_BATCH && batch_of(item)->cause == MLS_CAUSE_DATA)) {
+	    (item->type == MLS_ITEM_BATCH && mls_batch_of(item)->cause == MLS_CAUSE_DATA)) {
 		note_host_change(blocks);
 	}
 	if (atomic_load_explicit(&keys->table[key_id].leased, memory_order_relaxed) >

@@ -2,8 +2,6 @@
 
 #include "l3_block/space.h"
 
-#include "l3_block/bvt.h"
-
 int
 mls_space_add_region(struct mls_space *space, uint64_t start, uint32_t segment_blocks,
 		     uint32_t count)
@@ -228,13 +226,11 @@ mls_space_place(struct mls_space *space, struct mls_record *records, uint32_t co
 		int rc;
 
 		if (space->next == space->open.start + space->open.blocks && !open_segment(space)) {
-			return 0;
+			return -ENOSPC;
 		}
-		if (mls_space_page(space, space->next)) {
-			rc = place_in_open_segment(space, records, count);
-		} else {
-			rc = mls_bvt_load(space, (mls_hba){space->next});
-		}
+		rc = mls_space_page(space, space->next)
+			     ? place_in_open_segment(space, records, count)
+			     : -EAGAIN;
 		if (rc != 0) {
 			return rc;
 		}

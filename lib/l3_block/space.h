@@ -75,7 +75,10 @@ mls_space_page(const struct mls_space *space, uint64_t block)
 	return space->pages[block >> MLS_PAGE_SHIFT];
 }
 
-/* Gives up to `count` records a place, in ascending runs. Waits. Returns how many, or an errno. */
+/*
+ * Gives up to `count` records a place, in ascending runs, and returns how many. Or returns -ENOSPC,
+ * -ENOMEM, or -EAGAIN if the page of the block `next` must be loaded first.
+ */
 int mls_space_place(struct mls_space *space, struct mls_record *records, uint32_t count);
 
 /* The placed blocks of the puts among these records become valid: 0 or -ENOMEM. Or one is free

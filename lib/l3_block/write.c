@@ -88,6 +88,8 @@ open_batch(struct mls_channel *channel)
 								 .type = MLS_ITEM_BATCH};
 			outgoing->batch.cause = MLS_CAUSE_DATA;
 			outgoing->batch.buffer = buffer;
+			outgoing->batch.queue =
+				channel->blocks->params.one_queue ? NULL : channel->port.queue;
 		}
 	}
 	if (!outgoing) {

@@ -50,6 +50,7 @@ init_blocks(struct mls_volume *volume, uint32_t table_pages)
 		.salvage = given->salvage,
 		.unmap_base = given->device->can_unmap && !given->no_base_unmap,
 		.clean = !given->no_cleaner,
+		.one_queue = given->verify_commits,
 		.writer = given->writer.thread,
 		.journal = volume->journal,
 		.index.store = &volume->store,
