@@ -74,7 +74,7 @@ freeze(void *arg, struct mls_run *words, struct mls_encoder *note)
 {
 	CHECK_OK(mls_run_reserve(words, WORDS));
 	for (uint32_t i = 0; i < WORDS; i++) {
-		bool changes = note && rig_below(10) == 0;
+		bool changes = note && g_index.wal && rig_below(10) == 0;
 
 		if (changes) {
 			g_model.words[i] = rig_below(3) * rig_below(UINT32_MAX);
@@ -150,10 +150,7 @@ format(uint32_t entries, uint32_t leaves, uint32_t ratio)
 	g_shape = (struct mls_index_shape){entries, leaves, ratio, 4, {KEYS, TOKENS, WORDS}};
 	g_model = (struct model){0};
 	start();
-	/* The first WAL has no checkpoint to merge its words. */
 	CHECK_OK(mls_index_format(&g_index));
-	mls_index_ingest(&g_index, MLS_FAMILY_WORDS, &(struct mls_run){0});
-	memset(g_model.words, 0, sizeof(g_model.words));
 	commit();
 }
 
@@ -241,20 +238,32 @@ check_record(uint32_t key, const uint8_t *record)
 	return false;
 }
 
+/* The way that cores look up, which may find that a block is not in the cache. */
+static void
+check_cached(uint32_t first, uint32_t count)
+{
+	const struct mls_view *view = mls_index_view(&g_index);
+	struct mls_record records[8];
+
+	if (mls_index_try_get(&g_index, view, first, count, mls_index_aim(&g_index, view, first),
+			      records)) {
+		for (uint32_t i = 0; i < count; i++) {
+			check_record(first + i, records[i].bytes);
+		}
+	}
+}
+
 static unsigned
 check_gets(uint32_t first, uint32_t end)
 {
-	struct mls_record records[8];
+	struct mls_record record;
 	unsigned poisoned = 0;
 
 	for (uint32_t key = first; key < end; key++) {
-		mls_index_prefetch(&g_index, key);
-		CHECK_OK(mls_index_get(&g_index, key, &records[0]));
-		poisoned += check_record(key, records[0].bytes);
-		if (key % 8 == 0 && key >= 8 && mls_index_try_get(&g_index, key - 8, 8, records)) {
-			for (uint32_t i = 0; i < 8; i++) {
-				check_record(key - 8 + i, records[i].bytes);
-			}
+		CHECK_OK(mls_index_get(&g_index, key, &record));
+		poisoned += check_record(key, record.bytes);
+		if (key >= 8) {
+			check_cached(key - 8, 1 + key % 8);
 		}
 	}
 	return poisoned;
