@@ -41,11 +41,26 @@ mls_secret_alloc(size_t len)
 void *
 mls_secret_alloc_table(size_t len)
 {
-	void *table = mls_secret_alloc(len);
+	uint8_t *mapping;
+	uint8_t *table;
+	size_t lead;
 
-	if (table && len >= HUGE_PAGE) {
-		madvise(table, len, MADV_HUGEPAGE);
+	if (len < HUGE_PAGE) {
+		return mls_secret_alloc(len);
 	}
+	/* Only an aligned range gets a huge page, so map more and cut the ends off. */
+	len = mls_div_up(len, PAGE) * PAGE;
+	mapping = mls_secret_alloc(len + HUGE_PAGE);
+	if (!mapping) {
+		return NULL;
+	}
+	lead = -(uintptr_t)mapping % HUGE_PAGE;
+	table = mapping + lead;
+	if (lead > 0) {
+		munmap(mapping, lead);
+	}
+	munmap(table + len, HUGE_PAGE - lead);
+	madvise(table, len, MADV_HUGEPAGE);
 	return table;
 }
 

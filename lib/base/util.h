@@ -78,6 +78,14 @@ mls_mix(uint64_t key)
 	return key * UINT64_C(0xd6e8feb86659fd93);
 }
 
+/* Not the built-in: GCC takes a function that only prefetches to have no effect, and drops its
+ * calls. */
+static inline void
+mls_prefetch(const void *address)
+{
+	__asm__ volatile("prefetcht0 (%0)" : : "r"(address));
+}
+
 /* Zeroed memory that starts on a cache line of its own. Freed with free(). */
 static inline void *
 mls_alloc_lines(size_t len)

@@ -84,8 +84,7 @@ mls_memtable_expect(const struct mls_memtable *memtable, const struct mls_record
 {
 	for (uint32_t i = 0; i < count; i++) {
 		mls_memtable_prefetch(memtable, mls_record_key(records[i].bytes));
-		__builtin_prefetch(
-			&memtable->entries[mls_min(memtable->count + i, memtable->capacity)], 1);
+		mls_prefetch(&memtable->entries[mls_min(memtable->count + i, memtable->capacity)]);
 	}
 }
 

@@ -75,7 +75,8 @@ mls_memtable_probe(uint64_t key)
 static inline void
 mls_memtable_prefetch(const struct mls_memtable *memtable, uint64_t key)
 {
-	__builtin_prefetch(&memtable->slots[mls_memtable_probe(key).slot & memtable->slot_mask]);
+	mls_prefetch(
+		(const void *)&memtable->slots[mls_memtable_probe(key).slot & memtable->slot_mask]);
 }
 
 /* The number of the key's latest entry, or 0. The probe is left at its slot, or at a free one. */

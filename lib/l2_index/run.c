@@ -148,8 +148,8 @@ mls_run_fetch(const struct mls_run *run, size_t position, size_t count, uint8_t 
 			const uint8_t *later =
 				run->entries[entry_at(run, i + PREFETCH_DISTANCE)].record.bytes;
 
-			__builtin_prefetch(later);
-			__builtin_prefetch(later + MLS_RECORD_SIZE - 1);
+			mls_prefetch(later);
+			mls_prefetch(later + MLS_RECORD_SIZE - 1);
 		}
 		if (run->reversed) {
 			mls_record_make(out, MLS_WORD_RECORD_SIZE, mls_reverse_key(record),

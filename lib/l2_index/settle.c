@@ -43,7 +43,7 @@ search_memory(struct search *search, uint32_t first, uint32_t count)
 	for (uint32_t i = 0; i < count; i++) {
 		if (entries[i].previous) {
 			aims[i] = search->entries[entries[i].previous - 1].record.bytes;
-			__builtin_prefetch(aims[i] + MLS_HEAD_SIZE);
+			mls_prefetch(aims[i] + MLS_HEAD_SIZE);
 		} else {
 			aims[i] = mls_index_aim_older(search->index, view,
 						      mls_record_key(entries[i].record.bytes));

@@ -356,8 +356,8 @@ mls_table_aim(struct mls_table *table, const struct mls_cache *cache, uint64_t k
 
 	if (rc == 0) {
 		*aim = leaf.base + start * leaf.stride;
-		__builtin_prefetch(*aim);
-		__builtin_prefetch(*aim + leaf.stride - 1);
+		mls_prefetch(*aim);
+		mls_prefetch(*aim + leaf.stride - 1);
 	}
 	return rc;
 }

@@ -64,7 +64,8 @@ mls_level_find(const struct mls_level *level, uint64_t key)
 	for (uint32_t count = level->count + 1; count > 1;) {
 		uint32_t half = count / 2;
 
-		low += level->slices[low + half - 1].end <= key ? half : 0;
+		/* With no branch, which random keys would mispredict. */
+		low += half & -(uint32_t)(level->slices[low + half - 1].end <= key);
 		count -= half;
 	}
 	return low;

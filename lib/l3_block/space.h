@@ -101,9 +101,9 @@ mls_space_prefetch(const struct mls_space *space, mls_hba hba)
 	const struct mls_bvt_page *page = mls_space_page(space, hba.block);
 	uint32_t word = hba.block % MLS_PAGE_BLOCKS / 64;
 
-	__builtin_prefetch(&page->valid[word]);
+	mls_prefetch(&page->valid[word]);
 	if (page->held[space->cut]) {
-		__builtin_prefetch(&page->held[space->cut][word]);
+		mls_prefetch(&page->held[space->cut][word]);
 	}
 }
 
