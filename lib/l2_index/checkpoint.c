@@ -76,11 +76,7 @@ switch_wal(struct mls_index *index, struct mls_memtable *memtable)
 int
 mls_index_format(struct mls_index *index)
 {
-	int rc = switch_wal(index, NULL);
-
-	/* No checkpoint follows that would free the empty run of words. */
-	mls_run_free(&index->trees[MLS_FAMILY_WORDS].run);
-	return rc;
+	return switch_wal(index, NULL);
 }
 
 int

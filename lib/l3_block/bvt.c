@@ -223,8 +223,6 @@ mls_bvt_take_changes(struct mls_space *space, struct mls_run *run)
 	for (uint64_t i = 0; i < space->page_count; i++) {
 		words += dirty_words(space->pages[i]);
 	}
-	/* A format leaves an empty run there. */
-	mls_run_free(run);
 	if (mls_run_reserve(run, words + mls_min(words, space->segments.count)) != 0) {
 		return -ENOMEM;
 	}
