@@ -50,7 +50,7 @@ static void
 check_counts(void)
 {
 	const struct mls_segments *segments = &g_space.segments;
-	uint32_t victim = mls_segment_pick_victim(segments, MLS_NO_SEGMENT, MLS_NO_SEGMENT);
+	uint32_t victim = mls_segment_pick_victim(segments, MLS_NO_SEGMENT);
 	unsigned free_segments = 0;
 	unsigned best = 0;
 	unsigned chosen = 0;
@@ -80,10 +80,13 @@ static uint64_t
 place(uint32_t wanted)
 {
 	struct mls_record records[64] = {0};
-	int placed = mls_space_place(&g_space, records, wanted);
+	int placed;
 
-	CHECK(placed >= 0 && placed <= (int)wanted);
-	CHECK_EQ(placed == 0, count(0, SPAN, UINT8_MAX) == SPAN);
+	while ((placed = mls_space_place(&g_space, records, wanted)) == -EAGAIN) {
+		CHECK_OK(mls_bvt_load(&g_space, (mls_hba){g_space.next}));
+	}
+	CHECK(placed == -ENOSPC || (placed > 0 && placed <= (int)wanted));
+	CHECK_EQ(placed == -ENOSPC, count(0, SPAN, UINT8_MAX) == SPAN);
 	for (int i = 0; i < placed; i++) {
 		uint64_t at = mls_record_hba(&records[i]).block - FIRST;
 
@@ -97,6 +100,9 @@ place(uint32_t wanted)
 static void
 change(uint32_t first, uint32_t end, bool freeing)
 {
+	static struct mls_record written[SPAN];
+	uint32_t confirmed = 0;
+
 	for (uint32_t i = first; i < mls_min(end, SPAN); i++) {
 		mls_hba hba = {FIRST + i};
 
@@ -108,10 +114,11 @@ change(uint32_t first, uint32_t end, bool freeing)
 			mls_space_unplace(&g_space, hba);
 			g_reasons[i] = 0;
 		} else if (!freeing && g_reasons[i] == PLACED) {
-			CHECK_OK(mls_space_confirm(&g_space, hba));
+			mls_record_set_hba(&written[confirmed++], hba);
 			g_reasons[i] = VALID;
 		}
 	}
+	CHECK_OK(mls_space_confirm(&g_space, written, confirmed));
 }
 
 static void
@@ -171,7 +178,7 @@ whole_segments_are_filled_before_gaps(void)
 	}
 	CHECK_EQ(place(64), FIRST + 7 * 64);
 	/* The emptiest would be next, but the cleaner is at work on it. */
-	g_space.victim = 3;
+	mls_segment_set_draining(&g_space.segments, mls_segment_span(&g_space.segments, 3), true);
 	CHECK_EQ(place(64), FIRST + 5);
 	CHECK_EQ(place(64), FIRST + 130);
 	CHECK_EQ(place(64), 0);
@@ -202,7 +209,7 @@ static void
 a_page_is_evicted_only_once_the_tables_have_it(void)
 {
 	const mls_hba changed = {MLS_PAGE_BLOCKS + 70};
-	struct mls_run run;
+	struct mls_run run = {0};
 
 	memset(&g_space, 0, sizeof(g_space));
 	CHECK_OK(mls_space_add_region(&g_space, MLS_PAGE_BLOCKS, 4096, 300 * 32));
