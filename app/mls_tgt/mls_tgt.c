@@ -6,6 +6,7 @@
 
 #include "spdk/config.h"
 #include "spdk/event.h"
+#include "spdk/file.h"
 #include "spdk/log.h"
 #include "spdk/string.h"
 #include "spdk/version.h"
@@ -98,10 +99,33 @@ wants_version(int argc, char **argv)
 	return false;
 }
 
+/* Some editors save a byte order mark, which SPDK's parser refuses. Returns memory to free. */
+static char *
+load_config(struct spdk_app_opts *opts)
+{
+	static const char mark[3] = {'\xef', '\xbb', '\xbf'};
+	size_t size = 0;
+	size_t skip;
+	char *text = opts->json_config_file
+			     ? spdk_posix_file_load_from_name(opts->json_config_file, &size)
+			     : NULL;
+
+	/* SPDK says why a file cannot be read. */
+	if (text == NULL || size == 0) {
+		return text;
+	}
+	skip = size > sizeof(mark) && memcmp(text, mark, sizeof(mark)) == 0 ? sizeof(mark) : 0;
+	opts->json_config_file = NULL;
+	opts->json_data = text + skip;
+	opts->json_data_size = size - skip;
+	return text;
+}
+
 int
 main(int argc, char **argv)
 {
 	struct spdk_app_opts opts;
+	char *config;
 	int rc;
 
 	if (wants_version(argc, argv)) {
@@ -120,7 +144,9 @@ main(int argc, char **argv)
 		return rc == SPDK_APP_PARSE_ARGS_HELP ? EXIT_SUCCESS : EXIT_FAILURE;
 	}
 
+	config = load_config(&opts);
 	rc = spdk_app_start(&opts, on_started, NULL);
 	spdk_app_fini();
+	free(config);
 	return rc == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
