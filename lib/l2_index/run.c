@@ -8,6 +8,7 @@
 #define DIGITS (1u << DIGIT_BITS)
 #define ITEMS_PER_PAUSE 4096u
 #define PREFETCH_DISTANCE 16u
+#define MOST_STRETCHES 1024u
 
 _Static_assert(MLS_KEY_LIMIT <= UINT64_C(1) << (64 - MLS_ENTRY_BITS),
 	       "a key and an index in a word");
@@ -64,6 +65,59 @@ distribute(uint64_t *to, const uint64_t *from, size_t count, unsigned shift)
 	}
 }
 
+/* Part of the list in which the keys fall, as they do where entries came in ascending order. */
+struct stretch {
+	uint64_t lowest;
+	uint32_t start;
+	uint32_t end;
+};
+
+static int
+by_lowest(const void *a, const void *b)
+{
+	const struct stretch *left = a;
+	const struct stretch *right = b;
+
+	return (left->lowest > right->lowest) - (left->lowest < right->lowest);
+}
+
+/*
+ * Sequential writes, and the places that any writes get, come in a few stretches that do not
+ * overlap. Those need only be put in order. False, with nothing done, if the list is not like that.
+ */
+static bool
+join_stretches(uint64_t *to, const struct mls_run *run)
+{
+	const uint64_t *from = run->order;
+	const size_t count = run->count;
+	struct stretch stretches[MOST_STRETCHES];
+	size_t found = 0;
+
+	for (size_t start = 0, end = 1; start < count; start = end++) {
+		for (; end < count && from[end] >> MLS_ENTRY_BITS < from[end - 1] >> MLS_ENTRY_BITS;
+		     end++) {
+			pause_now_and_then(end);
+		}
+		if (found == MOST_STRETCHES) {
+			return false;
+		}
+		stretches[found++] = (struct stretch){from[end - 1] >> MLS_ENTRY_BITS, start, end};
+	}
+	qsort(stretches, found, sizeof(*stretches), by_lowest);
+	for (size_t i = 1; i < found; i++) {
+		if (from[stretches[i - 1].start] >> MLS_ENTRY_BITS >= stretches[i].lowest) {
+			return false;
+		}
+	}
+	for (size_t i = 0; i < found; i++) {
+		for (size_t at = stretches[i].end; at-- > stretches[i].start;) {
+			*to++ = from[at];
+			pause_now_and_then(at);
+		}
+	}
+	return true;
+}
+
 int
 mls_run_sort(struct mls_run *run, const struct mls_selection *selection)
 {
@@ -83,6 +137,11 @@ mls_run_sort(struct mls_run *run, const struct mls_selection *selection)
 		return -ENOMEM;
 	}
 	differing = select_entries(run, selection);
+	if (join_stretches(spare, run)) {
+		free(run->order);
+		run->order = spare;
+		return 0;
+	}
 	for (unsigned shift = 0; differing >> shift != 0; shift += DIGIT_BITS) {
 		uint64_t *sorted = spare;
 
