@@ -26,6 +26,7 @@
 #endif
 
 static const char *g_pid_file;
+static bool g_told_to_stop;
 
 static void
 print_options(void)
@@ -87,6 +88,14 @@ on_started(void *unused)
 	}
 }
 
+/* A stop in mid-start fails the rest of the configuration, which is no failure of the target. */
+static void
+on_stop_signal(void)
+{
+	g_told_to_stop = true;
+	spdk_app_stop(0);
+}
+
 /* SPDK's parser would answer with its own version alone. */
 static bool
 wants_version(int argc, char **argv)
@@ -138,6 +147,7 @@ main(int argc, char **argv)
 	opts.name = "mls_tgt";
 	/* SPDK would lift the limit on core dumps, and a dump holds keys and plaintext. */
 	opts.enable_coredump = false;
+	opts.shutdown_cb = on_stop_signal;
 
 	rc = spdk_app_parse_args(argc, argv, &opts, OPTIONS, NULL, parse_option, print_options);
 	if (rc != SPDK_APP_PARSE_ARGS_SUCCESS) {
@@ -148,5 +158,5 @@ main(int argc, char **argv)
 	rc = spdk_app_start(&opts, on_started, NULL);
 	spdk_app_fini();
 	free(config);
-	return rc == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+	return rc == 0 || g_told_to_stop ? EXIT_SUCCESS : EXIT_FAILURE;
 }

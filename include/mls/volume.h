@@ -57,7 +57,7 @@ struct mls_port {
 
 /* Zero it first: 0 and NULL mean the default. All but `key` and `receipt` serve until close. */
 struct mls_volume_params {
-	/* The one that the ports' threads were created with. */
+	/* The one that the ports' threads were created with; the engine reaches it through them. */
 	struct mls_executor *executor;
 	struct mls_device *device;
 	struct mls_port writer;
