@@ -36,7 +36,7 @@ def measure(lab, settings):
     aged = {name: perfs[name] for name in ("crypto", *volumes)}
     return {
         "mibps": speed,
-        "aged_read_mibps": rig.in_turns(aged, "read", min(settings.rounds, 3)),
+        "aged_read_mibps": rig.in_turns(aged, "read", settings.few_rounds),
         "gcm_ns": gcm,
         "amplification": {name: rig.amplification(before[name], after[name]) for name in volumes},
         "stats": after,

@@ -43,11 +43,10 @@ def target_row(title, by, bar, target):
     return [title, ratio(by["mls25"], bar), ratio(by["mls10"], bar), target, met]
 
 
-def splice(text, tables):
-    """Replaces what stands between `<!-- table NAME -->` and `<!-- end -->`."""
-    for name, body in tables.items():
-        pattern = rf"(<!-- table {name} -->\n).*?(<!-- end -->)"
-        text, count = re.subn(pattern, lambda m, b=body: f"{m[1]}{b}\n{m[2]}", text, flags=re.S)
-        if count != 1:
-            raise ValueError(f"the page must have one place for the table '{name}'")
-    return text
+def splice(pages, name, body):
+    """Replaces what stands between `<!-- table NAME -->` and `<!-- end -->`, on whichever page."""
+    place = re.compile(rf"(<!-- table {name} -->\n).*?(<!-- end -->)", re.S)
+    found = [page for page in pages if place.search(page.read_text())]
+    if len(found) != 1:
+        raise ValueError(f"the manual must have one place for the table '{name}'")
+    found[0].write_text(place.sub(lambda m: f"{m[1]}{body}\n{m[2]}", found[0].read_text()))

@@ -5,7 +5,7 @@ import contextlib
 import os
 import secrets
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import BUILD, KIB, MIB, Target, mls_run
@@ -17,6 +17,7 @@ APP_MIB = 640
 BASE_MIB = 2048
 DEPTH = 32
 VOLUME = "mls0"
+CREATE = {"name": VOLUME, "base_bdev_name": "base", "key_name": "key", "format": "if_blank"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class Settings:
 
     def pick(self, full, quick):
         return quick if self.quick else full
+
+    @property
+    def few_rounds(self):
+        """For a figure that has no target."""
+        return self.pick(3, 1)
 
     @property
     def rounds(self):
@@ -57,8 +63,8 @@ class Stack:
     accel: tuple = ()
     bdev: tuple = ()
 
-    def config(self, lab, base):
-        return lab.config(keyring=self.keyring, accel=self.accel, bdev=[base, *self.bdev])
+    def config(self, lab, *base):
+        return lab.config(keyring=self.keyring, accel=self.accel, bdev=[*base, *self.bdev])
 
 
 def malloc(mib):
@@ -79,11 +85,10 @@ def crypto():
 
 
 def mls(lab, **params):
-    volume = {"name": VOLUME, "base_bdev_name": "base", "key_name": "key", "format": "if_blank"}
     return Stack(
         VOLUME,
         keyring=[("keyring_file_add_key", {"name": "key", "path": lab.key()})],
-        bdev=[("bdev_mls_create", volume | params)],
+        bdev=[("bdev_mls_create", CREATE | params)],
     )
 
 
@@ -126,14 +131,14 @@ class Perf(Pinned):
     def __init__(self, lab, stack, base_mib, cpus=CPUS[-1:], base=None, by_cpu=False):
         """`by_cpu` counts only the time for which it had its CPU, which suits a busy machine."""
         self._by_cpu = by_cpu
-        config = stack.config(lab, base or malloc(base_mib))
+        config = stack.config(lab, *(base or [malloc(base_mib)]))
         flags = ("-z", "-T", stack.top, "-q", DEPTH, "-o", 4096, "-w", "read", "-t", 1, "-C")
         super().__init__(lab, "bdevperf", config, base_mib, cpus, *flags)
-        (bdev,) = self.call("bdev_get_bdevs", name=stack.top, timeout=10000)
-        self.size = bdev["num_blocks"] * bdev["block_size"]
-        self.jobs = len(cpus)
-        with self.running():
-            self._idle_threads = self._count_threads()
+        self.top, self.jobs = stack.top, len(cpus)
+
+    def size(self, name=None):
+        (bdev,) = self.call("bdev_get_bdevs", name=name or self.top, timeout=10000)
+        return bdev["num_blocks"] * bdev["block_size"]
 
     def _cpu_seconds(self):
         return int(Path(f"/proc/{self.process.pid}/schedstat").read_text().split()[0]) / 1e9
@@ -150,17 +155,17 @@ class Perf(Pinned):
         with self.running():
             return self.stats(VOLUME)
 
-    def run(self, name, seconds=1):
-        """Returns the MiB/s of one of WORKLOADS."""
+    def run(self, name, seconds=1, last=False):
+        """Returns the MiB/s of one of WORKLOADS. After the `last` run the process is no use."""
         load = WORKLOADS[name]
         mix = {"rw_percentage": load.read_percent} if load.kind == "randrw" else {}
         params = {"workload_type": load.kind, "io_size": str(load.size), "time_in_sec": seconds}
         with self.running():
-            start = self._cpu_seconds()
+            threads, start = self._count_threads(), self._cpu_seconds()
             jobs = self.rpc.perform_tests(**params, **mix)["results"]
             self._cpu_share = min(1, (self._cpu_seconds() - start) / seconds)
             # SPDK gives a thread five seconds to exit, and counts the time that it is stopped.
-            while self._count_threads() > self._idle_threads:
+            while not last and self._count_threads() > threads:
                 pass
         if any(job["status"] != "finished" or job["io_failed"] for job in jobs):
             raise RuntimeError(f"I/O failed:\n{self.log[-4000:]}")
@@ -169,22 +174,37 @@ class Perf(Pinned):
     def speed(self, name, seconds=1):
         return self.run(name, seconds) / (self._cpu_share if self._by_cpu else 1)
 
-    def fill(self):
+    def fill(self, passes=2):
         """Writes every block, and enough to touch the whole base.
 
         Each run starts at the first block, and gets further as fewer pages are new.
         """
         seconds, best, total = 1, 0, 0
-        while best < 1.02 or total < 2:
-            share = self.run("write", seconds) * seconds * MIB / self.jobs / self.size
+        while best < 1.02 or total < passes:
+            share = self.run("write", seconds) * seconds * MIB / self.jobs / self.size()
             seconds += share < min(1.02, best + 0.1)
             best, total = max(best, share), total + share
 
-    def age(self, times=3):
-        """Overwrites at random, this many times the size: the spare is used up many times over."""
-        written = 0
-        while written < times * self.size:
-            written += self.run("randwrite") * MIB
+    def age(self, mib=2 * BASE_MIB):
+        """Overwrites at random. By default the free space is used up several times over."""
+        while mib > 0:
+            mib -= self.run("randwrite")
+
+    def limit(self, name, **limits):
+        self.call("bdev_set_qos_limit", name=name, **limits)
+
+    def use(self, share):
+        """For a stack from `windowed`: keeps the I/O to this much of the start of the bdev."""
+        whole = self.top.removesuffix("p0")
+        if any(bdev["name"] == self.top for bdev in self.call("bdev_get_bdevs")):
+            self.call("bdev_split_delete", base_bdev=whole)
+        mib = int(self.size(whole) * share / MIB)
+        self.call("bdev_split_create", base_bdev=whole, split_count=1, split_size_mb=mib)
+
+
+def windowed(stack):
+    """The stack, with a partition on top that `Perf.use` makes."""
+    return replace(stack, top=f"{stack.top}p0")
 
 
 def in_turns(contenders, workload, rounds):
@@ -202,10 +222,18 @@ def written(stats):
     return sum(stats["written"].values())
 
 
+def rise(before, after, group, name):
+    return after[group][name] - before[group][name]
+
+
+def blocks_per_request(before, after):
+    """Blocks from the host for each write request to the base."""
+    return rise(before, after, "host", "write_bytes") / 4096 / rise(before, after, "base", "writes")
+
+
 def amplification(before, after):
     """Bytes to the base for each byte from the host, between two readings of the stats."""
-    host = after["host"]["write_bytes"] - before["host"]["write_bytes"]
-    return (written(after) - written(before)) / host
+    return (written(after) - written(before)) / rise(before, after, "host", "write_bytes")
 
 
 def helper(name):

@@ -19,14 +19,30 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "integration"))
 
+import costs
 import plots
 import report
 import rig
 from harness import BUILD, REPO, Lab, mls_run
 
-NAMES = ["one_core"]
+NAMES = [
+    "one_core",
+    "two_cores",
+    "slow_base",
+    "fabric",
+    "latency",
+    "large",
+    "recovery",
+    "costs",
+    "paper_jobs",
+    "cache",
+    "ageing",
+    "cleaning",
+    "anchors",
+    "counts",
+]
 SUITES = {name: importlib.import_module(name) for name in NAMES}
-PAGE = REPO / "docs/performance.md"
+PAGES = sorted((REPO / "docs").glob("*.md"))
 PUBLISHED = REPO / "docs/plots"
 
 
@@ -97,30 +113,27 @@ def publish(results):
     tables = {"machine": report.table(["", "Measured on"], rows)}
     for name, suite in SUITES.items():
         tables |= suite.tables(results[name]["data"])
-    PAGE.write_text(report.splice(PAGE.read_text(), tables))
+    for name, body in tables.items():
+        report.splice(PAGES, name, body)
     PUBLISHED.mkdir(exist_ok=True)
     draw(results, PUBLISHED)
     lines = (f"{json.dumps(name)}: {json.dumps(results[name])}" for name in SUITES)
     (PUBLISHED / "results.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def hold(workload, spare, seconds):
+def hold(workload, spare, output):
     """Brings one volume to its steady state and keeps one workload running, for a profiler."""
     with Lab() as lab:
         stack = rig.mls(lab, spare_percent=spare) if spare else rig.crypto()
-        perf = rig.Perf(lab, stack, rig.BASE_MIB, by_cpu=True)
-        perf.fill()
+        perf = costs.prepare(lab, stack)
         if workload not in ("write", "read"):
             perf.age()
-        output = BUILD / "bench/perf.data"
-        profiler = lab.start(["perf", "record", "-o", output, "-p", perf.process.pid])
-        mibps = perf.speed(workload, seconds)
-        profiler.stop()
-        print(f"{mibps:.0f} MiB/s, {1e9 / 256 / mibps:.0f} ns for 4 KiB: perf report -i {output}")
+        ns = costs.record(lab, perf, workload, 3, output)
+        print(f"{ns:.0f} ns for 4 KiB, {1e9 / 256 / ns:.0f} MiB/s: perf report -i {output}")
 
 
 def main():
-    listing = "\n".join(f"  {n:<10} {s.__doc__.splitlines()[0]}" for n, s in SUITES.items())
+    listing = "\n".join(f"  {n:<11} {s.__doc__.splitlines()[0]}" for n, s in SUITES.items())
     parser = argparse.ArgumentParser(
         description=__doc__.splitlines()[0],
         epilog=f"suites:\n{listing}",
@@ -140,7 +153,7 @@ def main():
     path = args.out / "results.json"
 
     if args.record:
-        hold(args.record, args.spare, 3)
+        hold(args.record, args.spare, args.out.resolve() / "perf.data")
     elif args.docs:
         if not path.exists():
             parser.error(f"{path} is not there: run the benchmarks first")
