@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""A read-only decoder of format version 1, written from docs/format.md and not from the C.
+
+It is the proof that the page is complete, so change it only from the page. It holds the whole
+index in memory, and refuses a volume if any block of a log has no good copy.
+"""
+
+from .basics import BLOCK, Refused
+from .marks import Mark, Verdict, read_anchor, read_receipt
+from .space import check_space
+from .volume import Volume
+
+__all__ = [
+    "BLOCK",
+    "Mark",
+    "Refused",
+    "Verdict",
+    "Volume",
+    "check_space",
+    "read_anchor",
+    "read_receipt",
+]

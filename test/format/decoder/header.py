@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""One copy of the header."""
+
+import itertools
+import struct
+from collections import namedtuple
+
+from .basics import Cursor, blake3, derive, pieces, require, unseal
+
+PLACES = (0, 256)
+Region = namedtuple("Region", "chunks_at chunks chunk_blocks segments_at segments segment_blocks")
+
+
+def disjoint(ranges):
+    """Of pairs of start and length."""
+    ordered = sorted(pair for pair in ranges if pair[1])
+    return all(sum(one) <= following[0] for one, following in itertools.pairwise(ordered))
+
+
+class Header:
+    def __init__(self, block):
+        self._block = block
+        fields = Cursor(block)
+        magic, version, required, self.block_size, self.uuid = fields.unpack("8sII4xI16s")
+        require(magic == b"BDEV_MLS", "no magic")
+        require(version == 1, f"format version {version}")
+        require(blake3(block[:4064]) == block[4064:], "the header's digest is wrong")
+        require(required == 0, "an unknown required feature")
+        self.generation, self.size, self.base_blocks = fields.unpack("3Q")
+        spare, fixed, self.memtable_entries, leaves, ratio, self.fanout = fields.unpack("6I")
+        segment_blocks, self.journal_edits, epochs, self.data_keys = fields.unpack("4I")
+        *self.journal_copies, self.area_blocks, count = fields.unpack("3Q24xI")
+        for name, value, least, most in (
+            ("base_blocks", self.base_blocks, 257, 2**38),
+            ("spare percent", spare, 5, 50),
+            ("flag of given fields", fixed, 0, 1),
+            ("memtable_entries", self.memtable_entries, 32, 2**19),
+            ("leaves of a table", leaves, 1, 4096),
+            ("ratio of levels", ratio, 2, 64),
+            ("fanout", self.fanout, 3, 85),
+            ("journal_edits", self.journal_edits, 2, 65536),
+            ("lineage_epochs", epochs, 4, 65536),
+            ("data_keys", self.data_keys, 8, 16384),
+            ("number of regions", count, 1, 32),
+        ):
+            require(least <= value <= most, f"the header's {name} is {value}")
+        require(self.block_size in (512, 4096), f"a block size of {self.block_size}")
+        require(not any(block[156:256] + block[3584:4032]), "unnamed bytes of the header are set")
+        table = block[256 : 256 + 32 * count]
+        self.regions = [Region(*region) for region in struct.iter_unpack("<QIIQII", table)]
+        require(segment_blocks == self.regions[-1].segment_blocks, "two sizes of new segments")
+        self._check_layout()
+        self._slots = [slot for slot in pieces(block[1280:3584], 144) if any(slot[:32])]
+        self.key_names = [slot[80:].partition(b"\0")[0].decode() for slot in self._slots]
+        self.stamp = block[40:48] + block[4064:]
+
+    def _check_layout(self):
+        parts = [(start, 2 * self.area_blocks) for start in self.journal_copies]
+        for region in self.regions:
+            require(
+                1 <= region.chunk_blocks <= 64
+                and region.segments >= 1
+                and region.segment_blocks in [2**n for n in range(6, 13)]
+                and region.segments_at % region.segment_blocks == 0,
+                f"a bad {region}",
+            )
+            parts.append((region.chunks_at, region.chunks * region.chunk_blocks))
+            parts.append((region.segments_at, region.segments * region.segment_blocks))
+        bounds = [(0, 257), (self.base_blocks, 2**64)]
+        require(disjoint(parts + bounds), "parts of the layout overlap, or leave the base")
+
+    def volume_key(self, user_key):
+        """Opens a slot, and checks the MAC."""
+        keys = (unseal(derive(self.uuid, user_key, "slot", s[:32]), s[32:80]) for s in self._slots)
+        key = next(filter(None, keys), None)
+        require(key, "the key opens no slot")
+        mac = blake3(self._block[:4032], derive(self.uuid, key, "header"))
+        require(mac == self._block[4032:4064], "the header's MAC is wrong")
+        return key
+
+    def segment_of(self, block):
+        """Returns the first block of the data segment that has this one."""
+        for region in self.regions:
+            if 0 <= block - region.segments_at < region.segments * region.segment_blocks:
+                return block - block % region.segment_blocks
+        return None
+
+    def is_whole_chunks(self, start, blocks):
+        return any(
+            region.chunks_at <= start
+            and start + blocks <= region.chunks_at + region.chunks * region.chunk_blocks
+            and (start - region.chunks_at) % region.chunk_blocks == 0
+            and blocks % region.chunk_blocks == 0
+            for region in self.regions
+        )

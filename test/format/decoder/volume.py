@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""A volume at its last commit."""
+
+import base64
+import contextlib
+import itertools
+import struct
+from collections import namedtuple
+from pathlib import Path
+
+from . import index, journal, marks
+from .basics import Base, Cursor, Refused, integer, pieces, require, unseal
+from .header import PLACES, Header
+from .logs import table_of_logs
+
+WAL, DATA_KEYS, REBUILD, LINEAGE, STANDING = 1, 2, 3, 4, 5
+DataKey = namedtuple("DataKey", "generation key")
+
+
+def _read_key(path):
+    data = Path(path).read_bytes()
+    if len(data) == 32:
+        return data
+    for decode in bytes.fromhex, base64.b64decode:
+        with contextlib.suppress(ValueError):
+            if len(key := decode(data.decode("utf-8-sig"))) == 32:
+                return key
+    raise Refused(f"{path} is not 32 bytes, raw, in hex or in base64")
+
+
+def _choose_header(base, user_key):
+    headers, problems = [], []
+    for place in PLACES:
+        try:
+            headers.append(Header(base[place]))
+        except Refused as problem:
+            problems.append(str(problem))
+    for header in sorted(headers, key=lambda header: -header.generation):
+        try:
+            volume_key = header.volume_key(user_key)
+            require(base.blocks >= header.base_blocks, "the base has shrunk")
+        except Refused as problem:
+            problems.append(str(problem))
+            continue
+        commits = journal.recover(base, header, volume_key)
+        if commits and commits[-1].stamp == header.stamp:
+            return header, commits
+        problems.append("the journal is not this header's")
+    raise Refused("; ".join(dict.fromkeys(problems)))
+
+
+class Volume:
+    """`history` has each logical block's records, oldest first."""
+
+    def __init__(self, image, key_file):
+        self._base = Base(image)
+        self.header, self.commits = _choose_header(self._base, _read_key(key_file))
+        operations = b"".join(commit.operations for commit in self.commits)
+        self.logs = table_of_logs(self._base, self.header, operations)
+
+        (rebuild,) = self._bucket(REBUILD, copies=1)
+        self.needs_rebuild = bool(Cursor(rebuild.meta).integer(1))
+        (standing,) = self._bucket(STANDING, copies=1)
+        flags, self.key_generation, _, self.rekey_rate = Cursor(standing.meta).unpack("IIQI")
+        self.anchored, self.rekeying = bool(flags & 1), bool(flags & 2)
+
+        (keys,) = self._bucket(DATA_KEYS, copies=2)
+        self.data_keys = {
+            integer(record[:4]): DataKey(integer(record[4:8]), record[8:])
+            for record in pieces(keys.read(), 40)
+        }
+        self.lineage = self._read_lineage()
+        self.tables = index.family(self.logs, index.LBT)
+        self.wals = [index.Wal(log, self.header.size) for log in self._bucket(WAL, 1, most=2)]
+        self.history = {}
+        for source in self.tables + self.wals:
+            for key, record in source.items():
+                self.history.setdefault(key, []).append(record)
+
+    def _bucket(self, bucket, copies, most=1):
+        logs = [log for log in self.logs if log.bucket == bucket]
+        require(1 <= len(logs) <= most, f"bucket {bucket} has {len(logs)} logs")
+        require(all(log.copies == copies for log in logs), f"wrong copies in bucket {bucket}")
+        return logs
+
+    def _read_lineage(self):
+        lineage = []
+        logs = self._bucket(LINEAGE, copies=2, most=len(self.logs))
+        for log in sorted(logs, key=lambda log: integer(log.meta)):
+            epochs = [marks.Epoch(*struct.unpack("<16sQ", e)) for e in pieces(log.read(), 24)]
+            require(epochs and epochs[0].first == integer(log.meta), "a lineage's meta is wrong")
+            lineage += epochs
+        require(all(a.first < b.first for a, b in itertools.pairwise(lineage)), "unsorted lineage")
+        require(lineage[-1].id == self.commits[-1].epoch, "the lineage lacks the last epoch")
+        return lineage
+
+    @property
+    def mark(self):
+        """Of the last commit."""
+        last = self.commits[-1]
+        age = min(last.sync_id - self.lineage[-1].first, 2**32 - 1)
+        return marks.Mark(self.header.uuid, last.epoch, last.sync_id, age)
+
+    def judge(self, mark):
+        require(mark.uuid == self.header.uuid, "the mark is another volume's")
+        return marks.judge(mark, self.lineage, self.commits[-1].sync_id)
+
+    def puts(self):
+        """Yields, in order, each logical block that holds data, and its record."""
+        for number, records in sorted(self.history.items()):
+            require(records[-1].kind in (index.PUT, index.HOLE), f"block {number} is unreadable")
+            if records[-1].kind == index.PUT:
+                yield number, records[-1]
+
+    def blocks(self):
+        """Yields, in order, each logical block that holds data, and its data."""
+        for number, record in self.puts():
+            place, key_id = record.token
+            require(self.header.segment_of(place), f"block {number} is in no data segment")
+            require(key_id in self.data_keys, f"block {number} has no key")
+            data = unseal(
+                self.data_keys[key_id].key,
+                self._base[place] + record.value[12:],
+                nonce=record.value[8:12] + bytes(8),
+                associated=self.header.uuid + struct.pack("<Q", number),
+            )
+            require(data, f"block {number} fails its check")
+            yield number, data

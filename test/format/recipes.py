@@ -1,0 +1,253 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""How each golden image was made. A recipe also asserts that it reached the state it is for."""
+
+import os
+import random
+import uuid
+
+import decoder
+from contents import summary
+from harness import BLOCK, KIB, MIB, copy_image, mls_run, pattern, wait_until
+from harness.offline import report, run_mlsctl
+
+RECIPES = {}
+FOLDER_IN_CONFIG = "@FOLDER@"
+
+
+def recipe(function):
+    RECIPES[function.__name__] = function
+    return function
+
+
+class Maker:
+    """Makes a volume in a folder of its own, and keeps a model of what it must hold."""
+
+    def __init__(self, lab):
+        self.lab, self.folder = lab, lab.path("volume")
+        self.folder.mkdir()
+        self.image, self.key = self.folder / "volume.img", self.folder / "first.key"
+        self.target = lab.target()
+        self.facts = {"uuid": str(uuid.uuid4()), "keys": ["first"], "params": {}, "receipts": {}}
+        self._model, self._random = {}, random.Random(1)
+
+    def make(self, name):
+        """Follows a recipe, and returns the manifest."""
+        RECIPES[name](self)
+        self.target.kill()
+        return {**self.facts, "contents": summary(sorted(self._model.items()))}
+
+    def format(self, size, block_size=4096, **params):
+        run_mlsctl("keygen", self.key)
+        flags = ("--size", size, "--block-size", block_size, "--uuid", self.facts["uuid"])
+        made = report("format", "--key-file", self.key, *flags, self.image)
+        self.facts |= {"size": made["size_bytes"], "block_size": block_size, "params": params}
+        self.open()
+
+    def open(self, image=None, **overrides):
+        params = open_params(self.facts, self.folder) | overrides
+        self.host = self.target.serve(image or self.image, self.key, **params)
+
+    def close(self):
+        self.target.rpc.bdev_mls_delete(name="mls0")
+        self.target.rpc.bdev_aio_delete(name="mls0_base")
+
+    def decoded(self):
+        return decoder.Volume(self.image, self.key)
+
+    def _put(self, offset, data):
+        for at in range(0, len(data), 512):
+            number, within = divmod(offset + at, BLOCK)
+            block = self._model.setdefault(number, bytearray(BLOCK))
+            block[within : within + 512] = data[at : at + 512]
+
+    def write(self, offset, length, fua=False):
+        data = self._random.randbytes(length)
+        self.host.write(offset, data, fua)
+        self._put(offset, data)
+
+    def unmap(self, offset, length):
+        self.host.deallocate(offset, length)
+        self._put(offset, bytes(length))
+
+    def sample(self):
+        """Both ends of the volume, an overwrite and an unmap."""
+        self.write(0, 32 * KIB)
+        self.write(self.facts["size"] - BLOCK, BLOCK)
+        self.host.flush()
+        self.write(BLOCK, BLOCK)
+        self.unmap(3 * BLOCK, 2 * BLOCK)
+        self.host.flush()
+
+    def churn(self, rounds):
+        """Each round writes 128 KiB and unmaps it, or all but a block: some 64 records."""
+        for _ in range(rounds):
+            offset = self._random.randrange(1, 320) * 128 * KIB
+            kept = BLOCK if self._random.random() < 0.2 else 0
+            self.write(offset, 128 * KIB)
+            self.unmap(offset + kept, 128 * KIB - kept)
+        self.host.flush()
+
+    def receipt(self, verdict):
+        receipt = self.target.rpc.bdev_mls_get_receipt(name="mls0")["receipt"]
+        self.facts["receipts"][receipt] = verdict
+
+    def branch(self, verdict):
+        """Takes a receipt from a copy of the closed volume that goes on without it."""
+        copy = copy_image(self.image, self.lab.path("copy.img"))
+        self.open(copy, anchor=f"file:{self.lab.path('anchor')}", accept_rollback=True)
+        self.receipt(verdict)
+        self.close()
+
+    def save_config(self, **params):
+        """Opens the closed volume in a target that exports nothing, and saves that."""
+        target = self.target.restart()
+        params |= open_params(self.facts, self.folder)
+        target.create(target.add_image(self.image, "mls0_base"), self.key, **params)
+        saved = self.lab.run(mls_run("rpc.py", "-s", target.rpc.path, "save_config"))
+        (self.folder / "config.json").write_text(saved.replace(str(self.folder), FOLDER_IN_CONFIG))
+        self.close()
+
+    def blank_dead_blocks(self):
+        """Ciphertext does not compress, so this leaves out data and chunks that are not in use."""
+        volume = self.decoded()
+        header = volume.header
+        kept = {0, 256, *(record.token.block for _, record in volume.puts())}
+        kept.update(place for log in volume.logs for place in log.places())
+        for start in header.journal_copies:
+            kept.update(range(start, start + 2 * header.area_blocks))
+        with open(self.image, "r+b", buffering=0) as file:
+            blocks = {number: os.pread(file.fileno(), BLOCK, number * BLOCK) for number in kept}
+            file.truncate(0)
+            file.truncate(header.base_blocks * BLOCK)
+            for number, block in blocks.items():
+                if any(block):
+                    os.pwrite(file.fileno(), block, number * BLOCK)
+
+
+def open_params(manifest, folder):
+    """The parameters of `bdev_mls_create` for the volume in this folder."""
+    params = dict(manifest["params"])
+    if "anchor" in params:
+        params["anchor"] = f"file:{folder / params['anchor']}"
+    return params
+
+
+@recipe
+def clean(maker):
+    """Blocks of 512 bytes, and three key slots, one for each encoding."""
+    maker.format("64M", block_size=512)
+    maker.sample()
+    maker.write(MIB + 512, 512)
+    maker.write(2 * MIB - 1024, 3 * BLOCK)
+    maker.unmap(2 * MIB + 512, 1024)
+    maker.close()
+    for name, encoding in ("second", "base64"), ("third", "raw"):
+        key = maker.folder / f"{name}.key"
+        run_mlsctl("keygen", "--encoding", encoding, key)
+        run_mlsctl("add-key", "--key-file", maker.key, "--new-key-file", key, maker.image)
+        maker.facts["keys"].append(name)
+
+
+@recipe
+def crashed(maker):
+    """Killed with all its records in a WAL, which has a block on the base and a tail."""
+    maker.format("64M")
+    maker.sample()
+    maker.churn(2)
+    maker.write(MIB, BLOCK, fua=True)
+    maker.target.kill()
+    volume = maker.decoded()
+    assert not volume.tables and len(volume.commits) > 2 and len(volume.wals[0].entries) > 113
+
+
+@recipe
+def tables(maker):
+    """Tables of all three families, under a WAL that supersedes some of their records."""
+    maker.format("64M")
+    maker.sample()
+    maker.churn(120)
+    maker.write(0, BLOCK)
+    maker.unmap(BLOCK, BLOCK)
+    maker.close()
+    maker.blank_dead_blocks()
+    assert {256, 512, 768} <= {log.bucket for log in maker.decoded().logs}
+
+
+@recipe
+def nodes(maker):
+    """Killed with a WAL that is long enough for a Merkle node."""
+    maker.format("256M")
+    maker.sample()
+    maker.churn(160)
+    maker.target.kill()
+    maker.blank_dead_blocks()
+    assert any(log.entries(1) for log in maker.decoded().logs)
+
+
+@recipe
+def grown(maker):
+    """Three regions, and a journal that has moved."""
+    maker.format("64M")
+    maker.sample()
+    journal = maker.decoded().header.journal_copies
+    for mib in 100, 2048:
+        os.truncate(maker.image, mib * MIB)
+        maker.target.rpc.bdev_aio_rescan(name="mls0_base")
+        maker.target.rpc.bdev_mls_grow(name="mls0")
+        maker.facts["size"] = maker.host.size
+        maker.write(maker.facts["size"] - 2 * BLOCK, 2 * BLOCK)
+    maker.close()
+    header = maker.decoded().header
+    assert len(header.regions) == 3 and header.journal_copies != journal
+
+
+@recipe
+def rekeying(maker):
+    """Killed in a rekey, with data under keys of both generations."""
+    maker.format("64M")
+    maker.sample()
+    maker.write(MIB, 256 * KIB)
+    maker.churn(60)
+    maker.target.rpc.bdev_mls_rekey(name="mls0", rate_mib=1)
+    maker.write(2 * MIB + BLOCK, BLOCK, fua=True)
+    maker.target.kill()
+    maker.blank_dead_blocks()
+    volume = maker.decoded()
+    generations = {volume.data_keys[put.token.key_id].generation for _, put in volume.puts()}
+    assert volume.rekeying and generations == {0, 1}
+
+
+@recipe
+def anchored(maker):
+    """With its anchor, receipts that it must take or refuse, and a saved configuration."""
+    maker.format("64M", anchor="volume.anchor")
+    maker.sample()
+    maker.receipt("descends")
+    maker.close()
+    maker.branch("fork")
+    maker.save_config(
+        sync_mode="write_through",
+        cache_mib=8,
+        anchor_interval_ms=10,
+        verify_commits=True,
+        base_unmap=False,
+        cleaner=False,
+        writer_core=0,
+        compactor_core=0,
+    )
+    maker.open()
+    maker.write(MIB, BLOCK, fua=True)
+    maker.receipt("descends")
+    maker.close()
+    maker.branch("rollback")
+
+
+@recipe
+def atomic(maker):
+    """Killed with writes and an unmap since the last flush, which must not show."""
+    maker.format("64M", sync_mode="atomic")
+    maker.sample()
+    written = maker.target.stats()["written"]
+    maker.host.write(0, pattern(64 * KIB, "unflushed"))
+    maker.host.deallocate(maker.facts["size"] - BLOCK, BLOCK)
+    wait_until(lambda: maker.target.stats()["written"] != written, "writes to the base")

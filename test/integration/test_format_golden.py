@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Format version 1 is frozen: its golden images open whole, and docs/format.md describes them."""
+
+import json
+import sys
+import tarfile
+import uuid
+
+import pytest
+from harness import BLOCK, REPO, flip_bit, pattern
+from harness.offline import Exit, report, run_mlsctl
+
+sys.path.insert(0, str(REPO / "test/format"))
+
+import decoder
+from contents import blocks_of, ranges, split, summary
+from recipes import FOLDER_IN_CONFIG, RECIPES, Maker, open_params
+
+GOLDEN = REPO / "test/format/golden"
+every_image = pytest.mark.parametrize("name", RECIPES)
+
+
+class Sample:
+    """A folder with an image and its keys, and the manifest of what it holds."""
+
+    def __init__(self, folder, manifest):
+        self.folder, self.manifest, self.image = folder, manifest, folder / "volume.img"
+        self.keys = [folder / f"{name}.key" for name in manifest["keys"]]
+        self.params = open_params(manifest, folder)
+
+    def arguments(self, key=None):
+        anchor = ("--anchor", self.params["anchor"]) if "anchor" in self.params else ()
+        return "--key-file", key or self.keys[0], *anchor, self.image
+
+    def decoded(self):
+        volume = decoder.Volume(self.image, self.keys[0])
+        decoder.check_space(volume)
+        return volume
+
+
+def golden(lab, name):
+    folder = lab.path(name)
+    with tarfile.open(GOLDEN / f"{name}.tar.xz") as archive:
+        archive.extractall(folder)
+    return Sample(folder, json.loads((GOLDEN / f"{name}.json").read_text()))
+
+
+def read_runs(host, contents):
+    return [block for at, size in ranges(contents) for block in split(at, host.read(at, size))]
+
+
+def assert_decodes(sample):
+    volume, manifest = sample.decoded(), sample.manifest
+    header = volume.header
+    assert summary(volume.blocks()) == manifest["contents"]
+    assert (header.size * BLOCK, header.block_size) == (manifest["size"], manifest["block_size"])
+    assert (header.uuid, header.key_names) == (uuid.UUID(manifest["uuid"]).bytes, manifest["keys"])
+    assert not volume.needs_rebuild
+    for key in sample.keys[1:]:
+        assert decoder.Volume(sample.image, key).mark == volume.mark
+    assert decoder.read_receipt(report("info", *sample.arguments())["receipt"]) == volume.mark
+    for receipt, verdict in manifest["receipts"].items():
+        assert volume.judge(decoder.read_receipt(receipt)) == verdict
+    assert volume.anchored == ("anchor" in sample.params)
+    if volume.anchored:
+        anchor = decoder.read_anchor((sample.folder / manifest["params"]["anchor"]).read_text())
+        assert anchor == (True, volume.mark, volume.mark.epoch)
+
+
+@every_image
+def test_the_decoder_reads_a_golden_image(lab, name):
+    assert_decodes(golden(lab, name))
+
+
+@pytest.mark.parametrize("name", ["tables", "anchored"])
+def test_the_decoder_reads_what_this_build_writes(lab, name):
+    maker = Maker(lab)
+    assert_decodes(Sample(maker.folder, maker.make(name)))
+
+
+@every_image
+def test_mlsctl_checks_and_exports_a_golden_image(lab, name):
+    sample, plain = golden(lab, name), lab.path("plain.img")
+    for key in sample.keys:
+        assert report("check", *sample.arguments(key))["sound"]
+    run_mlsctl("export", *sample.arguments(), plain)
+    assert plain.stat().st_size == sample.manifest["size"]
+    assert summary(blocks_of(plain)) == sample.manifest["contents"]
+    for receipt, verdict in sample.manifest["receipts"].items():
+        status = Exit.OK if verdict == "descends" else Exit.ROLLBACK
+        done = run_mlsctl("check", "--receipt", receipt, *sample.arguments(), status=status)
+        assert status == Exit.OK or verdict in done.stderr.decode()
+
+
+@pytest.fixture(scope="module")
+def target(module_lab):
+    target = module_lab.target()
+    yield target
+    target.stop()
+
+
+@every_image
+def test_a_target_reads_and_writes_a_golden_image(module_lab, target, name):
+    sample = golden(module_lab, name)
+    manifest = sample.manifest
+    key = sample.keys[0].rename(sample.folder / f"{name}.key")
+    sample.keys[0] = key
+    host = target.serve(sample.image, key, name, uuid=manifest["uuid"], **sample.params)
+    assert (host.size, host.block_size) == (manifest["size"], manifest["block_size"])
+    blocks = read_runs(host, manifest["contents"])
+    assert summary(blocks) == manifest["contents"]
+
+    data = pattern(16 * BLOCK, name)
+    host.write(BLOCK, data)
+    host.flush()
+    target.rpc.bdev_mls_delete(name=name)
+    assert report("check", *sample.arguments())["sound"]
+    assert dict(sample.decoded().blocks()) == dict(blocks + split(BLOCK, data))
+
+
+def test_the_saved_configuration_loads(lab):
+    sample = golden(lab, "anchored")
+    saved = (sample.folder / "config.json").read_text()
+    config = json.loads(saved.replace(FOLDER_IN_CONFIG, str(sample.folder)))
+    target = lab.target(config=lab.config(config))
+    stats, contents = target.stats(), sample.manifest["contents"]
+    assert (stats["state"], stats["sync_mode"]) == ("online", "write_through") and stats["anchored"]
+    assert summary(read_runs(target.export().connect(), contents)) == contents
+    target.stop()
+
+
+def test_the_decoder_refuses_a_wrong_key_and_changed_blocks(lab):
+    sample = golden(lab, "nodes")
+    with pytest.raises(decoder.Refused, match="opens no slot"):
+        decoder.Volume(sample.image, lab.key())
+    volume = sample.decoded()
+    header = volume.header
+    wal = next(log for log in volume.logs if log.entries(1)).places()
+    for blocks, problem in (
+        ([0, 256], "digest"),
+        ([next(volume.puts())[1].token.block], "block 0 fails"),
+        (wal[:1], "level 0"),
+        (wal[header.fanout :][:2], "level 1"),
+    ):
+        for block in blocks:
+            flip_bit(sample.image, block * BLOCK + 2000)
+        with pytest.raises(decoder.Refused, match=problem):
+            list(sample.decoded().blocks())
+        for block in blocks:
+            flip_bit(sample.image, block * BLOCK + 2000)
+
+
+def test_the_decoder_notices_a_block_that_is_valid_for_no_reason(lab):
+    volume = golden(lab, "nodes").decoded()
+    del volume.history[0]
+    with pytest.raises(decoder.Refused, match="validity table"):
+        decoder.check_space(volume)
