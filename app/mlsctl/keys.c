@@ -190,8 +190,7 @@ command_erase(struct ctl *ctl)
 	}
 	headers_read(ctl, copies);
 	rc = headers_pick(ctl, copies, &info);
-	/* A damaged header may still hold a whole slot. In an unknown one they may lie elsewhere.
-	 */
+	/* A damaged header may still hold a whole slot. An unknown one may keep them elsewhere. */
 	if (rc == -ENODATA || rc == -ENOTSUP) {
 		return rc;
 	}

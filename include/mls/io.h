@@ -31,8 +31,7 @@ struct mls_io {
 	const struct iovec *iov;
 	int iovcnt;
 	/*
-	 * Called once, on the channel's thread, never from inside mls_channel_submit. It may
-	 * submit.
+	 * Called once, on the channel's thread, never inside mls_channel_submit. It may submit.
 	 *
 	 *   -EBADMSG  a block or its index failed its check; that block of the buffer is zeroes
 	 *   -ENOSPC   atomic mode only: too much is unflushed

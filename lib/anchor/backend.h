@@ -18,8 +18,7 @@
 struct mls_anchor_backend {
 	struct mls_anchor ops;
 	uint32_t timeout_ms;
-	/* The spec after its scheme. Parsing cuts it up, and the backend's strings point into it.
-	 */
+	/* The spec after its scheme, cut up by parsing. The backend's strings point into it. */
 	char text[MLS_ANCHOR_SPEC_MAX];
 };
 

@@ -163,8 +163,7 @@ post(struct mls_etcd *etcd, const char *method, const char *body, uint64_t deadl
 	}
 	curl_easy_getinfo(etcd->curl, CURLINFO_RESPONSE_CODE, &status);
 	*reply = json_loadb(etcd->reply, etcd->reply_len, 0, NULL);
-	/* The gateway leaves out empty fields, so only the header tells its reply from any other.
-	 */
+	/* The gateway omits empty fields, so only the header tells its reply from any other. */
 	if (status == HTTP_OK && json_is_object(json_object_get(*reply, "header"))) {
 		return 0;
 	}

@@ -27,8 +27,7 @@
 
 #define DEFAULT_TCTI "device:/dev/tpmrm0"
 #define MAX_PAUSE_MS 500u
-/* A session of ours lasts for three commands. Slots that stay full this long are taken as leaked.
- */
+/* Our sessions last for three commands. Slots that stay full this long are taken as leaked. */
 #define RECLAIM_AFTER_MS 1000u
 
 #define NEEDED_ATTRIBUTES (TPMA_NV_AUTHREAD | TPMA_NV_AUTHWRITE | TPMA_NV_NO_DA)

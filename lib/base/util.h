@@ -78,8 +78,7 @@ mls_mix(uint64_t key)
 	return key * UINT64_C(0xd6e8feb86659fd93);
 }
 
-/* Not the built-in: GCC takes a function that only prefetches to have no effect, and drops its
- * calls. */
+/* Not the built-in: GCC sees no effect in a function that only prefetches, and drops its calls. */
 static inline void
 mls_prefetch(const void *address)
 {

@@ -90,8 +90,7 @@ uint64_t mls_journal_verify(struct mls_journal *journal);
 /* Zeroes every block but the live ones, which holds old keys. */
 int mls_journal_wipe_stale(struct mls_journal *journal);
 
-/* Zeroes the first blocks of a journal that once lay at `layout`, without which it does not open.
- */
+/* Zeroes the first blocks of a former journal at `layout`, without which it does not open. */
 int mls_journal_wipe_retired(struct mls_journal *journal, const struct mls_journal_layout *layout);
 
 /* Zeroes all of a place that the journal is about to move to, or has left with old keys in it. */

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A step of compaction as the writer thread sees it: room for its table, then its result applied.
- */
+/* A step of compaction on the writer thread: room for its table, then its result applied. */
 
 #include "l2_index/internal.h"
 

@@ -44,8 +44,7 @@ int mls_checkpoint_begin(struct mls_index *index);
 int mls_checkpoint_sort(struct mls_index *index);
 int mls_checkpoint_end(struct mls_index *index);
 
-/* As in lookup.h, for what lies below the active memtable. NULL or -EBADMSG if a block is missing.
- */
+/* As in lookup.h, but below the active memtable. NULL or -EBADMSG if a block is missing. */
 const uint8_t *mls_index_aim_older(const struct mls_index *index, const struct mls_view *view,
 				   uint64_t key);
 const uint8_t *mls_index_try_get_older(const struct mls_index *index, const struct mls_view *view,

@@ -20,8 +20,7 @@ struct mls_plan {
 	/* The upper source: the family's run, a slice of the level above, or neither. */
 	bool from_run;
 	const struct mls_slice *from_slice;
-	/* Slices that start below this key take part even if the upper source has nothing for them.
-	 */
+	/* Slices that start below this key take part even if the upper source skips them. */
 	uint64_t rewrite_end;
 	uint64_t erase_first;
 	uint64_t erase_end;

@@ -10,8 +10,7 @@
 
 #include "l2_index/index.h"
 
-/* For any core, inside one section of `index->grace`; or on the writer thread, between two waits.
- */
+/* For any core, inside one section of `index->grace`; or for the writer, between two waits. */
 
 static inline const struct mls_view *
 mls_index_view(const struct mls_index *index)

@@ -80,8 +80,7 @@ take_key(struct mls_merge *merge, unsigned newest, unsigned count, size_t size)
 	return rc;
 }
 
-/* Most records of a compaction are the older table's, with nothing above them: copy those in bulk.
- */
+/* Most records of a merge are the older table's, with nothing above them: copy those in bulk. */
 static inline __attribute__((always_inline)) int
 take_stretch(struct mls_merge *merge, struct mls_source *oldest, uint64_t limit, size_t size)
 {

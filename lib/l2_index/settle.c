@@ -62,8 +62,7 @@ search_memory(struct search *search, uint32_t first, uint32_t count)
 	}
 }
 
-/* A lost block ends the batch before its entry. Once the keeper has mended the table, it goes on.
- */
+/* A lost block ends the batch before its entry, until the keeper has mended the table. */
 static void
 search_base(void *arg)
 {

@@ -10,8 +10,7 @@
 enum mls_family {
 	/* Has the WAL and the memtables, and reports superseded puts. */
 	MLS_FAMILY_MAIN,
-	/* Maps a put's reverse key back to its key. Derived from each memtable, so it needs no WAL.
-	 */
+	/* From a put's reverse key to its key. Derived from each memtable, so it needs no WAL. */
 	MLS_FAMILY_REVERSE,
 	/* Words that the layer above hands in at each checkpoint. */
 	MLS_FAMILY_WORDS,

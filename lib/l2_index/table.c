@@ -4,8 +4,7 @@
  * A table's meta:
  *
  *   0       8     16        20          24         28         29     32
- *   | first | end | records | unsettled | poisoned | filtered | clip | first key of each group (8)
- * |
+ *   | first | end | records | unsettled | poisoned | filtered | clip | each group's first key (8)
  */
 
 #include "l2_index/table.h"
@@ -182,8 +181,7 @@ key_at(const struct keys *keys, uint32_t index)
 	return mls_load(keys->base + index * keys->stride, 8) >> keys->shift;
 }
 
-/* Where `key` would be if the keys of [first, end) were evenly spread, as block addresses tend to
- * be. */
+/* Where `key` would be if [first, end) were evenly filled, as it tends to be with addresses. */
 static inline uint32_t
 guess(uint32_t count, uint64_t first, uint64_t end, uint64_t key)
 {

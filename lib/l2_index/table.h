@@ -7,8 +7,7 @@
  *
  * A leaf is records end to end, and only the table's last is not full. A group's index block, kept
  * twice, has the first key of each of its leaves and, above the bottom level, a Bloom filter of its
- * keys. The log's meta has the first key of each group, so one damaged block costs one leaf at
- * most.
+ * keys. The log's meta has the first key of each group, so a damaged block costs at most a leaf.
  */
 
 #ifndef MLS_INDEX_TABLE_H
@@ -42,8 +41,7 @@ struct mls_table_summary {
 	enum mls_clip clip;
 };
 
-/* Any core may read a table. `summary.first`, `summary.clip` and the last two fields are the
- * writer's. */
+/* Any core may read. `summary.first`, `summary.clip` and the last two fields are the writer's. */
 struct mls_table {
 	uint64_t *group_keys;
 	mls_cache_slot *slots;

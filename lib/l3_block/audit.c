@@ -24,8 +24,7 @@ struct audit {
 	/* What the index owns, and how much of that is under each key. */
 	struct block_set owned;
 	uint64_t *key_blocks;
-	/* For the reverse table: blocks that it need not know yet, those that it must, and their
-	 * sum. */
+	/* For the reverse table: blocks that it need not know yet, those it must, and their sum. */
 	bool with_reverse;
 	struct block_set recent;
 	struct block_set listed;
@@ -223,8 +222,7 @@ rebuild_validity(struct mls_blocks *blocks)
 		mls_grace_wait(&blocks->reads);
 		rc = compare_words(&audit, correct_word);
 	}
-	/* Every word that is not zero is now marked as changed, so the next checkpoint writes them
-	 * all. */
+	/* Every word but the zeroes now counts as changed, so the next checkpoint writes all. */
 	if (rc == 0) {
 		memcpy(blocks->keys.blocks, audit.key_blocks,
 		       blocks->keys.id_end * sizeof(uint64_t));
@@ -316,8 +314,7 @@ mls_audit_rebuild(struct mls_blocks *blocks)
 	uint64_t damage_seen;
 	int rc;
 
-	/* Each try mends a table at least, unless the base spoils them as fast as they are written.
-	 */
+	/* Each try mends a table at least, unless the base spoils them as they are written. */
 	if (++keeper->rebuild_tries > blocks->store->log_count + SPARE_REBUILD_TRIES) {
 		return mls_blocks_fail(blocks, -EBADMSG, "rebuilding the tables of free space");
 	}

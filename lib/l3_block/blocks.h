@@ -11,8 +11,7 @@
  *   cleaner    makes whole free segments, and unmaps them on the base     cleaner.c
  *   loaders    look up what the cache could not answer                    chore.c
  *
- * The locks are between those fibers, and are taken in this order: `keeping`, `commit.lock`,
- * `lock`.
+ * The locks are between those fibers, and are taken in the order `keeping`, `commit.lock`, `lock`.
  */
 
 #ifndef MLS_BLOCK_BLOCKS_H
@@ -65,8 +64,7 @@ struct mls_order {
 	struct mls_event to_apply;
 	/* The placer has no blocks. */
 	bool starved;
-	/* In atomic mode: changes were applied after a waiting flush, so the cut must wait for the
-	 * next. */
+	/* Atomic mode: changes were applied after a waiting flush, so the cut awaits the next. */
 	bool between_flushes;
 	uint64_t last_change_ns;
 	/* Records that unmaps looked at in vain since the last range delete. */
@@ -153,8 +151,7 @@ struct mls_blocks {
 	struct mls_mutex lock;
 	/* Held by the keeper for each piece of its work. */
 	struct mls_mutex keeping;
-	/* Signalled when the keeper has done something, a commit has ended, or the state has
-	 * changed. */
+	/* Signalled after work of the keeper, the end of a commit, or a change of state. */
 	struct mls_event progress;
 	struct mls_event cleaner_wanted;
 	/* An unmap on the base is under way, or hosts' unmaps have asked for one. */

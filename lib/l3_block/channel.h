@@ -28,8 +28,7 @@ struct __attribute__((may_alias)) mls_request {
 	/* The bytes that are dealt with, and the place of the next in the host's buffer. */
 	uint64_t issued;
 	struct mls_cursor cursor;
-	/* For a change to part of a block: where a read leaves its record, and what a write
-	 * expects. */
+	/* For a change to part of a block: the record that a read leaves, and a write expects. */
 	struct mls_record *witness;
 	/* Parts under way, and one more until all are issued. */
 	uint64_t pending;
@@ -120,8 +119,7 @@ mls_pool_give(struct mls_pool *pool, struct mls_task *task)
 	pool->idle = task;
 }
 
-/* Makes a zeroed member of a pool, with a buffer fit for I/O if `blocks`. NULL if memory is short.
- */
+/* Makes a zeroed member of a pool, with an I/O buffer if `blocks`. NULL if memory is short. */
 void *mls_pool_make(struct mls_channel *channel, struct mls_pool *pool, size_t size,
 		    uint32_t blocks, uint8_t **buffer);
 
@@ -145,8 +143,7 @@ void mls_request_start(struct mls_channel *channel, struct mls_io *io, struct ml
 /* Ends a request in a later poll. */
 void mls_request_end_later(struct mls_request *request, int status);
 
-/* One part has ended. The host's callback may close the channel, so this is the caller's last act.
- */
+/* One part has ended. The host's callback may close the channel, so call this last. */
 static inline void
 mls_request_put(struct mls_request *request, int status)
 {

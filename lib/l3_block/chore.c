@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Loaders: fibers that do for other cores what may wait, so that several reads of the index
- * overlap. */
+/* Loaders: fibers that do for other cores what may wait, so that reads of the index overlap. */
 
 #include "l3_block/blocks.h"
 

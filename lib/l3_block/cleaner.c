@@ -139,8 +139,7 @@ choose(struct mls_blocks *blocks, uint32_t draining)
 	return span;
 }
 
-/* Work that was begun only because of the quiet ends at a host's write, and leaves its reads the
- * core. */
+/* Work begun only because of the quiet ends at a host's write, and pauses for a host's reads. */
 static int
 give_way(struct mls_blocks *blocks, uint64_t *read_bytes)
 {
@@ -184,8 +183,7 @@ struct round {
 	uint32_t count;
 };
 
-/* Those that have not come free or been opened for writes; of them, the ones with or without valid
- * blocks. */
+/* Counts those not yet free or opened for writes: the ones with valid blocks, or those without. */
 static uint32_t
 count_draining(const struct mls_blocks *blocks, const struct round *round, bool with_valid)
 {
@@ -200,8 +198,7 @@ count_draining(const struct mls_blocks *blocks, const struct round *round, bool 
 	return count;
 }
 
-/* Waits until the keeper has found the blocks that were left behind, and a commit has let them go.
- */
+/* Waits until the keeper has found the blocks left behind, and a commit has let them go. */
 static void
 await_release(struct mls_blocks *blocks, const struct round *round)
 {

@@ -38,9 +38,8 @@ int mls_commit_now(struct mls_blocks *blocks);
 int mls_commit_snapshot(struct mls_blocks *blocks);
 
 /*
- * A commit in three stages, for one who has more to write around the commit. All are under
- * `commit.lock`, and the cut under `lock` too. The end is due after any cut, with the first
- * failure.
+ * A commit in three stages, for one who has more to write around it. All are under `commit.lock`,
+ * and the cut under `lock` too. The end is due after any cut, with the first failure.
  */
 int mls_commit_cut(struct mls_blocks *blocks);
 int mls_commit_write(struct mls_blocks *blocks);

@@ -27,8 +27,7 @@ struct mls_item {
 	uint8_t type;
 	/* An unmap that is a flush too, once it is applied. */
 	bool commit;
-	/* The flush of a forced write that has failed, which must not commit what came before it.
-	 */
+	/* The flush of a failed forced write, which must not commit what came before it. */
 	bool spoiled;
 	int status;
 	/* The logical blocks of an unmap. */

@@ -10,8 +10,7 @@
 int
 mls_keys_init(struct mls_keys *keys, uint32_t limit, uint64_t key_blocks)
 {
-	/* Sized for any growth, since cores read it with no lock. Only what is used takes memory.
-	 */
+	/* Sized for any growth, as cores read it with no lock. Only what is used takes memory. */
 	keys->table = mls_secret_alloc(ALL_IDS * sizeof(*keys->table));
 	keys->blocks = mls_secret_alloc(ALL_IDS * sizeof(*keys->blocks));
 	keys->limit = limit;

@@ -80,8 +80,7 @@ bool mls_keys_log_is_full(const struct mls_keys *keys);
 /* Writes the keys that are in use to `fresh`, an empty log, which takes the old one's place. */
 int mls_keys_rewrite(struct mls_keys *keys, struct mls_disk *disk, struct mls_log *fresh);
 
-/* Makes a key, logs it, and makes it current. The one before stays pinned. -ENOSPC if no id is
- * free. */
+/* Makes and logs a new current key. The one before stays pinned. -ENOSPC if no id is free. */
 int mls_keys_add(struct mls_keys *keys, struct mls_disk *disk, uint32_t generation);
 
 /* Wipes a key if no block needs it and it is not pinned; and does so for all. */

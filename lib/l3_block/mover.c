@@ -172,7 +172,8 @@ gather(struct mls_mover *mover, const struct mls_candidate *candidates, size_t c
 	return taken;
 }
 
-/* Decrypts into `plain`. Returns 0, -EBADMSG if the block stays wrong, -ENODATA if it stays
+/*
+ * Decrypts into `plain`. Returns 0, -EBADMSG if the block stays wrong, -ENODATA if it stays
  * unreadable, or -EIO if the base is away.
  */
 static int

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Background work on live blocks: each is read and checked, and may be written anew. For one fiber.
- */
+/* One fiber's background work on live blocks: each is read, checked, and perhaps written anew. */
 
 #ifndef MLS_BLOCK_MOVER_H
 #define MLS_BLOCK_MOVER_H

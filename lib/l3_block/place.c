@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * From a batch's arrival until the base has it. The writer thread gives the blocks their places,
- * and the core that encrypted them writes them: they are in its cache, and it has a queue of its
- * own.
+ * From a batch's arrival until the base has it. The writer thread gives the blocks their places.
+ * The core that encrypted them writes them, since it has them in its cache and a queue of its own.
  */
 
 #include "l3_block/bvt.h"
@@ -115,8 +114,8 @@ dispatch(struct mls_blocks *blocks, struct mls_batch *batch, int status)
 }
 
 /*
- * Places what it can with no wait. Returns 0 when that is all, -EBUSY during a rebuild, or as
- * mls_space_place.
+ * Places what it can with no wait. Returns 0 when that is all, -EROFS, -EBUSY during a rebuild, or
+ * an error of mls_space_place.
  */
 static int
 try_place(struct mls_blocks *blocks, struct mls_batch *batch)

@@ -32,8 +32,7 @@ struct piece {
 	uint32_t length;
 	unsigned section;
 	uint32_t reads_pending;
-	/* Masks of the blocks that the base did not deliver, and of those that failed their check.
-	 */
+	/* Masks of the blocks that the base did not deliver, and that failed their check. */
 	uint32_t unread;
 	uint32_t failed;
 	bool looked_up;

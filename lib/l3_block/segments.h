@@ -47,8 +47,7 @@ struct mls_span {
 	uint64_t start;
 };
 
-/* Zero it to start. Regions are only ever added, so another core may test addresses against them.
- */
+/* Zero it to start. Regions are only ever added, so any core may test addresses against them. */
 struct mls_segments {
 	struct mls_data_region regions[MLS_MAX_REGIONS];
 	_Atomic uint32_t region_count;

@@ -2,8 +2,7 @@
 
 /*
  * An unmap costs what was mapped, not what it spans. Where few blocks are mapped, each gets a hole
- * in the memtable. Where many are, the range is cut out of the tables, which then hold nothing of
- * it.
+ * in the memtable. Where many are, the whole range is cut out of the tables.
  */
 
 #include "l2_index/lookup.h"
@@ -79,8 +78,7 @@ punch_holes(struct mls_blocks *blocks, const struct mapped *mapped)
 	return rc;
 }
 
-/* The order stands still meanwhile, so after one checkpoint the memtables have none of the range.
- */
+/* The order stands still meanwhile, so after one checkpoint no memtable has any of the range. */
 static int
 delete_range(struct mls_blocks *blocks, uint64_t first, uint64_t end)
 {

@@ -52,8 +52,7 @@ batch_done(struct mls_task *task)
 			requests[i]->status = -EAGAIN;
 		}
 	}
-	/* The batch is free first, so that what the callbacks submit finds its buffer still warm.
-	 */
+	/* The batch is freed first, so what the callbacks submit finds its buffer still warm. */
 	mls_grace_leave(channel->writing, outgoing->section);
 	mls_pool_give(&channel->batches, task);
 	if (channel->changes.head) {

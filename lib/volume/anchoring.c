@@ -130,8 +130,7 @@ mls_anchoring_main(void *arg)
 		rc = mls_anchoring_update(volume);
 		mls_items_end(&flushes, rc);
 		if (rc == 0) {
-			/* Flushes that came meanwhile are inside the interval that has just begun.
-			 */
+			/* Flushes that came meanwhile are inside the new interval. */
 			struct mls_task_list later = {0};
 
 			mls_task_list_join(&later, &anchoring->flushes);

@@ -196,8 +196,7 @@ lay_out(const struct mls_geometry *geometry, uint64_t segments, struct mls_journ
 	return region;
 }
 
-/* Adds the region with the most data that fits below `base_blocks`. False if hosts would gain
- * nothing. */
+/* Adds the region with the most data that fits in `base_blocks`. False if hosts gain nothing. */
 static bool
 add_region(struct mls_geometry *geometry, uint64_t base_blocks)
 {
@@ -291,8 +290,7 @@ mls_geometry_grow(struct mls_geometry *geometry, uint64_t base_blocks, struct ml
 		*geometry = grown;
 		return 0;
 	}
-	/* A larger base may need another level, so the size that is named must be one that was
-	 * tried. */
+	/* A larger base may need another level, so only a size that was tried may be named. */
 	base_blocks = mls_div_up(base_blocks, step) * step;
 	while (base_blocks + step < MAX_BASE_BLOCKS &&
 	       !try_growth(geometry, base_blocks + step, &grown)) {

@@ -188,8 +188,7 @@ mls_lineage_judge(struct mls_blocks *blocks, uint64_t sync_id, const struct mls_
 	uint8_t epoch[MLS_EPOCH_SIZE] = {0};
 	int rc;
 
-	/* The volume ends before the mark's epoch began, so nothing shows that it went another way.
-	 */
+	/* The volume ends before the mark's epoch began, so nothing shows that it forked. */
 	if (commit->sync_id > sync_id && commit->sync_id - sync_id > mark->age) {
 		return MLS_ROLLBACK;
 	}

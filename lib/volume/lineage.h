@@ -3,8 +3,7 @@
 /*
  * The lineage: every recent epoch of a volume, in order, as its id (16) and its first sync id (8).
  * An epoch's last commit is the one before the next epoch's first. The entries fill a few logs,
- * each written twice, with its first sync id as its meta; the oldest log goes when the rest are
- * enough.
+ * each written twice, with its first sync id as its meta; the oldest goes when the rest suffice.
  *
  * Calls that return a status wait.
  */
@@ -23,8 +22,7 @@
 struct mls_mark {
 	uint8_t uuid[MLS_UUID_SIZE];
 	struct mls_commit_id commit;
-	/* How many commits of its epoch came before it, up to UINT32_MAX. It tells a fork from a
-	 * rollback. */
+	/* Its epoch's commits before it, up to UINT32_MAX. This tells a fork from a rollback. */
 	uint32_t age;
 };
 

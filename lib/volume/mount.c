@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Finding out what a base holds: which header is the true one, and its last commit. Only a format
- * writes. */
+/* What a base holds: which header is the true one, and its last commit. Only a format writes. */
 
 #include "volume/volume.h"
 

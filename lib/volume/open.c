@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A volume's life, which is one fiber: it opens the volume, runs the calls of admin.h, and closes
- * it. */
+/* A volume's life is one fiber, which opens it, runs the calls of admin.h, and closes it. */
 
 #include "l3_block/channel.h"
 #include "l3_block/commit.h"
@@ -61,8 +60,7 @@ start_work(struct mls_volume *volume)
 	struct mls_thread *writer = volume->params.writer.thread;
 	int rc = mls_blocks_start(blocks);
 
-	/* A commit holds the dead blocks not yet found, and atomic mode has room for only so many.
-	 */
+	/* A commit holds the dead blocks not yet found, and atomic mode has only so much room. */
 	if (rc == 0 && mls_blocks_atomic(blocks) &&
 	    mls_index_unsettled(&blocks->index) > mls_blocks_spare(blocks) / 4) {
 		rc = mls_keeper_reclaim(blocks);

@@ -3,8 +3,7 @@
 /*
  * The fiber that looks after the data keys. It replaces the current one when that has done its
  * share, re-encrypts the blocks of retiring ones, and finishes a rekey by writing all metadata
- * anew. It keeps no position on the base: a block is done when its record names a key that is not
- * retiring.
+ * anew. It keeps no position on the base: a block is done once its key is not a retiring one.
  */
 
 #include "base/pace.h"
@@ -163,8 +162,7 @@ rewrite_small_logs(struct mls_volume *volume)
 	return rc;
 }
 
-/* The journal's stale blocks are under the new volume key, and lead to the old logs and data keys.
- */
+/* Stale blocks of the journal are under the new volume key, and lead to old logs and data keys. */
 static int
 purge_journal(struct mls_volume *volume)
 {

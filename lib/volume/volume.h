@@ -13,8 +13,7 @@
 #include "volume/header.h"
 #include "volume/lineage.h"
 
-/* An empty log, whose meta is struct mls_standing: flags (4), generation (4), log id (8), rate (4).
- */
+/* An empty log with meta struct mls_standing: flags (4), generation (4), log id (8), rate (4). */
 #define MLS_BUCKET_STANDING 5u
 
 /* What a volume remembers besides its data. */
@@ -83,8 +82,7 @@ struct mls_volume {
 	struct mls_log *standing_log;
 	struct mls_anchoring anchoring;
 
-	/* Held for each call of admin.h, and for any change to the header, the keys or the lineage.
-	 */
+	/* Held for each call of admin.h, and for any change to the header, keys or lineage. */
 	struct mls_mutex admin;
 	struct mls_task_list calls;
 	struct mls_event called;
@@ -119,8 +117,7 @@ int mls_volume_begin_epoch(struct mls_volume *volume);
 
 /* header_io.c */
 int mls_volume_write_header(struct mls_volume *volume, uint64_t place, const uint8_t *block);
-/* Returns how many copies differ from the header in hand, or an errno. With `mend`, writes those.
- */
+/* Returns how many copies differ from the header in hand, or an errno. `mend` writes those. */
 int mls_volume_check_headers(struct mls_volume *volume, bool mend);
 
 int mls_volume_wipe_retired_journal(struct mls_volume *volume,

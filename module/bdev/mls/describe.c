@@ -19,8 +19,7 @@ static const struct figure {
 #undef FIGURE
 };
 
-/* The length of the valid UTF-8 character at `text`, by table 3-7 of Unicode; 0 if there is none.
- */
+/* The length of the valid UTF-8 character at `text`, by Unicode's table 3-7; 0 if none. */
 static size_t
 character_length(const uint8_t *text)
 {

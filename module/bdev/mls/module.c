@@ -214,8 +214,7 @@ vbdev_mls_create(struct vbdev_mls_config *config, struct vbdev_mls_waiter creato
 	volume->config = *config;
 	volume->references = 1;
 	rc = prepare(volume, error);
-	/* A base that is new is still open to the modules that examine it, and could not be
-	 * claimed. */
+	/* A new base is still open to the modules that examine it, and could not be claimed. */
 	if (rc == 0 && spdk_bdev_wait_for_examine(look_for_bases, NULL) != 0) {
 		rc = mls_error_set(error, -ENOMEM, "no memory for the volume");
 	}

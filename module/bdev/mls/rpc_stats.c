@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* bdev_mls_get_stats asks the writer of each open volume at once, and replies when all have told.
- */
+/* bdev_mls_get_stats asks the writers of all open volumes at once, and waits for every answer. */
 
 #include "mls/admin.h"
 
