@@ -452,6 +452,11 @@ mls_audit_check(struct mls_blocks *blocks, struct mls_error *error)
 		mls_mutex_unlock(&blocks->lock);
 		mls_mutex_unlock(&blocks->keeping);
 	} while (mls_keeper_rebuilding(blocks) && mls_blocks_working(blocks));
+	if (rc == -EBADMSG && blocks->state == MLS_STATE_FAILED) {
+		return mls_error_set(error, -EROFS,
+				     "the volume has failed, perhaps halfway through a change in "
+				     "memory; open it again, and check it then");
+	}
 	if (rc != 0 && rc != -EBADMSG) {
 		mls_error_set(error, rc, "the check could not read the index: %s", strerror(-rc));
 	}

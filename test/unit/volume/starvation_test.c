@@ -209,7 +209,10 @@ live(uint64_t fail_first, uint64_t failures, bool noting)
 	for (size_t i = 0; i < SIM_COUNT(steps) && rc == 0; i++) {
 		rc = steps[i]();
 		/* Lack of memory is never to be taken for damage. */
-		CHECK(rc != -EBADMSG && rc != -EKEYREJECTED && rc != -ENODATA);
+		if (rc == -EBADMSG || rc == -EKEYREJECTED || rc == -ENODATA) {
+			rig_fail(__FILE__, __LINE__, "step %zu: %s: %s", i, strerror(-rc),
+				 g_v.error.message);
+		}
 	}
 	if (g_v.volume) {
 		sim_volume_close(&g_v);
