@@ -121,7 +121,7 @@ start(void)
 		.compactor_disk = &g_rig.disk,
 		.shape = g_shape,
 		.cache_pages = 40,
-		.client = {prepare, report, freeze, damaged, broken, make_room},
+		.client = {prepare, report, freeze, damaged, broken, make_room, NULL},
 	};
 
 	/* Two generations, in chunks of two blocks. */
