@@ -149,7 +149,7 @@ mls_volume_descends(struct mls_volume *volume, const struct mls_mark *mark, bool
 int
 mls_volume_verify_receipt(struct mls_volume *volume, const char *text, struct mls_error *error)
 {
-	struct mls_mark mark;
+	struct mls_mark mark = {0};
 	int rc = mls_receipt_parse(text, &mark, error);
 
 	return rc != 0 ? rc : mls_volume_descends(volume, &mark, false, error);
