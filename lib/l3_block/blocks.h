@@ -7,7 +7,7 @@
  *   placer     gives each batch its blocks, and starts their writes        place.c
  *   applier    indexes written batches and unmaps, in the one order       order.c, unmap.c
  *   committer  cuts that order, and takes the cut through the journal     commit.c
- *   keeper     compacts, finds dead blocks, rebuilds what damage took     keeper.c, audit.c
+ *   keeper     compacts, finds dead blocks, rebuilds what damage took     keeper.c, rebuild.c
  *   cleaner    makes whole free segments, and unmaps them on the base     cleaner.c
  *   loaders    look up what the cache could not answer                    chore.c
  *

@@ -201,7 +201,7 @@ work(struct mls_blocks *blocks, bool quiet)
 	int rc = 0;
 
 	if (mls_keeper_rebuilding(blocks)) {
-		rc = mls_audit_rebuild(blocks);
+		rc = mls_rebuild_tables(blocks);
 		return rc != 0 ? rc : 1;
 	}
 	if (critical || mls_keeper_is_settling(blocks) || space_is_short(blocks) ||
@@ -209,7 +209,6 @@ work(struct mls_blocks *blocks, bool quiet)
 		rc = mls_index_settle(&blocks->index);
 	}
 	if (rc == 0) {
-
 		keeper->goal.sink_unsettled = critical || keeper->reclaim;
 		rc = step(blocks);
 	}

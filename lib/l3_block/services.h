@@ -53,10 +53,10 @@ int mls_keeper_await(struct mls_blocks *blocks);
 int mls_keeper_drain(struct mls_blocks *blocks);
 
 /* The keeper's: makes the validity and reverse tables anew from the logical table. */
-int mls_audit_rebuild(struct mls_blocks *blocks);
+int mls_rebuild_tables(struct mls_blocks *blocks);
 
 /* Proves that the tables agree, or says where they do not. */
-int mls_audit_check(struct mls_blocks *blocks, struct mls_error *error);
+int mls_check_tables(struct mls_blocks *blocks, struct mls_error *error);
 
 /* Unmaps on the base the segments that fell free. */
 void mls_cleaner_unmap_base(struct mls_blocks *blocks);

@@ -76,7 +76,7 @@ mls_volume_require_writable(const struct mls_volume *volume, struct mls_error *e
 static int
 check(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
 {
-	return mls_audit_check(&volume->blocks, error);
+	return mls_check_tables(&volume->blocks, error);
 }
 
 void
