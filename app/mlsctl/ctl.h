@@ -173,8 +173,6 @@ void report_header(struct ctl *ctl, const struct mls_info *info);
 /* The open volume's header and receipt. */
 void report_volume(struct ctl *ctl);
 void report_print(struct ctl *ctl);
-/* A JSON string of any bytes. What is not UTF-8 becomes "?". */
-json_t *json_text(const char *text);
 
 struct size_text {
 	char text[24];

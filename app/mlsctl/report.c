@@ -21,7 +21,8 @@ size_text(uint64_t bytes)
 	return size;
 }
 
-json_t *
+/* A JSON string of any bytes. What is not UTF-8 becomes "?". */
+static json_t *
 json_text(const char *text)
 {
 	json_t *string = json_string(text);

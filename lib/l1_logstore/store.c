@@ -108,8 +108,9 @@ mls_store_meta_changed(struct mls_log *log)
 	mls_store_appended(log);
 }
 
-size_t
-mls_store_find(const struct mls_store *store, uint64_t id)
+/* The place in `store->logs` of the first log whose id is `id` or more. */
+static size_t
+find_log(const struct mls_store *store, uint64_t id)
 {
 	size_t low = 0;
 	size_t high = store->log_count;
@@ -147,7 +148,7 @@ mls_store_reserve(struct mls_store *store, size_t count)
 void
 mls_store_insert(struct mls_store *store, struct mls_log *log)
 {
-	size_t at = mls_store_find(store, log->id);
+	size_t at = find_log(store, log->id);
 
 	memmove(&store->logs[at + 1], &store->logs[at],
 		(store->log_count++ - at) * sizeof(struct mls_log *));
@@ -157,7 +158,7 @@ mls_store_insert(struct mls_store *store, struct mls_log *log)
 void
 mls_store_remove(struct mls_store *store, struct mls_log *log)
 {
-	size_t at = mls_store_find(store, log->id);
+	size_t at = find_log(store, log->id);
 
 	assert(at < store->log_count && store->logs[at] == log);
 	memmove(&store->logs[at], &store->logs[at + 1],
@@ -222,7 +223,7 @@ mls_store_add_marker(struct mls_store *store, uint32_t bucket, uint32_t meta_len
 struct mls_log *
 mls_store_next(const struct mls_store *store, uint32_t bucket, uint64_t after)
 {
-	for (size_t i = mls_store_find(store, after + 1); i < store->log_count; i++) {
+	for (size_t i = find_log(store, after + 1); i < store->log_count; i++) {
 		if (store->logs[i]->bucket == bucket) {
 			return store->logs[i];
 		}
@@ -233,7 +234,7 @@ mls_store_next(const struct mls_store *store, uint32_t bucket, uint64_t after)
 struct mls_log *
 mls_store_log(const struct mls_store *store, uint64_t id)
 {
-	size_t at = mls_store_find(store, id);
+	size_t at = find_log(store, id);
 
 	return at < store->log_count && store->logs[at]->id == id ? store->logs[at] : NULL;
 }
@@ -241,7 +242,7 @@ mls_store_log(const struct mls_store *store, uint64_t id)
 uint64_t
 mls_store_next_id(const struct mls_store *store, uint64_t after)
 {
-	size_t at = mls_store_find(store, after + 1);
+	size_t at = find_log(store, after + 1);
 
 	return at < store->log_count ? store->logs[at]->id : UINT64_MAX;
 }

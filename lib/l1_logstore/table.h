@@ -7,9 +7,6 @@
 
 #include "l1_logstore/store.h"
 
-/* The place in `store->logs` of the first log whose id is `id` or more. */
-size_t mls_store_find(const struct mls_store *store, uint64_t id);
-
 /* Makes room for `count` more logs. Returns 0 or -ENOMEM. */
 int mls_store_reserve(struct mls_store *store, size_t count);
 

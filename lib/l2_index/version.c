@@ -29,8 +29,9 @@ mls_version_alloc(const uint32_t *counts)
 	return version;
 }
 
-void
-mls_version_seal(struct mls_version *version)
+/* Once the slices are filled in: counts them, and takes a reference to each table. */
+static void
+seal(struct mls_version *version)
 {
 	for (unsigned i = 0; i < version->level_count; i++) {
 		struct mls_level *level = &version->levels[i];
@@ -84,7 +85,7 @@ mls_version_splice(const struct mls_version *version, const struct mls_splice *s
 	for (unsigned i = 0; i < next->level_count; i++) {
 		splice_level(&next->levels[i], &version->levels[i], &by_level[i]);
 	}
-	mls_version_seal(next);
+	seal(next);
 	return next;
 }
 

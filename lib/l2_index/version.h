@@ -46,9 +46,6 @@ struct mls_splice {
 /* A version with room for so many slices on each level, all zero. NULL if memory is short. */
 struct mls_version *mls_version_alloc(const uint32_t *counts);
 
-/* Once the slices are filled in: counts them, and takes a reference to each table. */
-void mls_version_seal(struct mls_version *version);
-
 /* At most one splice a level. NULL if memory is short. */
 struct mls_version *mls_version_splice(const struct mls_version *version,
 				       const struct mls_splice *splices, unsigned count);
