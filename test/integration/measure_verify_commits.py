@@ -13,11 +13,11 @@ WORKLOADS = {
     "128 KiB sequential writes, depth 8": "--rw=write --bs=128k --iodepth=8",
 }
 PAIRS = 3
-SECONDS = 3
+SECONDS = 2
 
 
 def measure(workload, verify):
-    """Returns MiB/s, and the bytes that the server read for each one that it wrote."""
+    """Returns MiB/s, and the bytes that the server read and wrote."""
     with Lab() as lab:
         server, report = StorageServer(lab, mib=512), lab.path("report.json")
         files, volume = {"disk.key": lab.key()}, {"verify_commits": verify}
@@ -27,7 +27,7 @@ def measure(workload, verify):
         lab.run(fio(config, *output, *job.split(), *workload.split()))
         (result,) = json.loads(report.read_text())["jobs"]
         (base,) = server.target.rpc.bdev_get_iostat()["bdevs"]
-        return result["write"]["bw_bytes"] / MIB, base["bytes_read"] / base["bytes_written"]
+        return result["write"]["bw_bytes"] / MIB, base["bytes_read"], base["bytes_written"]
 
 
 def main():
@@ -36,11 +36,11 @@ def main():
     for name, workload in WORKLOADS.items():
         rows = []
         for _ in range(PAIRS):
-            plain, plain_reads = measure(workload, False)
-            verified, reads = measure(workload, True)
-            rows.append((plain, verified, verified / plain, reads - plain_reads))
+            plain, read_at_open, _ = measure(workload, False)
+            verified, read, written = measure(workload, True)
+            rows.append((plain, verified, verified / plain, (read - read_at_open) / written))
         medians = (f"{statistics.median(column):.2f}" for column in zip(*rows, strict=True))
-        print("", name, *medians, "", sep=" | ", flush=True)
+        print(f"| {name} | {' | '.join(medians)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -28,10 +28,11 @@ class Site:
         self.ledger.check(self.host)
 
     def lose_power_before_a_flush(self, cache_survives):
-        """Restarts the server with writes in its cache and a flush on its way, which is retried."""
-        medium = copy_image(self.server.image, self.target.lab.path("medium.img"))
+        """Restarts the server with a write in its cache and a flush on its way, which is retried."""
         self.link.drop_flushes = True
-        self.ledger.run(self.host, 5, flush=False)
+        medium = copy_image(self.server.image, self.target.lab.path("medium.img"))
+        # Only one: a second could wait behind a commit that the volume starts by itself.
+        self.ledger.write(self.host)
         flush = self.host.submit_flush()
         wait_until(lambda: self.link.dropped, "the volume to flush its base")
         self.server.kill()

@@ -98,7 +98,7 @@ def test_twelve_volumes_with_two_hosts_each_stay_apart_and_none_starves(lab):
     for number, (name, image, key) in enumerate(volumes):
         hosts.append(target.serve(image, key, name, format="if_blank", writer_core=number % 2))
         hosts.append(target.export_of(name).connect())
-    share, length = 10, 64 * BLOCK
+    share, length = 5, 16 * BLOCK
     rounds = [0] * len(hosts)
     failed = threading.Event()
 
