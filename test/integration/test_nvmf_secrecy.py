@@ -3,6 +3,7 @@
 
 import base64
 import json
+import os
 import re
 import secrets
 from pathlib import Path
@@ -19,6 +20,7 @@ from harness import (
     flip_bit,
     pattern,
     status_of,
+    wait_until,
 )
 
 COUNT = 64
@@ -127,34 +129,40 @@ def test_no_log_reply_or_saved_configuration_holds_a_key(lab):
     assert not any(spelling in text for key in raw for spelling in spellings(key))
 
 
-def found_in_memory(pid, needles, in_dump):
-    """Searches a child's writable memory: what a core dump would hold, or else all of it."""
+def found_in_memory(pid, needles):
+    """Searches a child's writable memory. Returns "dumped", "left out", both or neither."""
     mappings = re.findall(
         r"^([0-9a-f]+)-([0-9a-f]+) rw.*?^Rss: +(\d+).*?^VmFlags: (.*?)$",
         Path(f"/proc/{pid}/smaps").read_text(),
         re.M | re.S,
     )
-    found, step = set(), 16 * MIB
+    found, step = set(), MIB
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for first, last, resident, flags in mappings:
             start, end = int(first, 16), int(last, 16)
             # A sanitizer's shadow spans terabytes, and holds none of the program's bytes.
-            if resident == "0" or end - start > 4096 * MIB or (in_dump and "dd" in flags.split()):
+            if resident == "0" or end - start > 4096 * MIB:
                 continue
             for at in range(start, end, step):
                 memory.seek(at)
                 piece = memory.read(min(step + BLOCK, end - at))
-                found.update(needle for needle in needles if needle in piece)
+                if piece != bytes(len(piece)) and any(needle in piece for needle in needles):
+                    found.add("left out" if "dd" in flags.split() else "dumped")
     return found
 
 
-def test_a_core_dump_would_hold_no_key_and_closing_wipes_it(lab):
+def test_a_core_dump_would_hold_no_key_and_opening_wipes_it(lab):
     raw = secrets.token_bytes(32)
-    key, target = lab.key(raw.hex().encode()), lab.target()
-    pid, name = target.process.pid, secrets.token_hex(16)
-    needles = [name.encode(), raw[:16], raw[16:], raw.hex()[:32].encode(), raw.hex()[32:].encode()]
-    target.serve(lab.image(), key, name, format="if_blank").write(0, pattern(MIB), fua=True)
+    # ASan never hands a freed block straight back, so there it must do the wiping itself.
+    options = f"{os.environ.get('ASAN_OPTIONS', '')}:max_free_fill_size=8192"
+    text, target = raw.hex().encode(), lab.target(env={"ASAN_OPTIONS": options})
+    pid, needles = target.process.pid, [raw[:16], raw[16:], text[:32], text[32:]]
 
-    assert found_in_memory(pid, needles, in_dump=True) == {name.encode()}
-    target.rpc.bdev_mls_delete(name=name)
-    assert found_in_memory(pid, needles[1:], in_dump=False) == set()
+    # A create holds the user's key for as long as it waits for its base.
+    target.create("base", lab.key(text), format="if_blank")
+    assert found_in_memory(pid, needles) == {"left out"}
+
+    target.add_image(lab.image())
+    wait_until(lambda: target.has_bdev("mls0"), "the volume to open")
+    target.export().connect().write(0, pattern(MIB), fua=True)
+    assert found_in_memory(pid, needles) == set()

@@ -5,6 +5,31 @@
 #include "spdk/keyring.h"
 #include "spdk/string.h"
 
+#define STDIO_CANDIDATES 8u
+
+/*
+ * SPDK's file keyring reads through stdio, whose buffer is freed with the key still in it. The
+ * allocator offers that block to the next requests of its size, which is the file system's block
+ * size or BUFSIZ. So take those blocks, and wipe them.
+ */
+static void
+wipe_stdio_buffers(void)
+{
+	void *blocks[STDIO_CANDIDATES];
+
+	for (size_t size = 4096; size <= BUFSIZ; size *= 2) {
+		for (unsigned i = 0; i < STDIO_CANDIDATES; i++) {
+			blocks[i] = malloc(size);
+			if (blocks[i]) {
+				explicit_bzero(blocks[i], size);
+			}
+		}
+		for (unsigned i = 0; i < STDIO_CANDIDATES; i++) {
+			free(blocks[i]);
+		}
+	}
+}
+
 static int
 read_key(struct spdk_key *source, const char *name, struct mls_key *key, struct mls_error *error)
 {
@@ -15,6 +40,7 @@ read_key(struct spdk_key *source, const char *name, struct mls_key *key, struct 
 		return mls_error_set(error, -ENOMEM, "no memory for key '%s'", name);
 	}
 	len = spdk_key_get_key(source, text, MLS_KEY_TEXT_MAX);
+	wipe_stdio_buffers();
 	if (len >= 0) {
 		rc = mls_key_parse(key, name, text, len, error);
 	} else if (len == -ENOBUFS) {
