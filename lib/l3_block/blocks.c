@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #include "l2_index/lookup.h"
-#include "l3_block/commit.h"
 #include "l3_block/services.h"
 
 static void

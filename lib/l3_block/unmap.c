@@ -7,7 +7,6 @@
 
 #include "l2_index/lookup.h"
 #include "l2_index/scan.h"
-#include "l3_block/commit.h"
 #include "l3_block/services.h"
 
 /* Up to this many blocks are looked up one by one, which is cheaper than setting up a scan. */
