@@ -15,7 +15,7 @@ COLUMNS = {
 def measure(lab, settings):
     perf = rig.Perf(lab, rig.windowed(rig.mls(lab)), rig.BASE_MIB)
     data = {}
-    for percent in settings.pick((10, 30, 50, 75, 100), (10, 100)):
+    for percent in settings.pick((10, 50, 75, 100), (10, 100)):
         perf.use(percent / 100)
         perf.fill(passes=1)
         perf.age()

@@ -13,7 +13,7 @@ def measure(lab, settings):
     perf.fill()
     perf.age()
     data = {}
-    for mib in settings.pick((1, 4, 8, 16, 32), (1, 32)):
+    for mib in settings.pick((1, 8, 16, 32), (1, 32)):
         perf.call("bdev_mls_delete", name=rig.VOLUME)
         perf.call("bdev_mls_create", **rig.CREATE, cache_mib=mib)
         by = {}

@@ -13,6 +13,8 @@ from report import spread, table, verdict
 
 TARGET_US = 1000
 QUANTILES = {"p50": 0.5, "p99": 0.99, "p99.9": 0.999, "max": 1}
+# A channel that opens later gets a histogram of this range, and SPDK merges only equal ranges.
+WHOLE_RANGE = {"min_nsec": 0, "max_nsec": 2**64 - 1}
 # The cleaner does most when writes have just stopped.
 CASES = {"mixed": "With 30% writes", "randread": "Just after writes stop"}
 
@@ -28,7 +30,6 @@ def quantiles(reply):
     def edge(quantile):
         bucket = next(i for i, total in enumerate(totals) if total >= quantile * totals[-1])
         power, step = divmod(bucket, 1 << shift)
-        power += reply["min_range"]
         ticks = ((1 << shift) + step + 1) << (power - 1) if power else step + 1
         return ticks * 1e6 / reply["tsc_rate"]
 
@@ -40,7 +41,7 @@ def sample(perf, load, iops):
     perf.use(1)  # A new partition has no limit.
     perf.run("randwrite")
     perf.limit(perf.top, rw_ios_per_sec=iops)
-    perf.call("bdev_enable_histogram", name=rig.VOLUME, enable=True, opc="read")
+    perf.call("bdev_enable_histogram", name=rig.VOLUME, enable=True, opc="read", **WHOLE_RANGE)
     before = perf.volume_stats()
     seconds = 2 if load == "mixed" else 1
     with ThreadPoolExecutor(1) as pool:

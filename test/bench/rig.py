@@ -179,7 +179,7 @@ class Perf(Pinned):
 
         Each run starts at the first block, and gets further as fewer pages are new.
         """
-        seconds, best, total = 1, 0, 0
+        seconds, best, total = 1 + self.size() // (4 * GIB), 0, 0
         while best < 1.02 or total < passes:
             share = self.run("write", seconds) * seconds * MIB / self.jobs / self.size()
             seconds += share < min(1.02, best + 0.1)

@@ -64,26 +64,30 @@ def describe_machine():
         "Cores": len(rig.CPUS),
         "Memory": f"{memory / rig.GIB:.0f} GiB",
         "Linux": platform.release().partition("-")[0],
-        "SPDK": first_line(*mls_run("spdk_tgt", "--version")).removeprefix("SPDK "),
+        "SPDK": first_line(*mls_run("spdk_tgt", "--version")).split()[1],
         "fio": first_line("fio", "--version").removeprefix("fio-"),
         "Compiler": first_line("cc", "--version"),
         "Commit": first_line("git", "describe", "--always", "--dirty"),
     }
 
 
+def load(path):
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
 def measure(names, settings, path):
     """Adds each suite to the file as it ends. Returns the names of those that failed."""
-    results = json.loads(path.read_text()) if path.exists() else {}
+    results = load(path)
     machine, failed = describe_machine(), []
     for name in names:
         print(f"\n## {name}: {SUITES[name].__doc__.splitlines()[0]}", flush=True)
-        start, load = time.monotonic(), os.getloadavg()[0]
+        start, busy = time.monotonic(), os.getloadavg()[0]
         results.pop(name, None)
         try:
             with Lab() as lab:
                 data = SUITES[name].measure(lab, settings)
             seconds = round(time.monotonic() - start)
-            run = {"quick": settings.quick, "seconds": seconds, "load_before": load}
+            run = {"quick": settings.quick, "seconds": seconds, "load_before": busy}
             results[name] = {"machine": machine, **run, "data": data}
             print("", *SUITES[name].tables(data).values(), f"{seconds} s", sep="\n\n", flush=True)
         except Exception:
@@ -101,23 +105,24 @@ def draw(results, folder):
             SUITES[name].plot(result["data"], folder)
 
 
-def publish(results):
-    """Rewrites the manual's tables and plots, and keeps the samples beside them."""
-    if missing := [name for name in SUITES if results.get(name, {"quick": True})["quick"]]:
-        sys.exit(f"the manual needs a full run of: {' '.join(missing)}")
+def publish(fresh):
+    """Rewrites the manual's tables and plots for these suites, and keeps their samples."""
+    if quick := [name for name, result in fresh.items() if result["quick"]]:
+        sys.exit(f"the manual takes no quick results; run these in full: {' '.join(quick)}")
+    results = load(PUBLISHED / "results.json") | fresh
     machines = [result["machine"] for result in results.values()]
     rows = [
         [field, ", ".join(dict.fromkeys(str(machine[field]) for machine in machines))]
         for field in machines[0]
     ]
     tables = {"machine": report.table(["", "Measured on"], rows)}
-    for name, suite in SUITES.items():
-        tables |= suite.tables(results[name]["data"])
+    for name, result in results.items():
+        tables |= SUITES[name].tables(result["data"])
     for name, body in tables.items():
         report.splice(PAGES, name, body)
     PUBLISHED.mkdir(exist_ok=True)
     draw(results, PUBLISHED)
-    lines = (f"{json.dumps(name)}: {json.dumps(results[name])}" for name in SUITES)
+    lines = (f"{json.dumps(name)}: {json.dumps(results[name])}" for name in results)
     (PUBLISHED / "results.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
@@ -157,10 +162,10 @@ def main():
     elif args.docs:
         if not path.exists():
             parser.error(f"{path} is not there: run the benchmarks first")
-        publish(json.loads(path.read_text()))
+        publish(load(path))
     else:
         failed = measure(args.suites or SUITES, rig.Settings(args.quick), path)
-        draw(json.loads(path.read_text()), args.out)
+        draw(load(path), args.out)
         print(f"\nResults and plots are in {args.out}")
         if failed:
             sys.exit(f"failed: {' '.join(failed)}")
