@@ -32,6 +32,8 @@ start_wal(struct mls_index *index, struct mls_log *wal, struct mls_memtable *mem
 	int rc = mls_index_sync(index);
 
 	if (rc == 0) {
+		/* The first WAL has no checkpoint whose end would free its run. */
+		mls_run_free(&index->trees[MLS_FAMILY_WORDS].run);
 		rc = client->freeze(client->arg, &index->trees[MLS_FAMILY_WORDS].run, &note);
 	}
 	if (rc == 0) {

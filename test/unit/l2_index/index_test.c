@@ -72,7 +72,6 @@ report(void *arg, const uint64_t *tokens, size_t count)
 static int
 freeze(void *arg, struct mls_run *words, struct mls_encoder *note)
 {
-	mls_run_free(words);
 	CHECK_OK(mls_run_reserve(words, WORDS));
 	for (uint32_t i = 0; i < WORDS; i++) {
 		bool changes = note && g_index.wal && rig_below(10) == 0;
