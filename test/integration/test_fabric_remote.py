@@ -28,7 +28,7 @@ class Site:
         self.ledger.check(self.host)
 
     def lose_power_before_a_flush(self, cache_survives):
-        """Restarts the server with a write in its cache and a flush on its way, which is retried."""
+        """Restarts the server with a write in its cache and a flush, to be retried, under way."""
         self.link.drop_flushes = True
         medium = copy_image(self.server.image, self.target.lab.path("medium.img"))
         # Only one: a second could wait behind a commit that the volume starts by itself.
