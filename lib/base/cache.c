@@ -54,9 +54,8 @@ evict(struct mls_cache *cache)
 	uint32_t victims[MOST_VICTIMS];
 	uint32_t count = 0;
 
-	assert(cache->capacity > 0);
 	for (uint64_t step = 0; step < 2 * (uint64_t)cache->capacity && count < wanted; step++) {
-		uint32_t page = cache->hand = cache->hand % cache->capacity + 1;
+		uint32_t page = cache->hand = cache->hand < cache->capacity ? cache->hand + 1 : 1;
 		bool referenced = atomic_exchange(&cache->referenced[page], false);
 
 		if (cache->owners[page] && (!referenced || step >= cache->capacity)) {

@@ -86,7 +86,7 @@ prepare(struct step *step, const struct mls_plan *plan)
 static void
 give_pages(struct step *step)
 {
-	uint64_t written = step->table ? mls_log_blocks(step->log) : 0;
+	uint64_t written = step->table ? mls_log_blocks(step->table->log) : 0;
 
 	for (uint32_t i = 0; step->pages && i < step->blocks; i++) {
 		mls_cache_put(&step->index->cache, step->pages[i],
@@ -166,6 +166,7 @@ apply(struct step *step, struct mls_version **version)
 	if (rc != 0) {
 		return rc;
 	}
+	index->reporting = job->token_count;
 	step->tree->version = *version;
 	*version = old;
 	step->tree->run_position = job->run_position;

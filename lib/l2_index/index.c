@@ -292,6 +292,7 @@ mls_index_unlock(struct mls_index *index, int status)
 	if (status != 0) {
 		index->params.client.broken(index->params.client.arg, status);
 	}
+	index->reporting = 0;
 	mls_mutex_unlock(index->params.lock);
 	return status;
 }
@@ -305,7 +306,7 @@ mls_index_sync(struct mls_index *index)
 uint64_t
 mls_index_unsettled(const struct mls_index *index)
 {
-	uint64_t count = index->active->count - index->active->settled +
+	uint64_t count = index->active->count - index->active->settled + index->reporting +
 			 index->trees[MLS_FAMILY_MAIN].version->unsettled;
 
 	if (index->frozen) {

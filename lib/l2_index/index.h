@@ -81,6 +81,9 @@ struct mls_index {
 	uint64_t wal_promised;
 	/* And room for a put that is waiting in mid-append. */
 	uint64_t wal_putting;
+	/* Tokens that the memtable or the tables have let go of, and the client does not have yet.
+	 */
+	uint64_t reporting;
 
 	struct mls_reader_pool point_readers;
 	struct mls_reader_pool stream_readers;

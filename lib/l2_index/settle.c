@@ -150,6 +150,7 @@ mls_index_settle(struct mls_index *index)
 	if (rc == 0 && search.to > search.from) {
 		mls_mutex_lock(index->params.lock);
 		memtable->settled = search.to;
+		index->reporting = count;
 		index->settled_tokens += count;
 		rc = mls_index_unlock(index,
 				      mls_index_report(index, MLS_FRAME_SETTLED, count, search.to));

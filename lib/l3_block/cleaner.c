@@ -13,7 +13,7 @@
 #include "l3_block/services.h"
 
 /* The fullest segment that is worth cleaning, in sixteenths: under load, and when quiet. */
-#define BUSY_LIMIT 2u
+#define BUSY_LIMIT 5u
 #define QUIET_LIMIT 12u
 #define BUSY_FREE_SEGMENTS 16u
 #define QUIET_FREE_SEGMENTS 64u
@@ -232,8 +232,9 @@ clean_round(struct mls_blocks *blocks, struct mls_mover *mover, struct victim *v
 	}
 	await_release(blocks, &round);
 	stuck = count_draining(blocks, &round, true);
-	blocks->counters.cleaned_segments += round.count - stuck;
 	for (uint32_t i = 0; i < round.count; i++) {
+		blocks->counters.cleaned_segments +=
+			segments->table[round.spans[i].number].valid == 0;
 		mls_segment_set_draining(segments, round.spans[i], false);
 	}
 	return rc == 0 && round.count > 0 && stuck == 0;

@@ -124,14 +124,18 @@ apply_batch(struct mls_blocks *blocks, struct mls_batch *batch)
 	for (; at < batch->placed; at++) {
 		mls_space_unplace(&blocks->space, mls_record_hba(&batch->records[at]));
 	}
+	if (rc != 0 && batch->dependent) {
+		batch->dependent->spoiled = true;
+	}
 	return rc;
 }
 
-/* Whether another flush can be reached with no wait for the base. */
+/* Whether another flush can be reached with no wait for the base, and no way to fail. */
 static bool
 next_flush_is_ready(struct mls_item *item)
 {
-	while (item && item->type == MLS_ITEM_BATCH && mls_batch_of(item)->written) {
+	while (item && item->type == MLS_ITEM_BATCH && mls_batch_of(item)->written &&
+	       mls_batch_of(item)->conditional == 0) {
 		item = mls_item_of(item->task.next);
 	}
 	return item && item->type == MLS_ITEM_FLUSH && !item->spoiled;
