@@ -33,7 +33,9 @@ MUTANTS = {
     "failed_flush_ignored": Mutant(
         "mls_disk_flush", "submit_and_wait(", "0 * submit_and_wait(", "failing_base"
     ),
-    "failed_write_ignored": Mutant("write_done", "batch->item.status = -EIO;", "", "failing_base"),
+    "failed_write_ignored": Mutant(
+        "write_done", "batch->failed_write = request;", "", "failing_base"
+    ),
     "flush_ends_before_its_commit": Mutant(
         "mls_commit_flush", "(commit->flushing)", "(false)", "crash_commits"
     ),
