@@ -87,6 +87,12 @@ class Maker:
             self.unmap(offset + kept, 128 * KIB - kept)
         self.host.flush()
 
+    def grow(self, mib):
+        os.truncate(self.image, mib * MIB)
+        self.target.rpc.bdev_aio_rescan(name="mls0_base")
+        self.target.rpc.bdev_mls_grow(name="mls0")
+        self.facts["size"] = self.host.size
+
     def receipt(self, verdict):
         receipt = self.target.rpc.bdev_mls_get_receipt(name="mls0")["receipt"]
         self.facts["receipts"][receipt] = verdict
@@ -174,6 +180,66 @@ def tables(maker):
 
 
 @recipe
+def levels(maker):
+    """Two levels. The upper has filters, and a table of more than one group."""
+    maker.format("64M")
+    maker.sample()
+    maker.churn(60)
+    # Only a large base has a second level, and only a rekey empties its long WAL early.
+    maker.grow(24 * 1024)
+    maker.churn(200)
+    maker.target.rpc.bdev_mls_rekey(name="mls0", rate_mib=1)
+
+    def has_two_groups():
+        maker.write(0, BLOCK, fua=True)
+        return any(log.bucket == 257 and log.entries(0) > 34 for log in maker.decoded().logs)
+
+    wait_until(has_two_groups, "a table of two groups")
+    maker.target.kill()
+    maker.blank_dead_blocks()
+    assert {table.level for table in maker.decoded().tables} == {0, 1}
+
+
+def crash_with_two_wals(maker, merged_below):
+    maker.format("64M")
+    maker.sample()
+    maker.churn(88)
+    maker.close()
+    target = maker.target
+    # A slow base makes the merge last for several commits.
+    delays = {
+        f"{which}_{io}_latency": 50_000 for which in ("avg", "p99") for io in ("read", "write")
+    }
+    target.rpc.bdev_delay_create(
+        name="slow", base_bdev_name=target.add_image(maker.image), **delays
+    )
+    maker.host = target.export(target.create("slow", maker.key)).connect()
+
+    def reached():
+        return [wal.merged_below for wal in maker.decoded().wals] == [merged_below, 0]
+
+    for _ in range(40):
+        maker.write(MIB, 64 * KIB, fua=True)
+        if reached():
+            break
+    target.kill()
+    maker.blank_dead_blocks()
+    assert reached()
+
+
+@recipe
+def merging(maker):
+    """Killed with two WALs, before the older has reached the tables."""
+    crash_with_two_wals(maker, 0)
+
+
+@recipe
+def merged(maker):
+    """Killed with two WALs, after the older has reached the logical table."""
+    crash_with_two_wals(maker, 2**44)
+
+
+@recipe
 def nodes(maker):
     """Killed with a WAL that is long enough for a Merkle node."""
     maker.format("256M")
@@ -191,10 +257,7 @@ def grown(maker):
     maker.sample()
     journal = maker.decoded().header.journal_copies
     for mib in 100, 2048:
-        os.truncate(maker.image, mib * MIB)
-        maker.target.rpc.bdev_aio_rescan(name="mls0_base")
-        maker.target.rpc.bdev_mls_grow(name="mls0")
-        maker.facts["size"] = maker.host.size
+        maker.grow(mib)
         maker.write(maker.facts["size"] - 2 * BLOCK, 2 * BLOCK)
     maker.close()
     header = maker.decoded().header

@@ -17,7 +17,8 @@ from contents import blocks_of, ranges, split, summary
 from recipes import FOLDER_IN_CONFIG, RECIPES, Maker, open_params
 
 GOLDEN = REPO / "test/format/golden"
-every_image = pytest.mark.parametrize("name", RECIPES)
+NAMES = sorted({*RECIPES, *(path.stem for path in GOLDEN.glob("*.json"))})
+every_image = pytest.mark.parametrize("name", NAMES)
 
 
 class Sample:
@@ -35,6 +36,10 @@ class Sample:
     def decoded(self):
         volume = decoder.Volume(self.image, self.keys[0])
         decoder.check_space(volume)
+        assert volume.anchored == ("anchor" in self.params)
+        if volume.anchored:
+            text = (self.folder / self.manifest["params"]["anchor"]).read_text()
+            assert decoder.read_anchor(text) == (True, volume.mark, volume.mark.epoch)
         return volume
 
 
@@ -61,10 +66,6 @@ def assert_decodes(sample):
     assert decoder.read_receipt(report("info", *sample.arguments())["receipt"]) == volume.mark
     for receipt, verdict in manifest["receipts"].items():
         assert volume.judge(decoder.read_receipt(receipt)) == verdict
-    assert volume.anchored == ("anchor" in sample.params)
-    if volume.anchored:
-        anchor = decoder.read_anchor((sample.folder / manifest["params"]["anchor"]).read_text())
-        assert anchor == (True, volume.mark, volume.mark.epoch)
 
 
 @every_image
@@ -72,7 +73,7 @@ def test_the_decoder_reads_a_golden_image(lab, name):
     assert_decodes(golden(lab, name))
 
 
-@pytest.mark.parametrize("name", ["tables", "anchored"])
+@pytest.mark.parametrize("name", ["clean", "tables"])
 def test_the_decoder_reads_what_this_build_writes(lab, name):
     maker = Maker(lab)
     assert_decodes(Sample(maker.folder, maker.make(name)))
@@ -94,9 +95,7 @@ def test_mlsctl_checks_and_exports_a_golden_image(lab, name):
 
 @pytest.fixture(scope="module")
 def target(module_lab):
-    target = module_lab.target()
-    yield target
-    target.stop()
+    return module_lab.target()
 
 
 @every_image
@@ -126,7 +125,6 @@ def test_the_saved_configuration_loads(lab):
     stats, contents = target.stats(), sample.manifest["contents"]
     assert (stats["state"], stats["sync_mode"]) == ("online", "write_through") and stats["anchored"]
     assert summary(read_runs(target.export().connect(), contents)) == contents
-    target.stop()
 
 
 def test_the_decoder_refuses_a_wrong_key_and_changed_blocks(lab):
