@@ -13,7 +13,7 @@ Commit = namedtuple("Commit", "epoch sync_id stamp operations")
 
 def recover(base, header, volume_key):
     """Returns the commits from the snapshot to the last, or none if no snapshot is whole."""
-    journal = _Journal(base, header, volume_key)
+    journal = Journal(base, header, volume_key)
     starts = [part for area in (0, 1) for part in journal.sound(area, 0) if part.snapshot]
     starts.sort(key=lambda part: -part.sync_id)
     snapshot = next(filter(None, map(journal.whole_commit, starts)), None)
@@ -31,7 +31,7 @@ def _commit(parts):
     return Commit(parts[0].epoch, parts[0].sync_id, payload[:STAMP], payload[STAMP:])
 
 
-class _Journal:
+class Journal:
     def __init__(self, base, header, volume_key):
         self._base, self._header, self._key = base, header, volume_key
 
