@@ -38,7 +38,7 @@ ROWS = [
     (
         "Its growth, while random writes go from a third of the size to all of it",
         "{large_index[resident_growth]:.3f} times",
-        "none",
+        "flat",
         "",
     ),
     (

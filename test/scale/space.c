@@ -5,7 +5,8 @@
 #include "scale/cases.h"
 
 #define PAIRS 10000u
-#define FLOOD 100000u
+#define FLOODS 10u
+#define FLOOD_UNMAPS 10000u
 
 void
 case_usable_share(void)
@@ -152,36 +153,48 @@ case_unmap_cost(void)
 	at_most("million_in_4t", unmap_everything(4 * TIB, 1000000), 1000000);
 }
 
-/* Unmaps of every size, at first of a full volume. Writes between them keep some of it mapped. */
-void
-case_unmap_flood(void)
+/* Returns the blocks written to the base. Writes between the unmaps keep some of it mapped. */
+static uint64_t
+flood(struct rig *rig, uint64_t longest)
 {
-	struct rig *rig = rig_start(RIG_FILE, 256 * MIB, 0);
-	uint64_t written, memory;
+	const uint64_t before = rig_blocks_written(rig);
 
-	rig_remember(rig);
-	rig_fill(rig);
-	rig_run(rig, (struct load){.blocks = rig->blocks});
-	written = rig_blocks_written(rig);
-	memory = sim_volume_stats(&rig->v).memory_other_bytes;
-	for (unsigned i = 0; i < FLOOD; i++) {
-		const uint64_t most = UINT64_C(1) << sim_below(&rig->rng, 2 + i / 5000);
-		const uint64_t count = sim_between(&rig->rng, 1, SIM_MIN(most, rig->blocks));
+	for (unsigned i = 0; i < FLOOD_UNMAPS; i++) {
+		const uint64_t count = sim_between(&rig->rng, 1, longest);
+		const uint64_t first = sim_below(&rig->rng, rig->blocks - count + 1);
 
-		rig_unmap(rig, sim_below(&rig->rng, rig->blocks - count + 1), count);
+		rig_unmap(rig, first, count);
+		/* At once, since a later unmap would hide what this one left. */
+		SIM_REQUIRE(rig_read(rig, first) == 0 && rig_read(rig, first + count - 1) == 0,
+			    "an unmap at block %" PRIu64 " left data", first);
 		if (i % 100 == 0) {
 			rig_write(rig, sim_below(&rig->rng, rig->blocks));
 		}
 	}
 	rig_flush(rig);
-	at_most("bytes_each", (double)(rig_blocks_written(rig) - written) * MLS_BLOCK_SIZE / FLOOD,
-		1024);
-	at_most("memory_growth",
-		(double)sim_volume_stats(&rig->v).memory_other_bytes / (double)memory, 1.5);
-	rig_kill(rig);
-	rig_open(rig);
-	rig_verify(rig);
-	rig_fill(rig);
-	rig_verify(rig);
+	return rig_blocks_written(rig) - before;
+}
+
+/* Each flood meets a full volume, with shorter unmaps than the one before. */
+void
+case_unmap_flood(void)
+{
+	struct rig *rig = rig_start(RIG_FILE, 256 * MIB, 0);
+	uint64_t written = 0, memory = 0, when_full = 0;
+
+	rig_remember(rig);
+	for (uint64_t i = 0, longest = rig->blocks; i < FLOODS; i++, longest /= 3) {
+		rig_fill(rig);
+		rig_flush(rig);
+		when_full = SIM_MAX(when_full, sim_volume_stats(&rig->v).memory_other_bytes);
+		written += flood(rig, longest);
+		memory = SIM_MAX(memory, sim_volume_stats(&rig->v).memory_other_bytes);
+		rig_kill(rig);
+		rig_open(rig);
+		rig_verify(rig);
+	}
+	at_most("bytes_each", (double)written * MLS_BLOCK_SIZE / (FLOODS * FLOOD_UNMAPS),
+		MLS_BLOCK_SIZE);
+	at_most("memory_growth", (double)memory / (double)when_full, 1.5);
 	rig_end(rig);
 }
