@@ -10,7 +10,7 @@
 	}
 
 static void
-register_trace_points(void)
+mls_trace_points(void)
 {
 	/* clang-format off */
 	static const struct spdk_trace_tpoint_opts points[] = {
@@ -30,4 +30,4 @@ register_trace_points(void)
 	spdk_trace_register_description_ext(points, SPDK_COUNTOF(points));
 }
 
-SPDK_TRACE_REGISTER_FN(register_trace_points, "bdev_mls", MLS_TRACE_GROUP)
+SPDK_TRACE_REGISTER_FN(mls_trace_points, "bdev_mls", MLS_TRACE_GROUP)
