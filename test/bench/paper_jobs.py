@@ -25,7 +25,7 @@ def run_jobs(lab, stack, jobs, settings):
     output = lab.path("fio.json")
     args = [f"--spdk_mem={BASE_MIB + rig.APP_MIB}", f"--filename={stack.top}", "--stonewall"]
     args += ["--output-format=json", f"--output={output}", "--norandommap", "--randrepeat=0"]
-    # The plugin's own thread, which runs the writer and the compactor, takes the first CPU.
+    # This leaves a CPU to the plugin's own thread, which runs the writer and the compactor.
     args += [f"--cpus_allowed={rig.CPUS[-1]}"]
     args += ["--name=fill", "--rw=write", "--bs=128k", "--iodepth=32", "--loops=2"]
     for job, options in jobs.items():
