@@ -32,9 +32,11 @@ $(UNIT_LOGS): %.log: % FORCE
 	$(call announce,TEST,$<)
 	$(Q)timeout $(UNIT_TIMEOUT) $< >$@ 2>&1 || { status=$$?; cat $@; echo "FAILED: $<"; exit $$status; }
 
+INTEGRATION_JOBS ?= 2
+
 ## integration: test the built programs with SPDK's tools; ARGS go to pytest
 integration: all | packages-test
-	$(PYTHON) -m pytest test/integration $(ARGS)
+	$(PYTHON) -m pytest test/integration --numprocesses=$(INTEGRATION_JOBS) $(ARGS)
 
 ## bench: run the benchmarks; ARGS go to test/bench/run.py
 bench: all | packages-bench

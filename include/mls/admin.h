@@ -72,7 +72,8 @@ MLS_API size_t mls_volume_get_damage(const struct mls_volume *volume, struct mls
 
 /*
  * Proves that the logical, reverse and validity tables, the counts of the data keys and the chunk
- * allocator agree, or fails with -EBADMSG and says where not. Reads no data; writes wait meanwhile.
+ * allocator agree, or fails with -EBADMSG and says where not. A volume that has failed may give
+ * -EROFS instead. Reads no data; writes wait meanwhile.
  */
 MLS_API void mls_volume_check(struct mls_volume *volume, struct mls_call *call);
 

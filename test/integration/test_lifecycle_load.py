@@ -60,7 +60,8 @@ def test_keys_rekey_scrub_and_growth_disturb_no_host(lab):
         before = target.stats()["written"]["rekey_bytes"]
         rpc.bdev_mls_rekey(name="mls0", rate_mib=32)
         load.wait_for(lambda stats: not stats["rekey"]["running"], "the rekey")
-        assert target.stats()["written"]["rekey_bytes"] >= before + COLD
+        # The first block is all zeroes, so the import left it a hole.
+        assert target.stats()["written"]["rekey_bytes"] >= before + COLD - BLOCK
 
     def scrub():
         before = target.stats()["scrub"]["completed"]
