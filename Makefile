@@ -6,6 +6,10 @@
 BUILD ?= build
 FLAVOUR ?= release
 
+# A recipe's pipeline fails if any of its commands does.
+SHELL := /bin/bash
+.SHELLFLAGS := -o pipefail -c
+
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SUFFIXES:

@@ -15,4 +15,5 @@ bench: $(SCALE)
 
 ## scale: check the limits on space, write amplification and memory; T picks cases by name
 scale: $(SCALE)
-	$(SCALE) | grep -F '$(T)' | xargs -n 1 -P 2 $(SCALE)
+	$(Q)$(SCALE) | { grep -F -e '$(T)' || { echo 'no case matches "$(T)"' >&2; false; }; } | \
+		xargs -r -n 1 -P 2 $(SCALE)
