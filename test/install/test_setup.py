@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The cache and the build folder. `make test-release` runs the whole set-up from nothing."""
 
+import contextlib
 import os
+import shutil
 import signal
 import subprocess
 
-from install_support import REPO, environment, make, refused, run
+import pytest
+from harness import wait_until
+from install_support import BUILD, REPO, environment, make, refused, run
 
 
 def fill_entry(cache, commands):
@@ -47,6 +51,73 @@ def test_an_entry_whose_build_was_killed_or_failed_is_built_again(tmp_path):
     with fill_entry(tmp_path, "echo last >>by") as last:
         assert last.wait() == 0
     assert (tmp_path / "entry/by").read_text() == "last\n"
+
+
+# Stand-ins for the scripts around deps/spdk. Until "go" exists, its makefile stops halfway through
+# an archive and an object, which it treats as SPDK's does.
+MAKEFILE = """
+all: lib.a y.o
+lib.a: x.o
+\t@echo half >$@; [ -e $$MLS_CACHE/go ] || { touch $$MLS_CACHE/half.a; sleep 120; }
+\t@echo whole >$@
+y.o:
+\t@touch y.d.tmp; echo half >$@; [ -e $$MLS_CACHE/go ] || { touch $$MLS_CACHE/half.o; sleep 120; }
+\t@echo whole >$@; mv y.d.tmp y.d
+x.o:
+\t@echo compiled >>$$MLS_CACHE/compilations; touch $@
+.PRECIOUS: x.o y.o
+"""
+STAND_INS = {
+    "packages": "",
+    "stage-spdk": 'mkdir "$2"',
+    "compile-spdk": """
+        [ -e "$1/configured" ] || touch -d '1 second ago' "$1/configured"
+        make -j2 -C "$1/spdk" -f "$(dirname "$0")/Makefile"
+        ! rm "$MLS_CACHE/fail" 2>/dev/null || { echo "the reason"; exit 1; }""",
+}
+
+
+def interrupt_spdk(folder, number):
+    """Returns a deps/spdk whose build got this signal, and its cache."""
+    deps, cache = shutil.copytree(REPO / "scripts/deps", folder / "deps"), folder / "cache"
+    (deps / "Makefile").write_text(MAKEFILE)
+    for name, text in STAND_INS.items():
+        (deps / name).write_text(f"#!/bin/sh -e\n{text}\n")
+    script = (deps / "spdk").read_text()
+    empty_tree = 'unpack() { rm -rf "$dir"; mkdir -p "$dir/spdk"; }\nbuild() {'
+    (deps / "spdk").write_text(script.replace("build() {", empty_tree))
+    command, env = ["env", "--default-signal", deps / "spdk"], environment(MLS_CACHE=cache)
+    with subprocess.Popen(command, env=env, start_new_session=True) as build:
+        try:
+            wait_until(lambda: len(list(cache.glob("half.*"))) == 2, "both files to be begun")
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(build.pid, number)
+    (cache / "go").touch()
+    return deps / "spdk", cache
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda number: number.name)
+def test_an_interrupted_spdk_keeps_its_objects_and_no_half_written_file(tmp_path, number):
+    script, cache = interrupt_spdk(tmp_path, number)
+    assert "afresh" not in run(script, MLS_CACHE=cache)
+    (tree,) = cache.glob("*/spdk")
+    assert (tree / "lib.a").read_text() == (tree / "y.o").read_text() == "whole\n"
+    assert (cache / "compilations").read_text() == "compiled\n"
+
+
+def test_an_spdk_that_cannot_go_on_starts_afresh_and_keeps_the_log(tmp_path):
+    script, cache = interrupt_spdk(tmp_path, signal.SIGINT)
+    (cache / "fail").touch()
+    output = run(script, MLS_CACHE=cache)
+    (log,) = cache.glob("*.failed.log")
+    assert f"{log}): starting afresh" in output and "the reason" in log.read_text()
+    assert (cache / "compilations").read_text() == "compiled\n" * 2
+
+
+def test_a_recipe_fails_if_the_start_of_its_pipeline_does():
+    rule = "--eval=piped: ; false | cat"
+    assert "piped] Error 1" in refused(*make(BUILD, rule, "piped"))
 
 
 def test_a_cache_that_make_cannot_name_is_refused(tmp_path):
