@@ -47,7 +47,7 @@ MLS_API int mls_file_open(struct mls_loop *loop, const char *path, bool read_onl
 /* Its volume must be closed. `file` may be NULL. */
 MLS_API void mls_file_close(struct mls_file *file);
 
-/* Sets the executor, the device and the writer's port, which serves for channels too. */
+/* Sets the device and the writer's port, which serves for channels too. */
 MLS_API void mls_file_fill_params(struct mls_file *file, struct mls_volume_params *params);
 
 /* The descriptor, which stays the file's. */

@@ -49,7 +49,7 @@ struct mls_tuning {
 	uint32_t key_blocks;  /* blocks after which a data key retires, from 256 */
 };
 
-/* A place where the engine runs and reaches the base. */
+/* A place where the engine runs and reaches the base. A volume's threads share one executor. */
 struct mls_port {
 	struct mls_thread *thread;
 	struct mls_device_queue *queue;
@@ -57,8 +57,6 @@ struct mls_port {
 
 /* Zero it first: 0 and NULL mean the default. All but `key` and `receipt` serve until close. */
 struct mls_volume_params {
-	/* The one that the ports' threads were created with; the engine reaches it through them. */
-	struct mls_executor *executor;
 	struct mls_device *device;
 	struct mls_port writer;
 	/* May be the writer's, or left empty for that. */

@@ -215,7 +215,6 @@ mls_file_close(struct mls_file *file)
 void
 mls_file_fill_params(struct mls_file *file, struct mls_volume_params *params)
 {
-	params->executor = mls_loop_executor(file->loop);
 	params->device = &file->device;
 	params->writer.thread = mls_loop_thread(file->loop);
 	params->writer.queue = &file->queue;

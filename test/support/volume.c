@@ -45,7 +45,6 @@ sim_volume_init(struct sim_volume *v, uint64_t seed, uint64_t blocks, const stru
 	v->tuning = sim_tiny_tuning();
 	v->threads[0] = sim_thread_create(&v->executor);
 	v->params = (struct mls_volume_params){
-		.executor = &v->executor.base,
 		.device = &v->device.base,
 		.writer = {v->threads[0], &v->device.queue},
 		.compactor = {sim_thread_create(&v->executor), &v->device.queue},

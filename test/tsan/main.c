@@ -107,7 +107,6 @@ run_round(unsigned round)
 	struct mls_tuning tuning = sim_tiny_tuning();
 	struct sim_anchor anchor;
 	const struct mls_volume_params params = {
-		.executor = mls_loop_executor(g_writer.loop),
 		.device = &g_base.device,
 		.writer = g_writer.port,
 		.compactor = g_compactor.port,

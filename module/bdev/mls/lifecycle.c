@@ -33,7 +33,6 @@ vbdev_mls_params(struct vbdev_mls *volume)
 {
 	struct mls_volume_params params = vbdev_mls_config_params(&volume->config);
 
-	params.executor = &volume->executor.executor;
 	params.device = &volume->base.device;
 	params.writer = vbdev_mls_queue_port(&volume->writer.queue);
 	if (volume->compactor.worker != volume->writer.worker) {
