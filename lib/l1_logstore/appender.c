@@ -149,3 +149,22 @@ mls_append(struct mls_appender *appender, const void *data, size_t len)
 	}
 	return appender->status;
 }
+
+int
+mls_append_once(struct mls_disk *disk, enum mls_cause cause, struct mls_log *log, const void *data,
+		size_t len)
+{
+	struct mls_appender *appender = mls_appender_create(disk, cause);
+	int rc;
+
+	if (!appender) {
+		return -ENOMEM;
+	}
+	mls_appender_start(appender, log);
+	rc = mls_append(appender, data, len);
+	if (rc == 0) {
+		rc = mls_appender_drain(appender);
+	}
+	mls_appender_destroy(appender);
+	return rc;
+}

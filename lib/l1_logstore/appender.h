@@ -26,4 +26,8 @@ int mls_append(struct mls_appender *appender, const void *data, size_t len);
 /* Waits until the log's whole blocks are written, as a commit or a reader needs. */
 int mls_appender_drain(struct mls_appender *appender);
 
+/* Appends and drains, with an appender of its own: for a log that is seldom written. Waits. */
+int mls_append_once(struct mls_disk *disk, enum mls_cause cause, struct mls_log *log,
+		    const void *data, size_t len);
+
 #endif

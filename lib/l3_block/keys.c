@@ -97,27 +97,19 @@ static int
 append_keys(const struct mls_keys *keys, struct mls_disk *disk, struct mls_log *log, uint32_t first,
 	    uint32_t end)
 {
-	struct mls_appender *appender = mls_appender_create(disk, MLS_CAUSE_WAL);
-	uint8_t record[MLS_KEY_RECORD_SIZE];
-	int rc = 0;
+	struct mls_encoder records = {0};
+	int rc;
 
-	if (!appender) {
-		return -ENOMEM;
-	}
-	mls_appender_start(appender, log);
-	for (uint32_t id = first; id < end && rc == 0; id++) {
+	for (uint32_t id = first; id < end; id++) {
 		if (keys->table[id].serial != 0) {
-			mls_store(record, 4, id);
-			mls_store(record + 4, 4, keys->table[id].generation);
-			memcpy(record + 8, keys->table[id].bytes, MLS_KEY_SIZE);
-			rc = mls_append(appender, record, sizeof(record));
+			mls_encode(&records, 4, id);
+			mls_encode(&records, 4, keys->table[id].generation);
+			mls_encode_bytes(&records, keys->table[id].bytes, MLS_KEY_SIZE);
 		}
 	}
-	if (rc == 0) {
-		rc = mls_appender_drain(appender);
-	}
-	mls_wipe(record, sizeof(record));
-	mls_appender_destroy(appender);
+	rc = records.failed ? -ENOMEM
+			    : mls_append_once(disk, MLS_CAUSE_WAL, log, records.data, records.len);
+	mls_encoder_free(&records);
 	return rc;
 }
 

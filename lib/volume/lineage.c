@@ -53,23 +53,6 @@ log_before(const struct mls_store *store, uint64_t sync_id)
 	return best;
 }
 
-static int
-append(struct mls_blocks *blocks, struct mls_log *log, const void *bytes, size_t len)
-{
-	struct mls_appender *appender = mls_appender_create(blocks->disk, MLS_CAUSE_WAL);
-	int rc = -ENOMEM;
-
-	if (appender) {
-		mls_appender_start(appender, log);
-		rc = mls_append(appender, bytes, len);
-	}
-	if (rc == 0) {
-		rc = mls_appender_drain(appender);
-	}
-	mls_appender_destroy(appender);
-	return rc;
-}
-
 /* Makes a log of the given entries, which takes the place of `old`, if any. */
 static int
 write_log(struct mls_blocks *blocks, struct mls_log *old, uint64_t room, const uint8_t *entries,
@@ -82,7 +65,7 @@ write_log(struct mls_blocks *blocks, struct mls_log *old, uint64_t room, const u
 		return rc;
 	}
 	memcpy(log->meta, entries + MLS_EPOCH_SIZE, META_SIZE);
-	rc = append(blocks, log, entries, len);
+	rc = mls_append_once(blocks->disk, MLS_CAUSE_WAL, log, entries, len);
 	if (rc == 0) {
 		rc = mls_store_replace(blocks->store, old, log);
 	}
@@ -121,7 +104,7 @@ mls_lineage_add(struct mls_blocks *blocks, uint32_t epochs, const uint8_t *epoch
 	mls_store(entry + MLS_EPOCH_SIZE, 8, first_sync_id);
 	if (log && log->length < room &&
 	    (log->length + ENTRY_SIZE) / MLS_BLOCK_SIZE <= log->capacity) {
-		rc = append(blocks, log, entry, ENTRY_SIZE);
+		rc = mls_append_once(blocks->disk, MLS_CAUSE_WAL, log, entry, ENTRY_SIZE);
 		mls_store_appended(log);
 	} else {
 		rc = write_log(blocks, NULL, room, entry, ENTRY_SIZE);
