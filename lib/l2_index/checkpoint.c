@@ -5,13 +5,14 @@
 #include "l2_index/internal.h"
 
 int
-mls_index_create_log(struct mls_index *index, uint32_t bucket, uint64_t bytes, uint32_t meta_len,
-		     struct mls_log **log)
+mls_index_await_log(struct mls_index *index, uint32_t bucket, unsigned copies, uint64_t bytes,
+		    uint32_t meta_len, struct mls_log **log)
 {
 	const struct mls_index_client *client = &index->params.client;
 
 	for (unsigned tries = 0;; tries++) {
-		int rc = mls_store_create(index->params.store, bucket, 1, bytes, meta_len, log);
+		int rc =
+			mls_store_create(index->params.store, bucket, copies, bytes, meta_len, log);
 
 		if (rc != -ENOSPC) {
 			return rc;
@@ -21,6 +22,13 @@ mls_index_create_log(struct mls_index *index, uint32_t bucket, uint64_t bytes, u
 			return rc;
 		}
 	}
+}
+
+int
+mls_index_create_log(struct mls_index *index, uint32_t bucket, uint64_t bytes, uint32_t meta_len,
+		     struct mls_log **log)
+{
+	return mls_index_await_log(index, bucket, 1, bytes, meta_len, log);
 }
 
 /* The client's words become the run of their family, and its note the start of the WAL. */

@@ -112,6 +112,10 @@ int mls_index_format(struct mls_index *index);
  */
 int mls_index_recover(struct mls_index *index, const struct mls_replay *replay);
 
+/* As mls_store_create, but waits while the client makes room. Not under the lock. */
+int mls_index_await_log(struct mls_index *index, uint32_t bucket, unsigned copies, uint64_t bytes,
+			uint32_t meta_len, struct mls_log **log);
+
 /* After growth. The keeper calls it. */
 void mls_index_reshape(struct mls_index *index, const struct mls_index_shape *shape);
 

@@ -217,28 +217,11 @@ mls_blocks_note_damage(struct mls_blocks *blocks, mls_lba lba, const struct mls_
 }
 
 int
-mls_blocks_create_log(struct mls_blocks *blocks, uint32_t bucket, uint64_t bytes, uint32_t meta_len,
-		      struct mls_log **log)
-{
-	for (unsigned tries = 0;; tries++) {
-		int rc = mls_store_create(blocks->store, bucket, 2, bytes, meta_len, log);
-
-		if (rc != -ENOSPC) {
-			return rc;
-		}
-		rc = mls_keeper_make_room(blocks, tries);
-		if (rc != 0) {
-			return rc;
-		}
-	}
-}
-
-int
 mls_blocks_rewrite_keys(struct mls_blocks *blocks)
 {
 	struct mls_log *fresh;
-	int rc = mls_blocks_create_log(blocks, MLS_BUCKET_KEYS,
-				       mls_keys_log_bytes(blocks->keys.limit), 0, &fresh);
+	int rc = mls_index_await_log(&blocks->index, MLS_BUCKET_KEYS, 2,
+				     mls_keys_log_bytes(blocks->keys.limit), 0, &fresh);
 
 	if (rc == 0) {
 		mls_mutex_lock(&blocks->lock);

@@ -223,10 +223,6 @@ void mls_blocks_warn(struct mls_blocks *blocks, const char *format, ...)
 /* Lists the range of an unreadable record, unless the address has a new one by now. Waits. */
 int mls_blocks_note_damage(struct mls_blocks *blocks, mls_lba lba, const struct mls_record *record);
 
-/* Makes a log that is written twice. Waits for a commit if that makes room. */
-int mls_blocks_create_log(struct mls_blocks *blocks, uint32_t bucket, uint64_t bytes,
-			  uint32_t meta_len, struct mls_log **log);
-
 /*
  * A change of data key, in three stages that wait: make room for it in the log; make it current,
  * under `lock`; let the old one go once no write under it is on its way. One fiber at a time.

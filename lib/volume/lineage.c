@@ -59,7 +59,7 @@ write_log(struct mls_blocks *blocks, struct mls_log *old, uint64_t room, const u
 	  size_t len)
 {
 	struct mls_log *log;
-	int rc = mls_blocks_create_log(blocks, MLS_BUCKET_LINEAGE, room, META_SIZE, &log);
+	int rc = mls_index_await_log(&blocks->index, MLS_BUCKET_LINEAGE, 2, room, META_SIZE, &log);
 
 	if (rc != 0) {
 		return rc;

@@ -44,7 +44,8 @@ add_logs(struct mls_decoder *input)
 static int
 run(const uint8_t *data, size_t size)
 {
-	static struct mls_blocks blocks = {.disk = &g_fuzz.disk, .store = &g_fuzz.store};
+	static struct mls_blocks blocks = {
+		.disk = &g_fuzz.disk, .store = &g_fuzz.store, .index.params.store = &g_fuzz.store};
 	struct mls_decoder input = {.data = data, .left = size};
 	uint8_t bytes[MLS_MARK_SIZE];
 	struct mls_mark mark;
