@@ -41,8 +41,7 @@ take_charge(struct mls_volume *volume)
 	const struct mls_journal_layout *retired = &volume->header.geometry.retired_journal;
 	int rc = mls_volume_check_headers(volume, true);
 
-	/* The commit that was found must be durable before the other area is written over. */
-	rc = rc < 0 ? rc : mls_disk_flush(&volume->disk);
+	rc = rc < 0 ? rc : 0;
 	if (rc == 0 && retired->area_blocks > 0) {
 		rc = mls_volume_wipe_retired_journal(volume, retired);
 	}
@@ -100,6 +99,15 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 	}
 	if (rc == 0 && mls_random(volume->epoch, MLS_EPOCH_SIZE) != 0) {
 		rc = mls_error_set(error, -EIO, "the system gives no random numbers");
+	}
+	/*
+	 * The commit that recovery found may be in the base's cache only. It must be durable before
+	 * the anchor names it, and before the journal's other area is written over.
+	 */
+	if (rc == 0 && !params->read_only && mls_disk_flush(&volume->disk) != 0) {
+		rc = mls_error_set(
+			error, -EIO,
+			"the base fails to flush; the volume may still open with read_only");
 	}
 	if (rc == 0) {
 		rc = mls_anchor_take_over(volume, error);

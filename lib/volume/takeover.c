@@ -180,10 +180,6 @@ mls_anchor_take_over(struct mls_volume *volume, struct mls_error *error)
 					       "without it; give the anchor")
 			       : 0;
 	}
-	/* The commit that recovery found may be in the base's cache only. */
-	if (!volume->params.read_only && mls_disk_flush(&volume->disk) != 0) {
-		return mls_error_set(error, -EIO, "the base fails to flush");
-	}
 	for (unsigned i = 0; i < TRIES; i++) {
 		int rc = try_take_over(volume, error);
 

@@ -145,7 +145,10 @@ int mls_volume_verify_receipt(struct mls_volume *volume, const char *text, struc
 
 /* takeover.c */
 int mls_anchor_before_format(struct mls_volume *volume, struct mls_error *error);
-/* Checks the volume against its anchor and, unless it is read-only, takes the anchor over. */
+/*
+ * Checks the volume against its anchor and, unless it is read-only, takes the anchor over, for
+ * which its last commit must be durable.
+ */
 int mls_anchor_take_over(struct mls_volume *volume, struct mls_error *error);
 
 /* anchoring.c */

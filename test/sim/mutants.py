@@ -98,7 +98,7 @@ MUTANTS = {
         "mls_volume_check_headers", "mend && bad[i]", "false", "damage_root"
     ),
     "recovery_trusts_the_cache": Mutant(
-        "mls_anchor_take_over", "mls_disk_flush(&volume->disk)", "0", "anchor_faults"
+        "open_volume", "mls_disk_flush(&volume->disk)", "0", "anchor_faults"
     ),
     "replay_skips_frees": Mutant("replay_reported", "i < count", "false", "crash_compaction"),
     "space_not_awaited": Mutant(
