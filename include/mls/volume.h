@@ -42,7 +42,7 @@ struct mls_tuning {
 	uint32_t merkle_fanout;	   /* 3 to 85 */
 	uint32_t segment_blocks;   /* a power of two, 64 to 4096 */
 	uint32_t journal_edits;	   /* blocks of edits between snapshots, from 2 */
-	uint32_t lineage_epochs;   /* opens that a receipt outlasts, from 4 */
+	uint32_t lineage_epochs;   /* opens and rekeys that a receipt outlasts, from 4 */
 	uint32_t data_keys;	   /* from 8 */
 	/* Set at each open. */
 	uint32_t cache_pages; /* from 48; replaces cache_mib */

@@ -13,15 +13,15 @@
 
 #define LABEL_MAX 32u
 
-int
-mls_derive(uint8_t *key, const uint8_t *secret, const uint8_t *uuid, const char *label,
-	   const void *context, size_t context_len)
+static int
+hkdf(uint8_t *out, const uint8_t *secret, size_t size, const uint8_t *uuid, const char *label,
+     const void *context, size_t context_len)
 {
 	uint8_t info[LABEL_MAX + MLS_CONTEXT_MAX];
 	size_t label_len = strlen(label) + 1;
 	OSSL_PARAM params[] = {
 		OSSL_PARAM_construct_utf8_string(OSSL_KDF_PARAM_DIGEST, "SHA256", 0),
-		OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_KEY, (void *)secret, MLS_KEY_SIZE),
+		OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_KEY, (void *)secret, size),
 		OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_SALT, (void *)uuid, MLS_UUID_SIZE),
 		OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_INFO, info,
 						  label_len + context_len),
@@ -36,10 +36,23 @@ mls_derive(uint8_t *key, const uint8_t *secret, const uint8_t *uuid, const char 
 	if (context_len > 0) {
 		memcpy(info + label_len, context, context_len);
 	}
-	derived = ctx && EVP_KDF_derive(ctx, key, MLS_KEY_SIZE, params) == 1;
+	derived = ctx && EVP_KDF_derive(ctx, out, size, params) == 1;
 	EVP_KDF_CTX_free(ctx);
 	EVP_KDF_free(kdf);
 	return derived ? 0 : -ENOMEM;
+}
+
+int
+mls_derive(uint8_t *key, const uint8_t *secret, const uint8_t *uuid, const char *label,
+	   const void *context, size_t context_len)
+{
+	return hkdf(key, secret, MLS_KEY_SIZE, uuid, label, context, context_len);
+}
+
+int
+mls_derive_id(uint8_t *id, const uint8_t *seed, const uint8_t *uuid, const char *label)
+{
+	return hkdf(id, seed, MLS_SEED_SIZE, uuid, label, NULL, 0);
 }
 
 void

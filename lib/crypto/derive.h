@@ -9,6 +9,7 @@
 
 #define MLS_DIGEST_SIZE 32u
 #define MLS_CONTEXT_MAX 32u
+#define MLS_SEED_SIZE 16u
 
 /*
  * HKDF-SHA-256 of `secret`, salted with the volume's UUID. The info is the label, its NUL and the
@@ -16,6 +17,9 @@
  */
 int mls_derive(uint8_t *key, const uint8_t *secret, const uint8_t *uuid, const char *label,
 	       const void *context, size_t context_len);
+
+/* The same with no context, from a secret seed to an id that may be shown. Both are that short. */
+int mls_derive_id(uint8_t *id, const uint8_t *seed, const uint8_t *uuid, const char *label);
 
 void mls_digest(uint8_t *digest, const void *data, size_t len);
 void mls_digest_keyed(uint8_t *digest, const uint8_t *key, const void *data, size_t len);

@@ -6,8 +6,8 @@
  *   0       3       4      48      64
  *   | "MLS" | state | mark | owner |
  *
- * The owner is the epoch that may advance it. State 1 is live; 2 says that the volume has moved on
- * to another anchor.
+ * The owner is the open that may advance it, by the id of its first epoch. State 1 is live; 2 says
+ * that the volume has moved on to another anchor.
  */
 
 #ifndef MLS_VOLUME_ANCHOR_RECORD_H

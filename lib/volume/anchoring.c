@@ -64,7 +64,7 @@ read_again(struct mls_volume *volume, struct mls_error *error)
 		return rc;
 	}
 	if (rc != 0 || !mls_anchor_record_decode(bytes, &record) ||
-	    memcmp(record.owner, volume->epoch, MLS_EPOCH_SIZE) != 0) {
+	    memcmp(record.owner, anchoring->owner, MLS_EPOCH_SIZE) != 0) {
 		mls_blocks_fence(&volume->blocks,
 				 rc != 0 ? "its anchor was emptied"
 					 : "another instance has taken its anchor over");
@@ -74,14 +74,13 @@ read_again(struct mls_volume *volume, struct mls_error *error)
 	return -ESTALE;
 }
 
-int
-mls_anchoring_update(struct mls_volume *volume)
+static int
+update(struct mls_volume *volume, struct mls_error *error)
 {
 	struct mls_anchoring *anchoring = &volume->anchoring;
 	struct mls_anchor_record record = {.mark = mls_volume_mark(volume)};
 	uint64_t began_ns = mls_fiber_now();
 	uint8_t bytes[MLS_ANCHOR_RECORD_SIZE];
-	struct mls_error error = {"the anchor keeps changing"};
 	int rc = -ESTALE;
 
 	if (anchoring->sync_id == record.mark.commit.sync_id) {
@@ -90,15 +89,15 @@ mls_anchoring_update(struct mls_volume *volume)
 	if (volume->blocks.state == MLS_STATE_FENCED) {
 		return -EROFS;
 	}
-	memcpy(record.owner, volume->epoch, MLS_EPOCH_SIZE);
+	memcpy(record.owner, anchoring->owner, MLS_EPOCH_SIZE);
 	mls_anchor_record_encode(&record, bytes);
 	for (unsigned i = 0; i < TRIES && rc == -ESTALE; i++) {
-		rc = mls_anchor_replace(volume->params.anchor, anchoring->record, bytes, &error);
-		rc = rc == -ESTALE ? read_again(volume, &error) : rc;
+		rc = mls_anchor_replace(volume->params.anchor, anchoring->record, bytes, error);
+		rc = rc == -ESTALE ? read_again(volume, error) : rc;
 	}
 	if (rc != 0) {
 		anchoring->errors++;
-		mls_blocks_warn(&volume->blocks, "flushes fail, since %s", error.message);
+		mls_blocks_warn(&volume->blocks, "flushes fail, since %s", error->message);
 		return rc == -EROFS ? rc : -EIO;
 	}
 	memcpy(anchoring->record, bytes, sizeof(bytes));
@@ -106,6 +105,24 @@ mls_anchoring_update(struct mls_volume *volume)
 	anchoring->updated_ns = began_ns;
 	anchoring->updates++;
 	return 0;
+}
+
+int
+mls_anchoring_update(struct mls_volume *volume, struct mls_error *error)
+{
+	struct mls_error why = {"the anchor keeps changing"};
+	int rc;
+
+	if (!volume->params.anchor) {
+		return 0;
+	}
+	mls_mutex_lock(&volume->anchoring.updating);
+	rc = update(volume, &why);
+	mls_mutex_unlock(&volume->anchoring.updating);
+	if (rc == -EROFS) {
+		why = volume->blocks.last_error;
+	}
+	return rc != 0 ? mls_error_set(error, rc, "%s", why.message) : 0;
 }
 
 void
@@ -127,7 +144,7 @@ mls_anchoring_main(void *arg)
 			continue;
 		}
 		mls_task_list_join(&flushes, &anchoring->flushes);
-		rc = mls_anchoring_update(volume);
+		rc = mls_anchoring_update(volume, NULL);
 		mls_items_end(&flushes, rc);
 		if (rc == 0) {
 			/* Flushes that came meanwhile are inside the new interval. */

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Making a new volume, and starting an epoch, which is also a new volume's first commit. */
+/* Making a new volume. */
 
-#include "l3_block/commit.h"
 #include "volume/volume.h"
 
 #define BLANK_BLOCKS (MLS_MIB / MLS_BLOCK_SIZE)
@@ -47,32 +46,6 @@ mls_volume_refuse_unless_blank(struct mls_volume *volume, struct mls_error *erro
 		       : 0;
 }
 
-int
-mls_volume_begin_epoch(struct mls_volume *volume)
-{
-	struct mls_blocks *blocks = &volume->blocks;
-	uint64_t first = mls_journal_last(volume->journal).sync_id + 1;
-	int rc = mls_lineage_add(blocks, volume->header.geometry.scale.lineage_epochs,
-				 volume->epoch, first);
-
-	mls_journal_begin_epoch(volume->journal, volume->epoch);
-	if (rc == 0) {
-		rc = mls_blocks_prepare_key(blocks);
-	}
-	if (rc == 0) {
-		rc = mls_blocks_new_key(blocks, volume->standing.key_generation);
-	}
-	if (rc == 0) {
-		rc = mls_commit_now(blocks);
-	}
-	if (rc == 0) {
-		volume->epoch_first_sync_id = first;
-		mls_blocks_unpin_keys(blocks);
-		mls_keys_retire_older(&blocks->keys, volume->standing.key_generation);
-	}
-	return rc;
-}
-
 static int
 make_header(struct mls_volume *volume)
 {
@@ -111,7 +84,7 @@ write_volume(struct mls_volume *volume)
 		rc = mls_blocks_format(&volume->blocks);
 	}
 	if (rc == 0) {
-		rc = mls_random(volume->epoch, MLS_EPOCH_SIZE);
+		rc = mls_epoch_draw(&volume->next_epoch, volume->header.uuid);
 	}
 	if (rc == 0) {
 		rc = mls_volume_begin_epoch(volume);

@@ -2,8 +2,12 @@
 
 #include "volume/lineage.h"
 
-#define ENTRY_SIZE (MLS_EPOCH_SIZE + 8u)
+#include "base/secret.h"
+
+#define ENTRY_SIZE (MLS_SEED_SIZE + 8u)
 #define META_SIZE 8u
+
+_Static_assert(MLS_EPOCH_SIZE == MLS_SEED_SIZE, "an id is as long as its seed");
 
 void
 mls_mark_encode(const struct mls_mark *mark, uint8_t *bytes)
@@ -23,6 +27,28 @@ mls_mark_decode(const uint8_t *bytes)
 	memcpy(mark.uuid, bytes, MLS_UUID_SIZE);
 	memcpy(mark.commit.epoch, bytes + 16, MLS_EPOCH_SIZE);
 	return mark;
+}
+
+static int
+derive_id(uint8_t *id, const uint8_t *seed, const uint8_t *uuid)
+{
+	return mls_derive_id(id, seed, uuid, "epoch");
+}
+
+int
+mls_epoch_draw(struct mls_epoch *epoch, const uint8_t *uuid)
+{
+	int rc = mls_random(epoch->seed, MLS_SEED_SIZE);
+
+	return rc != 0 ? rc : derive_id(epoch->id, epoch->seed, uuid);
+}
+
+void
+mls_epoch_forget(struct mls_epoch *epoch)
+{
+	mls_wipe(epoch->seed, MLS_SEED_SIZE);
+	mls_log_put(epoch->log);
+	epoch->log = NULL;
 }
 
 uint64_t
@@ -53,24 +79,21 @@ log_before(const struct mls_store *store, uint64_t sync_id)
 	return best;
 }
 
-/* Makes a log of the given entries, which takes the place of `old`, if any. */
 static int
-write_log(struct mls_blocks *blocks, struct mls_log *old, uint64_t room, const uint8_t *entries,
-	  size_t len)
+create_log(struct mls_blocks *blocks, uint64_t room, struct mls_log **log)
 {
-	struct mls_log *log;
-	int rc = mls_index_await_log(&blocks->index, MLS_BUCKET_LINEAGE, 2, room, META_SIZE, &log);
+	return mls_index_await_log(&blocks->index, MLS_BUCKET_LINEAGE, 2, room, META_SIZE, log);
+}
 
-	if (rc != 0) {
-		return rc;
-	}
-	memcpy(log->meta, entries + MLS_EPOCH_SIZE, META_SIZE);
-	rc = mls_append_once(blocks->disk, MLS_CAUSE_WAL, log, entries, len);
-	if (rc == 0) {
-		rc = mls_store_replace(blocks->store, old, log);
-	}
-	mls_log_put(log);
-	return rc;
+/* Fills an empty log, which then takes the place of `old`, if any. */
+static int
+fill_log(struct mls_blocks *blocks, struct mls_log *log, struct mls_log *old,
+	 const uint8_t *entries, size_t len)
+{
+	int rc = mls_append_once(blocks->disk, MLS_CAUSE_WAL, log, entries, len);
+
+	memcpy(log->meta, entries + MLS_SEED_SIZE, META_SIZE);
+	return rc != 0 ? rc : mls_store_replace(blocks->store, old, log);
 }
 
 static void
@@ -92,43 +115,62 @@ drop_oldest(struct mls_store *store, uint32_t epochs)
 }
 
 int
-mls_lineage_add(struct mls_blocks *blocks, uint32_t epochs, const uint8_t *epoch,
+mls_lineage_prepare(struct mls_blocks *blocks, uint32_t epochs, struct mls_epoch *epoch)
+{
+	const struct mls_log *log = log_before(blocks->store, UINT64_MAX);
+	uint64_t room = mls_lineage_log_bytes(epochs);
+
+	if (log && log->length < room &&
+	    (log->length + ENTRY_SIZE) / MLS_BLOCK_SIZE <= log->capacity) {
+		return 0;
+	}
+	return create_log(blocks, room, &epoch->log);
+}
+
+int
+mls_lineage_add(struct mls_blocks *blocks, uint32_t epochs, const struct mls_epoch *epoch,
 		uint64_t first_sync_id)
 {
 	struct mls_log *log = log_before(blocks->store, UINT64_MAX);
-	uint64_t room = mls_lineage_log_bytes(epochs);
 	uint8_t entry[ENTRY_SIZE];
 	int rc;
 
-	memcpy(entry, epoch, MLS_EPOCH_SIZE);
-	mls_store(entry + MLS_EPOCH_SIZE, 8, first_sync_id);
-	if (log && log->length < room &&
-	    (log->length + ENTRY_SIZE) / MLS_BLOCK_SIZE <= log->capacity) {
+	memcpy(entry, epoch->seed, MLS_SEED_SIZE);
+	mls_store(entry + MLS_SEED_SIZE, 8, first_sync_id);
+	if (epoch->log) {
+		rc = fill_log(blocks, epoch->log, NULL, entry, ENTRY_SIZE);
+	} else {
 		rc = mls_append_once(blocks->disk, MLS_CAUSE_WAL, log, entry, ENTRY_SIZE);
 		mls_store_appended(log);
-	} else {
-		rc = write_log(blocks, NULL, room, entry, ENTRY_SIZE);
 	}
+	mls_wipe(entry, sizeof(entry));
 	drop_oldest(blocks->store, epochs);
 	return rc;
 }
 
-/* Reads a log from `offset` on, into memory for the caller to free, also after a failure. */
+/* Entries that were read, in secret memory. */
+struct entries {
+	uint8_t *bytes;
+	size_t len;
+};
+
+/* Reads a log from `offset` on. The caller frees the entries, also after a failure. */
 static int
-read_entries(struct mls_blocks *blocks, struct mls_log *log, uint64_t offset, uint8_t **entries)
+read_entries(struct mls_blocks *blocks, struct mls_log *log, uint64_t offset,
+	     struct entries *entries)
 {
 	struct mls_reader *reader;
 	int rc;
 
-	*entries = NULL;
 	if (!log || log->length == 0 || log->length % ENTRY_SIZE != 0 ||
 	    log->length > mls_lineage_log_bytes(MLS_MAX_LINEAGE_EPOCHS)) {
 		return -EBADMSG;
 	}
 	reader = mls_reader_create(blocks->disk, NULL, MLS_READ_AHEAD);
-	*entries = malloc(log->length - offset);
-	rc = reader && *entries ? mls_read(reader, log, offset, log->length - offset, *entries)
-				: -ENOMEM;
+	entries->len = log->length - offset;
+	entries->bytes = mls_secret_alloc(entries->len);
+	rc = reader && entries->bytes ? mls_read(reader, log, offset, entries->len, entries->bytes)
+				      : -ENOMEM;
 	mls_reader_destroy(reader);
 	return rc;
 }
@@ -137,30 +179,34 @@ int
 mls_lineage_latest(struct mls_blocks *blocks, uint64_t *first_sync_id)
 {
 	struct mls_log *log = log_before(blocks->store, UINT64_MAX);
-	uint8_t *entry;
-	int rc = read_entries(blocks, log, log ? log->length - ENTRY_SIZE : 0, &entry);
+	struct entries entries = {0};
+	int rc = read_entries(blocks, log, log ? log->length - ENTRY_SIZE : 0, &entries);
 
 	if (rc == 0) {
-		*first_sync_id = mls_load(entry + MLS_EPOCH_SIZE, 8);
+		*first_sync_id = mls_load(entries.bytes + MLS_SEED_SIZE, 8);
 	}
-	free(entry);
+	mls_secret_free(entries.bytes, entries.len);
 	return rc;
 }
 
 /* Finds the epoch that made this volume's commit `sync_id`. Returns 0, -ENOENT or another errno. */
 static int
-epoch_at(struct mls_blocks *blocks, uint64_t sync_id, uint8_t *epoch)
+epoch_at(struct mls_blocks *blocks, const uint8_t *uuid, uint64_t sync_id, uint8_t *id)
 {
 	struct mls_log *log = log_before(blocks->store, sync_id + 1);
-	uint8_t *entries = NULL;
+	struct entries entries = {0};
+	const uint8_t *seed = NULL;
 	int rc = log ? read_entries(blocks, log, 0, &entries) : -ENOENT;
 
-	for (uint64_t at = 0; rc == 0 && at < log->length; at += ENTRY_SIZE) {
-		if (mls_load(entries + at + MLS_EPOCH_SIZE, 8) <= sync_id) {
-			memcpy(epoch, entries + at, MLS_EPOCH_SIZE);
+	for (size_t at = 0; rc == 0 && at < entries.len; at += ENTRY_SIZE) {
+		if (mls_load(entries.bytes + at + MLS_SEED_SIZE, 8) <= sync_id) {
+			seed = entries.bytes + at;
 		}
 	}
-	free(entries);
+	if (rc == 0) {
+		rc = seed ? derive_id(id, seed, uuid) : -EBADMSG;
+	}
+	mls_secret_free(entries.bytes, entries.len);
 	return rc;
 }
 
@@ -175,7 +221,7 @@ mls_lineage_judge(struct mls_blocks *blocks, uint64_t sync_id, const struct mls_
 	if (commit->sync_id > sync_id && commit->sync_id - sync_id > mark->age) {
 		return MLS_ROLLBACK;
 	}
-	rc = epoch_at(blocks, mls_min(commit->sync_id, sync_id), epoch);
+	rc = epoch_at(blocks, mark->uuid, mls_min(commit->sync_id, sync_id), epoch);
 	if (rc != 0) {
 		return rc == -ENOENT ? MLS_EXPIRED : rc;
 	}
@@ -188,13 +234,17 @@ mls_lineage_judge(struct mls_blocks *blocks, uint64_t sync_id, const struct mls_
 int
 mls_lineage_rewrite(struct mls_blocks *blocks, struct mls_log *log)
 {
-	uint8_t *entries;
+	struct entries entries = {0};
+	struct mls_log *fresh = NULL;
 	int rc = read_entries(blocks, log, 0, &entries);
 
 	if (rc == 0) {
-		rc = write_log(blocks, log, mls_max(log->length, mls_bytes(log->capacity)), entries,
-			       log->length);
+		rc = create_log(blocks, mls_max(log->length, mls_bytes(log->capacity)), &fresh);
 	}
-	free(entries);
+	if (rc == 0) {
+		rc = fill_log(blocks, fresh, log, entries.bytes, entries.len);
+	}
+	mls_log_put(fresh);
+	mls_secret_free(entries.bytes, entries.len);
 	return rc;
 }

@@ -1,9 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The lineage: every recent epoch of a volume, in order, as its id (16) and its first sync id (8).
- * An epoch's last commit is the one before the next epoch's first. The entries fill a few logs,
- * each written twice, with its first sync id as its meta; the oldest goes when the rest suffice.
+ * The lineage: every recent epoch of a volume, in order, as its seed (16) and its first sync id
+ * (8). An epoch's last commit is the one before the next epoch's first. The entries fill a few
+ * logs, each written twice, with its first sync id as its meta; the oldest goes when the rest
+ * suffice.
+ *
+ * An epoch's id is public, and is derived from its seed, which is nowhere but here. So only one who
+ * can read a lineage with an epoch in it can make another that passes a mark of that epoch.
  *
  * Calls that return a status wait.
  */
@@ -17,6 +21,14 @@
 #define MLS_MAX_LINEAGE_EPOCHS 65536u
 /* Four that are full, the one being filled, and one that replaces another. */
 #define MLS_LINEAGE_LOGS 6u
+
+/* An epoch that is about to begin. In secret memory. */
+struct mls_epoch {
+	uint8_t seed[MLS_SEED_SIZE];
+	uint8_t id[MLS_EPOCH_SIZE];
+	/* An empty log for its entry, if the latest is full. */
+	struct mls_log *log;
+};
 
 /* A commit, as a receipt or an anchor names it. */
 struct mls_mark {
@@ -40,14 +52,28 @@ struct mls_mark mls_mark_decode(const uint8_t *bytes);
 
 uint64_t mls_lineage_log_bytes(uint32_t epochs);
 
-/* Adds an epoch, and keeps at least the `epochs` before it. */
-int mls_lineage_add(struct mls_blocks *blocks, uint32_t epochs, const uint8_t *epoch,
+/* Draws a seed, and derives the id. Returns 0, -EIO or -ENOMEM. */
+int mls_epoch_draw(struct mls_epoch *epoch, const uint8_t *uuid);
+/* Wipes the seed, and lets go of the room that was made for it. Does not wait. */
+void mls_epoch_forget(struct mls_epoch *epoch);
+
+/* Makes room for an epoch. That may take a commit, which holds nothing of the epoch. */
+int mls_lineage_prepare(struct mls_blocks *blocks, uint32_t epochs, struct mls_epoch *epoch);
+
+/*
+ * Adds a prepared epoch, and keeps at least the `epochs` before it. The next commit holds the seed,
+ * and must be the epoch's first. After a failure nothing more may be committed.
+ */
+int mls_lineage_add(struct mls_blocks *blocks, uint32_t epochs, const struct mls_epoch *epoch,
 		    uint64_t first_sync_id);
 
 /* The first sync id of the latest epoch. */
 int mls_lineage_latest(struct mls_blocks *blocks, uint64_t *first_sync_id);
 
-/* Returns an enum mls_descent for the volume whose last commit is `sync_id`, or an errno. */
+/*
+ * Returns an enum mls_descent, or an errno, for the volume that has the mark's UUID and whose last
+ * commit is `sync_id`.
+ */
 int mls_lineage_judge(struct mls_blocks *blocks, uint64_t sync_id, const struct mls_mark *mark);
 
 /* Writes one of its logs anew. */

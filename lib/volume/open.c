@@ -34,6 +34,20 @@ connect_base(struct mls_volume *volume)
 	return volume->buffer && volume->journal ? 0 : -ENOMEM;
 }
 
+static int
+draw_epoch(struct mls_volume *volume, struct mls_error *error)
+{
+	int rc = mls_epoch_draw(&volume->next_epoch, volume->header.uuid);
+
+	if (rc != 0) {
+		return mls_error_set(error, rc, "%s",
+				     rc == -EIO ? "the system gives no random numbers"
+						: "there is too little memory to open a volume");
+	}
+	memcpy(volume->anchoring.owner, volume->next_epoch.id, MLS_EPOCH_SIZE);
+	return 0;
+}
+
 /* The first writes of an open. Its snapshot mends the journal. */
 static int
 take_charge(struct mls_volume *volume)
@@ -73,7 +87,7 @@ start_work(struct mls_volume *volume)
 	}
 	if (rc == 0 && volume->params.anchor) {
 		/* If this fails, the first flush tries again. */
-		mls_anchoring_update(volume);
+		mls_anchoring_update(volume, NULL);
 		rc = mls_crew_spawn(&volume->anchoring.crew, writer, mls_anchoring_main, volume);
 	}
 	return rc;
@@ -97,8 +111,8 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 	if (rc == 0 && params->receipt) {
 		rc = mls_volume_verify_receipt(volume, params->receipt, error);
 	}
-	if (rc == 0 && mls_random(volume->epoch, MLS_EPOCH_SIZE) != 0) {
-		rc = mls_error_set(error, -EIO, "the system gives no random numbers");
+	if (rc == 0 && !params->read_only) {
+		rc = draw_epoch(volume, error);
 	}
 	/*
 	 * The commit that recovery found may be in the base's cache only. It must be durable before
@@ -160,8 +174,8 @@ close_volume(struct mls_volume *volume)
 	if (mls_commit_is_free(blocks) && mls_store_has_changes(&volume->store)) {
 		mls_commit_now(blocks);
 	}
-	if (mls_blocks_writable(blocks) && volume->params.anchor) {
-		rc = mls_anchoring_update(volume);
+	if (mls_blocks_writable(blocks)) {
+		rc = mls_anchoring_update(volume, NULL);
 	}
 	mls_cleaner_unmap_base(blocks);
 	return mls_blocks_writable(blocks) ? rc : -EIO;
@@ -175,6 +189,7 @@ tear_down(struct mls_volume *volume)
 		stop_anchoring(volume);
 		mls_blocks_destroy(&volume->blocks);
 	}
+	mls_epoch_forget(&volume->next_epoch);
 	if (volume->has_store) {
 		mls_store_destroy(&volume->store);
 	}

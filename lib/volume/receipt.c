@@ -25,9 +25,13 @@ struct mls_mark
 mls_volume_mark(const struct mls_volume *volume)
 {
 	struct mls_mark mark = {.commit = mls_journal_last(volume->journal)};
+	/* In a rekey's commit, or after that has failed, the lineage is an epoch ahead. */
+	uint64_t first = mark.commit.sync_id >= volume->epoch_first_sync_id
+				 ? volume->epoch_first_sync_id
+				 : volume->earlier_first_sync_id;
 
 	memcpy(mark.uuid, volume->header.uuid, MLS_UUID_SIZE);
-	mark.age = mls_min(mark.commit.sync_id - volume->epoch_first_sync_id, UINT32_MAX);
+	mark.age = mls_min(mark.commit.sync_id - first, UINT32_MAX);
 	return mark;
 }
 
@@ -130,11 +134,10 @@ mls_volume_descends(struct mls_volume *volume, const struct mls_mark *mark, bool
 				     ", which its %s names; %s",
 				     mark->commit.sync_id, witness, way_out);
 	case MLS_EXPIRED:
-		return mls_error_set(
-			error, -ESTALE,
-			"the %s has expired: the volume has been opened more than %" PRIu32
-			" times since; use a later one",
-			witness, volume->header.geometry.scale.lineage_epochs);
+		return mls_error_set(error, -ESTALE,
+				     "the %s has expired: the volume has been opened or rekeyed "
+				     "more than %" PRIu32 " times since; use a later one",
+				     witness, volume->header.geometry.scale.lineage_epochs);
 	case -ENOMEM:
 		return mls_error_set(error, rc, "there is too little memory to check the %s",
 				     witness);

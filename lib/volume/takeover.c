@@ -100,7 +100,7 @@ claim(struct mls_volume *volume, struct mls_anchor *anchor, const struct reading
 	uint8_t bytes[MLS_ANCHOR_RECORD_SIZE];
 	int rc;
 
-	memcpy(record.owner, volume->epoch, MLS_EPOCH_SIZE);
+	memcpy(record.owner, volume->anchoring.owner, MLS_EPOCH_SIZE);
 	mls_anchor_record_encode(&record, bytes);
 	rc = mls_anchor_replace(anchor, reading->empty ? NULL : reading->bytes, bytes, error);
 	if (rc == 0 && !retire) {

@@ -2,6 +2,7 @@
 
 /* Changes to the key slots: adding a key, removing one, and the start of a rekey. */
 
+#include "base/secret.h"
 #include "volume/volume.h"
 
 #define NAME(key) (int)MLS_KEY_NAME_SIZE, (key)->name
@@ -155,33 +156,65 @@ begin_generation(struct mls_volume *volume, void *arg)
 	standing->rekey_log_id = volume->store.next_id;
 	standing->rekey_rate_mib = *(const uint32_t *)arg;
 	mls_volume_save_standing(volume);
-	return mls_blocks_new_key(&volume->blocks, standing->key_generation);
+	return mls_volume_enter_epoch(volume);
+}
+
+static int
+switch_keys(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+{
+	struct mls_header_change change;
+	uint32_t rate_mib = args->rate_mib;
+	int rc;
+
+	mls_header_change_init(&change, volume);
+	change.before_cut = begin_generation;
+	change.arg = &rate_mib;
+	rc = reseal_slots(volume, args, &change, error);
+	if (rc == 0) {
+		rc = mls_epoch_draw(&volume->next_epoch, volume->header.uuid);
+		rc = rc != 0 ? rc : mls_volume_prepare_epoch(volume);
+		rc = rc != 0 ? out_of_means(rc, error)
+			     : mls_volume_change_header(volume, &change, error);
+	}
+	mls_epoch_forget(&volume->next_epoch);
+	mls_wipe(change.volume_key, MLS_KEY_SIZE);
+	return rc;
+}
+
+static int
+update_anchor(struct mls_volume *volume, const char *otherwise, struct mls_error *error)
+{
+	struct mls_error why;
+	int rc = mls_anchoring_update(volume, &why);
+
+	return rc != 0 ? mls_error_set(error, rc == -EROFS ? rc : -EHOSTUNREACH, "%s: %s",
+				       otherwise, why.message)
+		       : 0;
 }
 
 static int
 rekey(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
 {
-	struct mls_header_change change;
-	uint32_t rate_mib = args->rate_mib;
 	int rc = mls_volume_require_writable(volume, error);
 
-	mls_header_change_init(&change, volume);
-	change.before_cut = begin_generation;
-	change.arg = &rate_mib;
-	if (rc == 0) {
-		rc = reseal_slots(volume, args, &change, error);
+	/* Otherwise rekeys during an outage could push the anchored commit out of the lineage. */
+	if (rc == 0 && volume->anchoring.sync_id < volume->epoch_first_sync_id) {
+		rc = update_anchor(volume, "the volume key was not replaced", error);
 	}
 	if (rc == 0) {
-		rc = mls_blocks_prepare_key(&volume->blocks);
-		rc = rc != 0 ? out_of_means(rc, error)
-			     : mls_volume_change_header(volume, &change, error);
+		rc = switch_keys(volume, args, error);
 	}
-	if (rc == 0) {
-		mls_blocks_unpin_keys(&volume->blocks);
-		mls_keys_retire_older(&volume->blocks.keys, volume->standing.key_generation);
-		mls_event_signal(&volume->keys_wanted);
+	if (rc != 0) {
+		return rc;
 	}
-	return rc;
+	mls_blocks_unpin_keys(&volume->blocks);
+	mls_keys_retire_older(&volume->blocks.keys, volume->standing.key_generation);
+	mls_event_signal(&volume->keys_wanted);
+	return update_anchor(
+		volume,
+		"the volume key was replaced, but until the anchor is updated it would "
+		"pass a volume forged with the old one",
+		error);
 }
 
 void

@@ -27,6 +27,10 @@ struct mls_standing {
 };
 
 struct mls_anchoring {
+	/* The id of this open's first epoch. A rekey leaves it as it is. */
+	uint8_t owner[MLS_EPOCH_SIZE];
+	/* Held for each update. */
+	struct mls_mutex updating;
 	/* What the anchor was last known to hold. */
 	uint8_t record[MLS_ANCHOR_RECORD_SIZE];
 	uint64_t sync_id;
@@ -75,9 +79,12 @@ struct mls_volume {
 	/* One block, fit for I/O. */
 	uint8_t *buffer;
 
-	/* This open's epoch, if it is writable; and the first commit of the volume's latest. */
-	uint8_t epoch[MLS_EPOCH_SIZE];
+	/* The epoch that a format, a writable open or a rekey is about to begin. */
+	struct mls_epoch next_epoch;
+	/* The first commit of the lineage's latest epoch, which may be yet to come. */
 	uint64_t epoch_first_sync_id;
+	/* That of the epoch before it, once this open has begun one. */
+	uint64_t earlier_first_sync_id;
 	struct mls_standing standing;
 	struct mls_log *standing_log;
 	struct mls_anchoring anchoring;
@@ -112,7 +119,16 @@ void mls_volume_save_standing(struct mls_volume *volume);
 /* format.c */
 int mls_volume_refuse_unless_blank(struct mls_volume *volume, struct mls_error *error);
 int mls_volume_format(struct mls_volume *volume, struct mls_error *error);
-/* Commits the start of an epoch, with a data key of its own. */
+
+/* epoch.c: each is about `next_epoch`, which has been drawn. */
+/* Makes room for it and its data key, which may take a commit. */
+int mls_volume_prepare_epoch(struct mls_volume *volume);
+/*
+ * Makes the next commit its first, with a data key of its own. No cut may fall until this returns,
+ * nor at all after a failure.
+ */
+int mls_volume_enter_epoch(struct mls_volume *volume);
+/* Both of those and the commit, for a volume that does not serve yet. */
 int mls_volume_begin_epoch(struct mls_volume *volume);
 
 /* header_io.c */
@@ -156,8 +172,11 @@ void mls_anchoring_flushed(void *volume, struct mls_task_list *flushes);
 void mls_anchoring_main(void *volume);
 /* Has the anchor brought up to the last commit soon. */
 void mls_anchoring_owe(struct mls_volume *volume);
-/* Brings the anchor up to the last commit. */
-int mls_anchoring_update(struct mls_volume *volume);
+/*
+ * Brings the anchor, if there is one, up to the last commit, whatever the interval. Returns 0,
+ * -EROFS if the volume is fenced, or -EIO. `error` may be NULL.
+ */
+int mls_anchoring_update(struct mls_volume *volume, struct mls_error *error);
 
 /* calls.c: queues `run` for the volume's own fiber. `args` are copied. */
 struct mls_call_args {

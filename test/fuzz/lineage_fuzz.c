@@ -13,10 +13,13 @@
 static void
 sample(struct mls_encoder *input)
 {
-	uint8_t mark[MLS_MARK_SIZE];
+	static const uint8_t seed[MLS_SEED_SIZE] = {7};
+	struct mls_mark mark = {.commit.sync_id = 25};
+	uint8_t bytes[MLS_MARK_SIZE];
 
-	mls_mark_encode(&(struct mls_mark){.commit = {{7}, 25}}, mark);
-	mls_encode_bytes(input, mark, sizeof(mark));
+	FUZZ_REQUIRE(mls_derive_id(mark.commit.epoch, seed, mark.uuid, "epoch") == 0);
+	mls_mark_encode(&mark, bytes);
+	mls_encode_bytes(input, bytes, sizeof(bytes));
 	mls_encode(input, 8, 40);
 	for (uint64_t first = 1; first < 40; first += 20) {
 		const uint64_t log[] = {first, 7, 0, first, 8, 0, first + 10};
@@ -59,7 +62,11 @@ run(const uint8_t *data, size_t size)
 	rc = mls_lineage_judge(&blocks, sync_id, &mark);
 	FUZZ_REQUIRE(rc != MLS_DESCENDS || mark.commit.sync_id <= sync_id);
 	if (mls_lineage_latest(&blocks, &first) == 0) {
-		FUZZ_REQUIRE(mls_lineage_add(&blocks, 4, mark.commit.epoch, sync_id + 1) == 0);
+		struct mls_epoch epoch = {0};
+
+		FUZZ_REQUIRE(mls_lineage_prepare(&blocks, 4, &epoch) == 0);
+		FUZZ_REQUIRE(mls_lineage_add(&blocks, 4, &epoch, sync_id + 1) == 0);
+		mls_epoch_forget(&epoch);
 		mls_lineage_rewrite(&blocks, g_fuzz.store.logs[0]);
 	}
 	return rc;

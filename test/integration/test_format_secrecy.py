@@ -42,7 +42,8 @@ def test_no_key_and_no_logical_address_is_on_the_base_in_clear(lab):
     volume, raw = decoder.Volume(image, key), image.read_bytes()
     volume_key, data_keys = own_keys(image, key)
     assert volume.tables and data_keys
-    for secret in volume_key, *data_keys:
+    assert volume.lineage[-1].id in raw
+    for secret in volume_key, *data_keys, *(epoch.seed for epoch in volume.lineage):
         assert secret not in raw
     # An address is stored only in its record, in front of the value.
     for _, record in list(volume.puts())[::256]:

@@ -7,6 +7,7 @@
 #include "sim/seals.h"
 #include "sim/view.h"
 #include "sim/workload.h"
+#include "volume/volume.h"
 
 static const struct mix g_light_load = {
 	.requests = 40, .depth = 4, .reads = 4, .writes = 8, .unmaps = 1, .flushes = 1};
@@ -160,13 +161,18 @@ scenario_revocation(struct sim_rng *rng)
 {
 	struct world *world = start_used(rng, 600);
 	struct mls_key key = sim_key(1);
+	uint8_t volume_key[MLS_KEY_SIZE];
 
 	add_key(world, 1);
 	remove_key(world, 0);
 	world_flush(world);
+	memcpy(volume_key, world->v.volume->volume_key, MLS_KEY_SIZE);
 	seals_age_keys();
 	mls_volume_rekey(world->v.volume, &key, 1, 0, sim_volume_call(&world->v));
 	world_expect(world, 0, "a rekey");
+	/* The seals cannot tell: a new epoch has a new journal key under any volume key. */
+	SIM_REQUIRE(memcmp(volume_key, world->v.volume->volume_key, MLS_KEY_SIZE) != 0,
+		    "a rekey keeps the volume key");
 	seals_forbid_old_keys(true, false);
 	if (sim_one_in(rng, 2)) {
 		recovery_crash(world, SIM_TEAR);

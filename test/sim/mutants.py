@@ -120,10 +120,38 @@ MUTANTS = {
     ),
     "fork_accepted": Mutant("mls_lineage_judge", "return MLS_FORK;", "", "receipts"),
     "takeover_unnoticed": Mutant(
-        "read_again", "memcmp(record.owner, volume->epoch, MLS_EPOCH_SIZE)", "0", "fencing"
+        "read_again", "memcmp(record.owner, anchoring->owner, MLS_EPOCH_SIZE)", "0", "fencing"
     ),
     "rekey_keeps_the_volume_key": Mutant(
         "reseal_slots", "mls_random(change->volume_key, MLS_KEY_SIZE)", "0", "revocation"
+    ),
+    "epoch_id_is_its_seed": Mutant(
+        "derive_id",
+        'mls_derive_id(id, seed, uuid, "epoch")',
+        "!memcpy(id, seed, MLS_SEED_SIZE)",
+        "forgery",
+    ),
+    "rekey_keeps_the_epoch": Mutant(
+        "begin_generation",
+        "mls_volume_enter_epoch(volume)",
+        "mls_blocks_new_key(&volume->blocks, standing->key_generation)",
+        "forgery",
+    ),
+    "seed_under_the_old_key": Mutant(
+        "switch_header",
+        "blocks->commit.stamp =",
+        "mls_commit_cut(blocks); mls_commit_end(blocks, mls_commit_write(blocks));"
+        "blocks->commit.stamp =",
+        "forgery",
+    ),
+    "rekey_skips_the_anchor": Mutant(
+        "rekey", "return update_anchor(", "return 0 && update_anchor(", "forgery"
+    ),
+    "rekeys_outrun_the_anchor": Mutant(
+        "rekey", "volume->anchoring.sync_id < volume->epoch_first_sync_id", "false", "rekey_anchor"
+    ),
+    "age_from_the_next_epoch": Mutant(
+        "mls_volume_mark", "earlier_first_sync_id", "epoch_first_sync_id", "crash_epochs"
     ),
     "outage_taken_for_damage": Mutant("open_any_copy", "PATIENT_TRIES", "TRIES", "outage"),
     "failed_forced_write_commits": Mutant(

@@ -44,6 +44,9 @@
 	X(crash_atomic, "in atomic mode, a crash at each write leaves exactly the last flush") \
 	X(crash_rekey, "a crash at each write of a rekey loses nothing, and the rekey resumes") \
 	X(revocation, "after a rekey no old key seals anything, and none is left") \
+	X(forgery, "a volume forged with the old volume key passes no anchor or receipt after a rekey") \
+	X(crash_epochs, "a crash or a failure in a rekey's switch keeps receipts good, and its seed secret") \
+	X(rekey_anchor, "a rekey says if its anchor is away or taken, and never leaves it far behind") \
 	X(crash_scrub, "a crash at each write of a scrub that mends loses nothing") \
 	X(crash_grow, "a crash at each write of growth leaves the old size or the new") \
 	X(full_volume, "a full volume takes any overwrite or unmap") \

@@ -7,11 +7,11 @@ import re
 import struct
 from collections import namedtuple
 
-from .basics import blake3, require
+from .basics import blake3, derive, require
 
 Mark = namedtuple("Mark", "uuid epoch sync_id age")
 Anchor = namedtuple("Anchor", "live mark owner")
-Epoch = namedtuple("Epoch", "id first")
+Epoch = namedtuple("Epoch", "seed id first")
 
 
 class Verdict(enum.StrEnum):
@@ -23,6 +23,11 @@ class Verdict(enum.StrEnum):
 
 def _mark(data):
     return Mark(*struct.unpack("<16s16sQI", data))
+
+
+def read_epoch(uuid, entry):
+    seed, first = struct.unpack("<16sQ", entry)
+    return Epoch(seed, derive(uuid, seed, "epoch")[:16], first)
 
 
 def read_anchor(text):

@@ -87,7 +87,7 @@ class Volume:
         lineage = []
         logs = self._bucket(LINEAGE, copies=2, most=len(self.logs))
         for log in sorted(logs, key=lambda log: integer(log.meta)):
-            epochs = [marks.Epoch(*struct.unpack("<16sQ", e)) for e in pieces(log.read(), 24)]
+            epochs = [marks.read_epoch(self.header.uuid, entry) for entry in pieces(log.read(), 24)]
             require(epochs and epochs[0].first == integer(log.meta), "a lineage's meta is wrong")
             lineage += epochs
         require(all(a.first < b.first for a, b in itertools.pairwise(lineage)), "unsorted lineage")
@@ -105,10 +105,14 @@ class Volume:
         require(mark.uuid == self.header.uuid, "the mark is another volume's")
         return marks.judge(mark, self.lineage, self.commits[-1].sync_id)
 
+    def unreadable(self):
+        """Returns the logical blocks that are lost or poisoned."""
+        kinds = index.LOST, index.POISON
+        return {number for number, records in self.history.items() if records[-1].kind in kinds}
+
     def puts(self):
         """Yields, in order, each logical block that holds data, and its record."""
         for number, records in sorted(self.history.items()):
-            require(records[-1].kind in (index.PUT, index.HOLE), f"block {number} is unreadable")
             if records[-1].kind == index.PUT:
                 yield number, records[-1]
 

@@ -129,6 +129,50 @@ a_receipt_lasts_as_many_opens_as_promised(void)
 	}
 }
 
+static void
+a_rekey_counts_as_an_open_against_a_receipt(void)
+{
+	const uint32_t epochs = 9;
+	struct receipt receipts[30];
+
+	format(epochs);
+	for (unsigned now = 0; now < MLS_COUNT_OF(receipts); now++) {
+		receipts[now] = commit();
+		for (unsigned then = 0; then <= now; then++) {
+			bool passes = judge(receipts[then].text) == 0;
+
+			CHECK(passes || is_refused_as(&receipts[then], "expired"));
+			CHECK(passes ? now - then <= 2 * epochs : now - then > epochs);
+		}
+		mls_volume_rekey(g_v.volume, &g_v.key, 1, 0, sim_volume_call(&g_v));
+		CHECK_OK(sim_volume_wait(&g_v));
+		CHECK(mls_is_zero(g_v.volume->next_epoch.seed, MLS_SEED_SIZE));
+	}
+	CHECK_OK(sim_volume_check(&g_v));
+	sim_volume_fini(&g_v);
+}
+
+static void
+a_copy_from_before_a_rekey_is_a_rollback(void)
+{
+	struct sim_image backup;
+	struct receipt after;
+
+	format(0);
+	commit();
+	backup = sim_image_clone(&g_v.device.image);
+	mls_volume_rekey(g_v.volume, &g_v.key, 1, 0, sim_volume_call(&g_v));
+	CHECK_OK(sim_volume_wait(&g_v));
+	after = commit();
+	CHECK_OK(sim_volume_close(&g_v));
+	sim_device_load(&g_v.device, &backup);
+	sim_image_free(&backup);
+
+	g_v.params.receipt = after.text;
+	CHECK(sim_volume_open(&g_v) == -ESTALE && strstr(g_v.error.message, "rollback"));
+	sim_volume_fini(&g_v);
+}
+
 int
 main(void)
 {
@@ -136,6 +180,8 @@ main(void)
 		TEST(a_receipt_survives_an_editor_but_not_a_slip),
 		TEST(a_rollback_and_a_fork_are_told_apart),
 		TEST(a_receipt_lasts_as_many_opens_as_promised),
+		TEST(a_rekey_counts_as_an_open_against_a_receipt),
+		TEST(a_copy_from_before_a_rekey_is_a_rollback),
 	};
 
 	return rig_run("receipt", tests, MLS_COUNT_OF(tests));
