@@ -25,6 +25,11 @@ def ranges(runs):
     return [tuple(map(int, run.split("+"))) for run in runs]
 
 
+def spans(numbers):
+    """Takes block numbers, and returns "OFFSET+LENGTH" for each run of them."""
+    return list(summary((number, b"\1" * BLOCK) for number in sorted(numbers)))
+
+
 def split(offset, data):
     return [((offset + at) // BLOCK, data[at : at + BLOCK]) for at in range(0, len(data), BLOCK)]
 

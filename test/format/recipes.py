@@ -6,8 +6,8 @@ import random
 import uuid
 
 import decoder
-from contents import summary
-from harness import BLOCK, KIB, MIB, copy_image, mls_run, pattern, wait_until
+from contents import spans, summary
+from harness import BLOCK, KIB, MIB, copy_image, flip_bit, mls_run, pattern, wait_until
 from harness.offline import report, run_mlsctl
 
 RECIPES = {}
@@ -28,12 +28,14 @@ class Maker:
         self.image, self.key = self.folder / "volume.img", self.folder / "first.key"
         self.target = lab.target()
         self.facts = {"uuid": str(uuid.uuid4()), "keys": ["first"], "params": {}, "receipts": {}}
-        self._model, self._random = {}, random.Random(1)
+        self._model, self._unreadable, self._random = {}, set(), random.Random(1)
 
     def make(self, name):
         """Follows a recipe, and returns the manifest."""
         RECIPES[name](self)
         self.target.kill()
+        if self._unreadable:
+            self.facts["unreadable"] = spans(self._unreadable)
         return {**self.facts, "contents": summary(sorted(self._model.items()))}
 
     def format(self, size, block_size=4096, **params):
@@ -57,6 +59,7 @@ class Maker:
     def _put(self, offset, data):
         for at in range(0, len(data), 512):
             number, within = divmod(offset + at, BLOCK)
+            self._unreadable.discard(number)
             block = self._model.setdefault(number, bytearray(BLOCK))
             block[within : within + 512] = data[at : at + 512]
 
@@ -68,6 +71,13 @@ class Maker:
     def unmap(self, offset, length):
         self.host.deallocate(offset, length)
         self._put(offset, bytes(length))
+
+    def damage(self, place, numbers):
+        """Spoils a block of the closed base, which costs these logical blocks."""
+        flip_bit(self.image, place * BLOCK)
+        self._unreadable.update(numbers)
+        for number in numbers:
+            self._model.pop(number, None)
 
     def sample(self):
         """Both ends of the volume, an overwrite and an unmap."""
@@ -266,13 +276,15 @@ def grown(maker):
 
 @recipe
 def rekeying(maker):
-    """Killed in a rekey, with data under keys of both generations."""
+    """Killed in a rekey, with data under keys of both generations and a receipt from each."""
     maker.format("64M")
     maker.sample()
     maker.write(MIB, 256 * KIB)
     maker.churn(60)
+    maker.receipt("descends")
     maker.target.rpc.bdev_mls_rekey(name="mls0", rate_mib=1)
     maker.write(2 * MIB + BLOCK, BLOCK, fua=True)
+    maker.receipt("descends")
     maker.target.kill()
     maker.blank_dead_blocks()
     volume = maker.decoded()
@@ -314,3 +326,63 @@ def atomic(maker):
     maker.host.write(0, pattern(64 * KIB, "unflushed"))
     maker.host.deallocate(maker.facts["size"] - BLOCK, BLOCK)
     wait_until(lambda: maker.target.stats()["written"] != written, "writes to the base")
+
+
+@recipe
+def damaged(maker):
+    """After a rekey that met a bad leaf and a bad data block, with the anchor that it left."""
+    maker.format("64M", anchor="volume.anchor")
+    maker.write(MIB, 64 * KIB)
+    maker.churn(60)
+    maker.close()
+    maker.open()
+    maker.sample()
+    maker.close()
+    volume = maker.decoded()
+    (table,), (wal,) = volume.tables, volume.wals
+    (log,) = (log for log in volume.logs if log.bucket == 256)
+    assert log.entries(0) == 3, "one leaf, and its index twice"
+    maker.damage(log.places()[0], set(range(table.first, table.end)) - dict(wal.items()).keys())
+    last, put = list(volume.puts())[-1]
+    maker.damage(put.token.block, [last])
+    maker.open()
+    maker.target.rpc.bdev_mls_rekey(name="mls0")
+    wait_until(lambda: not maker.target.stats()["rekey"]["running"], "the rekey")
+    maker.write(MIB + BLOCK, BLOCK)
+    maker.close()
+    maker.blank_dead_blocks()
+    volume = maker.decoded()
+    kinds = {records[-1].kind for records in volume.history.values()}
+    assert {decoder.index.LOST, decoder.index.POISON} <= kinds
+    anchor = decoder.read_anchor((maker.folder / "volume.anchor").read_text())
+    assert anchor.owner == volume.lineage[-2].id
+
+
+@recipe
+def torn(maker):
+    """The power failed in a commit of two parts, of which only half of the second was written."""
+    maker.format("64M")
+    maker.sample()
+    # A snapshot holds the WAL's tail.
+    while next(log for log in maker.decoded().logs if log.bucket == 1).length < 3600:
+        maker.write(MIB, 32 * KIB)
+        maker.unmap(MIB, 32 * KIB)
+        maker.host.flush()
+    maker.receipt("descends")
+    maker.close()
+    maker.blank_dead_blocks()
+    before = maker.decoded()
+    copy = copy_image(maker.image, maker.lab.path("copy.img"))
+    maker.open(copy)
+    maker.receipt("rollback")
+    maker.target.kill()
+    after = decoder.Volume(copy, maker.key)
+    header = after.header
+    with open(copy, "rb") as source, open(maker.image, "r+b") as image:
+        for start in header.journal_copies:
+            for offset in start * BLOCK, (start + header.area_blocks) * BLOCK:
+                landed = os.pread(source.fileno(), BLOCK + BLOCK // 2, offset)
+                os.pwrite(image.fileno(), landed, offset)
+    assert len(after.commits[0].operations) > 4012
+    assert after.commits[0].sync_id == before.mark.sync_id + 1
+    assert maker.decoded().mark == before.mark

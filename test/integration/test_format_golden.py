@@ -7,13 +7,13 @@ import tarfile
 import uuid
 
 import pytest
-from harness import BLOCK, REPO, flip_bit, pattern
+from harness import BLOCK, REPO, NvmeError, flip_bit, pattern
 from harness.offline import Exit, report, run_mlsctl
 
 sys.path.insert(0, str(REPO / "test/format"))
 
 import decoder
-from contents import blocks_of, ranges, split, summary
+from contents import blocks_of, ranges, spans, split, summary
 from recipes import FOLDER_IN_CONFIG, RECIPES, Maker, open_params
 
 GOLDEN = REPO / "test/format/golden"
@@ -28,18 +28,26 @@ class Sample:
         self.folder, self.manifest, self.image = folder, manifest, folder / "volume.img"
         self.keys = [folder / f"{name}.key" for name in manifest["keys"]]
         self.params = open_params(manifest, folder)
+        self.unreadable = manifest.get("unreadable", [])
+        self.status = Exit.DAMAGED if self.unreadable else Exit.OK
 
     def arguments(self, key=None):
         anchor = ("--anchor", self.params["anchor"]) if "anchor" in self.params else ()
         return "--key-file", key or self.keys[0], *anchor, self.image
 
+    def check(self, key=None):
+        found = report("check", *self.arguments(key), status=self.status)
+        assert found["sound"] == (not self.unreadable)
+
     def decoded(self):
         volume = decoder.Volume(self.image, self.keys[0])
         decoder.check_space(volume)
+        assert spans(volume.unreadable()) == self.unreadable
         assert volume.anchored == ("anchor" in self.params)
         if volume.anchored:
             text = (self.folder / self.manifest["params"]["anchor"]).read_text()
-            assert decoder.read_anchor(text) == (True, volume.mark, volume.mark.epoch)
+            live, mark, owner = decoder.read_anchor(text)
+            assert live and mark == volume.mark and owner in [epoch.id for epoch in volume.lineage]
         return volume
 
 
@@ -83,8 +91,11 @@ def test_the_decoder_reads_what_this_build_writes(lab, name):
 def test_mlsctl_checks_and_exports_a_golden_image(lab, name):
     sample, plain = golden(lab, name), lab.path("plain.img")
     for key in sample.keys:
-        assert report("check", *sample.arguments(key))["sound"]
-    run_mlsctl("export", *sample.arguments(), plain)
+        sample.check(key)
+    salvage = ["--salvage"] if sample.unreadable else []
+    exported = report("export", *salvage, *sample.arguments(), plain, status=sample.status)
+    lost = [(entry["offset"], entry["length"]) for entry in exported.get("lost_ranges", [])]
+    assert lost == ranges(sample.unreadable)
     assert plain.stat().st_size == sample.manifest["size"]
     assert summary(blocks_of(plain)) == sample.manifest["contents"]
     for receipt, verdict in sample.manifest["receipts"].items():
@@ -108,12 +119,15 @@ def test_a_target_reads_and_writes_a_golden_image(module_lab, target, name):
     assert (host.size, host.block_size) == (manifest["size"], manifest["block_size"])
     blocks = read_runs(host, manifest["contents"])
     assert summary(blocks) == manifest["contents"]
+    for offset, _ in ranges(sample.unreadable):
+        with pytest.raises(NvmeError):
+            host.read(offset, BLOCK)
 
     data = pattern(16 * BLOCK, name)
     host.write(BLOCK, data)
     host.flush()
     target.rpc.bdev_mls_delete(name=name)
-    assert report("check", *sample.arguments())["sound"]
+    sample.check()
     assert dict(sample.decoded().blocks()) == dict(blocks + split(BLOCK, data))
 
 

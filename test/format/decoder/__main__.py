@@ -10,6 +10,8 @@ if len(sys.argv) != 4:
 try:
     volume = Volume(sys.argv[2], sys.argv[1])
     check_space(volume)
+    if unreadable := volume.unreadable():
+        raise Refused(f"block {min(unreadable)} is unreadable")
     with open(sys.argv[3], "xb") as plain:
         plain.truncate(volume.header.size * BLOCK)
         for number, data in volume.blocks():
