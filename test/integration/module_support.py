@@ -3,7 +3,6 @@
 
 import contextlib
 import functools
-import json
 import os
 import uuid
 from pathlib import Path
@@ -69,15 +68,6 @@ def saved_creates(document):
     """The parameters of each bdev_mls_create in a saved configuration, by name."""
     calls = [call for entry in document["subsystems"] for call in entry["config"] or []]
     return {c["params"]["name"]: c["params"] for c in calls if c["method"] == "bdev_mls_create"}
-
-
-def example(lab, name, replacements=None):
-    """Copies a file of configs/, with a new key and with these strings of it replaced."""
-    text = (CONFIGS / name).read_text()
-    for old, new in {"/run/keys/disk.key": lab.key(), **(replacements or {})}.items():
-        assert json.dumps(old) in text
-        text = text.replace(json.dumps(old), json.dumps(str(new)))
-    return lab.config(json.loads(text))
 
 
 def malloc_config(lab, delay_us=0, **params):

@@ -4,7 +4,8 @@
 import json
 
 from harness import BLOCK, MIB, Export, mls_run, pattern
-from module_support import CONFIGS, add_malloc, example, saved_creates
+from harness.fabric import shipped
+from module_support import CONFIGS, add_malloc, saved_creates
 
 
 def test_a_saved_configuration_brings_volumes_back_unformatted(lab):
@@ -56,7 +57,8 @@ def test_a_saved_stack_of_lvols_and_volumes_comes_back(lab):
 
 
 def test_the_malloc_example_works_in_spdks_own_target(lab):
-    target = lab.target(program=mls_run("spdk_tgt"), config=example(lab, "malloc.json"))
+    config = shipped(lab, "malloc", {"disk.key": lab.key()})
+    target = lab.target(program=mls_run("spdk_tgt"), config=config)
     assert target.stats("secure0")["state"] == "online"
     target.stop()
     assert "ERROR" not in target.log
@@ -64,8 +66,8 @@ def test_the_malloc_example_works_in_spdks_own_target(lab):
 
 def test_the_file_example_keeps_its_data(lab):
     export = Export(lab, "nqn.2016-06.io.spdk:secure0", lab.port())
-    changes = {"/var/lib/bdev_mls/disk.img": lab.image(), "4420": export.port}
-    config = example(lab, "file-nvme-tcp.json", changes)
+    files = {"disk.key": lab.key(), "disk.img": lab.image()}
+    config = shipped(lab, "file-nvme-tcp", files, [export.port])
     target = lab.target(config=config)
     export.connect().write(0, pattern(BLOCK), fua=True)
     target.restart(config)
@@ -76,7 +78,7 @@ def test_the_drive_example_opens_and_warns_without_enable_flush(lab):
     """The drive is another target's namespace, so only its address differs from the example."""
     server = lab.target()
     drive = server.export(add_malloc(server))
-    document = json.loads(example(lab, "nvme-drive.json").read_text())
+    document = json.loads(shipped(lab, "nvme-drive", {"disk.key": lab.key()}).read_text())
     options, attach, _ = document["subsystems"][1]["config"]
     attach["params"].update(drive.attach_params)
 
@@ -91,7 +93,8 @@ def test_the_drive_example_opens_and_warns_without_enable_flush(lab):
 
 
 def run_job(lab, name):
-    env = {"MLS_CONFIG": str(example(lab, "malloc.json")), "MLS_SECONDS": "200ms"}
+    config = shipped(lab, "malloc", {"disk.key": lab.key()})
+    env = {"MLS_CONFIG": str(config), "MLS_SECONDS": "200ms"}
     report = lab.path("report.json")
     lab.run(mls_run("fio", "--output-format=json", f"--output={report}", CONFIGS / name), env)
     jobs = json.loads(report.read_text())["jobs"]
