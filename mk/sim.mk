@@ -15,6 +15,9 @@ $(foreach name,$(FLAVOURS),$(call out,$(name))/bin/mls_sim): private MLS_LDFLAGS
 TEST_TARGETS += sim
 SOAK_TARGETS += soak-sim
 
+# The manual's tests replay a seed.
+integration: $(call out,$(FLAVOUR))/bin/mls_sim
+
 ## sim: run the simulator on fixed seeds, optimised and under ASan
 sim: sim-release sim-asan
 

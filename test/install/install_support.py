@@ -2,8 +2,11 @@
 """Runs commands as a user would: from a shell that make has not touched."""
 
 import os
+import shlex
 import subprocess
 from pathlib import Path
+
+from harness.manual import SHELL
 
 HERE = Path(__file__).resolve().parent
 REPO = HERE.parents[1]
@@ -45,6 +48,15 @@ def refused(*command, **options):
 
 def make(build, *arguments):
     return ("make", "-C", REPO, f"BUILD={build}", *arguments)
+
+
+def follow(reader, title, changes=None, build=BUILD, flags=(), **env):
+    """Runs the next block of the manual, in whose `make` the build folder is this one."""
+    script = f"""
+        make() {{ command {shlex.join(map(str, make(build, *flags)))} "$@"; }}
+        {reader.prelude}
+        {reader.take(title, changes)}"""
+    return run(*SHELL, script, cwd=reader.lab.dir, **env)
 
 
 def configured(build, name):

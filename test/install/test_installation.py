@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from install_support import BUILD, REPO, configured, environment, make, refused, run
+from install_support import BUILD, REPO, configured, environment, follow, make, refused, run
 
 PROGRAMS = ["mls_tgt", "mlsctl", "mls-run"]
 
@@ -24,6 +24,15 @@ def defined_symbols(*arguments):
 
 def test_the_main_job_works_from_a_moved_installation(volume):
     assert (volume / "back").read_bytes() == (volume / "plain").read_bytes()
+
+
+@pytest.mark.follows("docs/install.md", "Building", "Installing under a prefix")
+def test_the_manuals_commands_build_and_install(reader, lab):
+    follow(reader, "Building")
+    reader.prelude = f'sudo() {{ DESTDIR={lab.dir}/root "$@"; }}'
+    follow(reader, "Installing under a prefix", {"$HOME": lab.dir})
+    for prefix in (reader.path("/usr/local"), lab.dir / ".local"):
+        assert version_macro("MLS_VERSION") in run(prefix / "bin/mls_tgt", "--version")
 
 
 def test_nothing_leads_back_to_the_checkout_or_the_cache(prefix):

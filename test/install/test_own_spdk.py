@@ -4,18 +4,10 @@
 import shutil
 
 import pytest
-from install_support import HERE, configured, main_job, make, refused, run
+from install_support import HERE, configured, follow, main_job, make, refused, run
 
 # These builds are about linking, so they are spared the optimiser.
 QUICK = "FLAGS_release=-O0"
-
-
-def install_against(spdk, folder):
-    run(*make(folder / "build", QUICK, f"SPDK_DIR={spdk}"))
-    run(*make(folder / "build", QUICK, "install", f"PREFIX={folder}/prefix"))
-    assert configured(folder / "build", "SPDK_ROOT") == str(spdk)
-    assert not (folder / "prefix/lib/bdev_mls/spdk").exists()
-    return folder / "prefix"
 
 
 @pytest.fixture(scope="module")
@@ -28,36 +20,39 @@ def static_spdk(cached_spdk, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def static_prefix(static_spdk):
-    return install_against(static_spdk, static_spdk.parent)
+    build, prefix = static_spdk.parent / "build", static_spdk.parent / "prefix"
+    run(*make(build, QUICK, f"SPDK_DIR={static_spdk}"))
+    run(*make(build, QUICK, "install", f"PREFIX={prefix}"))
+    assert configured(build, "SPDK_ROOT") == str(static_spdk)
+    assert not (prefix / "lib/bdev_mls/spdk").exists()
+    return prefix
 
 
-def test_the_module_loads_into_the_spdk_tgt_of_a_built_tree(cached_spdk, tmp_path):
-    tree = cached_spdk.parent / "spdk"
-    prefix = install_against(tree, tmp_path)
-    target = tmp_path / "their_target"
+@pytest.mark.follows("docs/install.md", "With your own SPDK", "In your spdk_tgt")
+def test_the_module_loads_into_the_spdk_tgt_of_a_built_tree(reader, cached_spdk, tmp_path):
+    tree, prefix = cached_spdk.parent / "spdk", reader.path("/path/to/prefix")
+    follow(reader, "With your own SPDK", {"/path/to/spdk": tree}, tmp_path / "build", [QUICK])
+    assert configured(tmp_path / "build", "SPDK_ROOT") == str(tree)
+    assert not (prefix / "lib/bdev_mls/spdk").exists()
+
+    command, target = reader.take("In your spdk_tgt").strip(), tmp_path / "their_target"
     target.write_text(
         "#!/bin/sh\n"
         f"export LD_LIBRARY_PATH={tree}/build/lib:{tree}/dpdk/build/lib\n"
-        f"export LD_PRELOAD={prefix}/lib/libspdk_bdev_mls.so\n"
-        f'exec {tree}/build/bin/spdk_tgt "$@"\n'
+        f'exec env PATH={tree}/build/bin {command} "$@"\n'
     )
     target.chmod(0o755)
     main_job(prefix, tmp_path, TARGET=target)
 
 
-def test_the_module_links_statically_into_a_users_program(static_spdk, static_prefix, volume):
-    def pkg_config(*arguments):
-        path = f"{static_prefix}/lib/pkgconfig:{static_spdk}/lib/pkgconfig"
-        return run("pkg-config", *arguments, PKG_CONFIG_PATH=path).split()
-
-    parts = ["spdk_bdev_mls", "spdk_event_bdev", "spdk_bdev_aio", "spdk_keyring_file"]
-    program = static_prefix.parent / "user_app"
-    run(
-        *("cc", HERE / "user_app.c", "-o", program, *pkg_config("--cflags", "spdk_bdev")),
-        *("-Wl,--whole-archive,-Bstatic", *pkg_config("--libs", *parts, "spdk_env_dpdk")),
-        "-Wl,--no-whole-archive,-Bdynamic",
-        *pkg_config("--libs", "--static", "mls_syslibs", "spdk_syslibs"),
-    )
+@pytest.mark.follows("docs/install.md", "In your program")
+def test_the_module_links_statically_into_a_users_program(
+    reader, static_spdk, static_prefix, volume
+):
+    shutil.copy(HERE / "user_app.c", reader.lab.dir / "app.c")
+    places = {"/path/to/prefix": static_prefix, "/path/to/spdk/build": static_spdk}
+    follow(reader, "In your program", places)
+    program = reader.lab.dir / "app"
     needed = run("patchelf", "--print-needed", program)
     assert "spdk" not in needed
     assert "mls" not in needed

@@ -8,6 +8,7 @@ import os
 import random
 import time
 
+import pytest
 from harness.guest import Guest
 
 ROUNDS = int(os.environ.get("MLS_GUEST_ROUNDS", "1"))
@@ -25,25 +26,28 @@ def work_until_killed(guest, target):
         assert line is not None, "\n".join(["the workload failed by itself:", *lines])
         lines.append(line)
     time.sleep(random.uniform(0, 3))
-    assert target.stats()["host"]["unmap_bytes"] > 0
+    assert target.stats("secure0")["host"]["unmap_bytes"] > 0
     target.kill()
     return [*lines, *output]
 
 
-def test_a_linux_guest_keeps_every_acknowledged_transaction(lab):
+@pytest.mark.follows("docs/deployment/clients.md")
+def test_a_linux_guest_keeps_every_acknowledged_transaction(reader, lab):
     guest = Guest(lab)
-    config = lab.volume_config(lab.image(mib=192), lab.key(), format="if_blank")
-    target = lab.target(config=config)
-    export = target.export()
-    guest.run("connect", export.port, export.nqn)
+    reader.provide(mib=192)
+    target = reader.target("file-nvme-tcp")
+    # An emulated guest on a busy machine can be silent for longer than the default keep-alive.
+    command = reader.take("Linux").strip().replace("127.0.0.1", guest.HOST)
+    connect = f"{command} --keep-alive-tmo 300; await_disk"
+    guest.run(connect)
     guest.run("prepare")
     acknowledged = set()
 
     for _ in range(ROUNDS):
         acknowledged.update(values(work_until_killed(guest, target), "entry"))
         guest.run("disconnect")
-        target.start(config).export()
-        guest.run("connect", export.port, export.nqn)
+        target.start(reader.config("file-nvme-tcp"))
+        guest.run(connect)
 
         found = guest.run("check")
         assert values(found, "integrity") == [("ok",)]

@@ -49,16 +49,12 @@ def test_the_manual_has_every_command_option_and_exit_status():
         assert f".B {status}\n{meaning.capitalize()}." in MANUAL
 
 
-def test_the_examples_in_the_help_and_the_manual_work(lab):
-    from_help = [help_text(command).splitlines()[-1] for command in COMMANDS]
-    for lines in from_help, re.search(r"\.EX\n(.*)\n\.EE", MANUAL, re.S)[1].splitlines():
-        folder = lab.path("examples")
-        folder.mkdir()
-        (folder / "plain.img").write_bytes(b"some data")
-        lab.key().rename(folder / "spare.key")
-        for line in lines:
-            run_mlsctl(*shlex.split(line)[1:], cwd=folder)
-        assert (folder / "copy.img").open("rb").read(10) == b"some data\0"
+def test_the_examples_in_the_help_work(lab):
+    (lab.dir / "plain.img").write_bytes(b"some data")
+    lab.key().rename(lab.dir / "spare.key")
+    for command in COMMANDS:
+        run_mlsctl(*shlex.split(help_text(command).splitlines()[-1])[1:], cwd=lab.dir)
+    assert (lab.dir / "copy.img").open("rb").read(10) == b"some data\0"
 
 
 @pytest.mark.parametrize(

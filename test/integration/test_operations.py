@@ -3,50 +3,38 @@
 
 import contextlib
 import json
-import os
-import re
 import secrets
 
-from harness import BLOCK, BUILD, MIB, REPO, changed_blocks, contains, copy_image, flip_bit, pattern
+import pytest
+from harness import BLOCK, MIB, changed_blocks, contains, copy_image, flip_bit, pattern
 from harness.keyring import join_private_keyring
+from harness.manual import blocks
 from harness.offline import Exit, report
 
-PAGE = (REPO / "docs/operations.md").read_text()
 DATA = pattern(4 * MIB, "operations")
-
-
-def code(text, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
 
 
 class Operator:
     """Has a target, and a shell in which the broker and blkdiscard are stand-ins."""
 
-    def __init__(self, lab):
-        introduction, *sections = re.split(r"^## ", PAGE, flags=re.M)
-        self.recipes = [
-            (section.splitlines()[0], block)
-            for section in sections
-            for block in code(section, "sh")
-        ]
-        self.lab, self.released = lab, secrets.token_hex(32)
-        self.functions = f"""{code(introduction, "sh")[0]}
-            broker-client() {{ echo "$RELEASED"; }}
-            blkdiscard() {{ echo "$2 $4" >>discarded; }}"""
+    def __init__(self, reader):
+        self.reader, self.lab, self.released = reader, reader.lab, secrets.token_hex(32)
         join_private_keyring()
-        self.target = lab.target(config=lab.config(json.loads(code(PAGE, "json")[0])))
-
-    def follow(self, title):
-        """Runs the next block of the page, which must be under this title."""
-        assert self.recipes[0][0] == title
-        env = {
-            "PATH": f"{BUILD}/bin:{REPO}/scripts:{os.environ['PATH']}",
+        (config,) = blocks(reader.page, "json")
+        self.target = self.lab.target(config=self.lab.config(json.loads(config.text)))
+        reader.env |= {
             "SOCKET": str(self.target.rpc.path),
             "DEVICE": "the-host's-disk",
             "RELEASED": self.released,
         }
-        script = f"{self.functions}\n{self.recipes.pop(0)[1]}"
-        return self.lab.run(["bash", "-euo", "pipefail", "-c", script], env)
+        reader.prelude = f"""{reader.take("Operations")}
+            broker-client() {{ echo "$RELEASED"; }}
+            blkdiscard() {{ echo "$2 $4" >>discarded; }}"""
+
+    def follow(self, title):
+        """Runs the next block of the page, which must be under this title."""
+        assert self.reader.unread[0].title == title
+        self.reader.follow(title)
 
     @property
     def stats(self):
@@ -112,8 +100,9 @@ def back_up_and_restore(operator):
         assert host.read(0, len(DATA)) == DATA
 
 
-def test_every_recipe_does_what_it_says(lab):
-    operator, image = Operator(lab), lab.dir / "disk.img"
+@pytest.mark.follows("docs/operations.md")
+def test_every_recipe_does_what_it_says(reader, lab):
+    operator, image = Operator(reader), lab.dir / "disk.img"
     operator.follow("Make a volume")
     with operator.host() as host:
         host.write(0, DATA)
@@ -126,4 +115,3 @@ def test_every_recipe_does_what_it_says(lab):
     assert (lab.dir / "rescued.img").open("rb").read(len(DATA)) == DATA
     operator.follow("Retire a volume")
     report("info", "--key-file", "-", image, input=operator.released.encode(), status=Exit.KEY)
-    assert operator.recipes == []

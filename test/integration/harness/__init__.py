@@ -29,6 +29,7 @@ A test asks for the `lab` fixture, which owns a scratch folder and all that is s
 | fabric | `shipped`, which makes a file of configs/ runnable here; `StorageServer` |
 | relay | `Relay`, on the link between a host and a target |
 | guest | `Guest`: Linux under QEMU |
+| manual | `Reader`, the `reader` fixture: runs the commands of a page of the manual |
 
 Every wait has a deadline, long enough for a busy machine. No test asserts how long something took.
 """

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """A Linux guest under QEMU, made of Debian's kernel and this machine's own tools.
 
-The steps that it can run are the functions of guest/init.
+A step is a line for its shell, which has the functions of guest/init.
 """
 
 import os
@@ -14,8 +14,8 @@ from pathlib import Path
 from .tools import REPO
 
 SOURCES = REPO / "test/integration/guest"
-PROGRAMS = ("e2fsck", "git", "mke2fs", "sqlite3")
-MODULES = ("virtio_pci", "virtio_net", "nvme-tcp")
+PROGRAMS = ("e2fsck", "git", "mke2fs", "nvme", "sqlite3")
+MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "nvme-tcp")
 SYSTEM_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
 # Seconds for one line of output. There is no KVM to count on.
 PATIENCE = 600
@@ -32,8 +32,8 @@ def _copy(source, destination):
 
 
 def _add_program(root, name):
-    program = shutil.which(name, path=SYSTEM_PATH)
-    _copy(program, root / "usr/bin" / name)
+    program = Path(shutil.which(name, path=SYSTEM_PATH))
+    _copy(program, root / "usr/bin" / program.name)
     for library in re.findall(r"(/\S+) \(0x", _output("ldd", program)):
         _copy(library, root / library.lstrip("/"))
 
@@ -46,7 +46,7 @@ def _add_modules(root, kernel):
         _copy(path, root / "modules" / f"{number:02}-{Path(path).name}")
 
 
-def _make_initrd(lab, kernel):
+def _make_initrd(lab, kernel, programs):
     root, initrd = lab.path("root"), lab.path("initrd")
     _copy(SOURCES / "init", root / "init")
     _copy(shutil.which("busybox", path=SYSTEM_PATH), root / "bin/busybox")
@@ -54,7 +54,7 @@ def _make_initrd(lab, kernel):
     for name in ("dev", "etc", "mnt", "proc", "sys", "tmp"):
         (root / name).mkdir()
     (root / "etc/mtab").symlink_to("/proc/mounts")
-    for name in PROGRAMS:
+    for name in programs:
         _add_program(root, name)
     _add_modules(root, kernel)
     _output(
@@ -75,17 +75,24 @@ def _make_initrd(lab, kernel):
 
 
 class Guest:
-    """Booted once the constructor returns. It reaches this machine's loopback as 10.0.2.2."""
+    """Booted once the constructor returns. It reaches this machine's loopback as HOST.
 
-    def __init__(self, lab):
+    It has these programs, named or given by path, and these image files as /dev/vda and so on.
+    """
+
+    HOST = "10.0.2.2"
+
+    def __init__(self, lab, programs=PROGRAMS, disks=()):
         kernel = Path(subprocess.check_output([SOURCES / "kernel"], text=True).strip())
         (image,) = kernel.glob("boot/vmlinuz-*")
+        initrd = _make_initrd(lab, kernel, programs)
         control = lab.path("guest.sock")
         with socket.create_server(str(control), family=socket.AF_UNIX) as listener:
             lab.start(
                 [
                     *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"),
-                    *("-m", "512", "-kernel", image, "-initrd", _make_initrd(lab, kernel)),
+                    *("-cpu", "Westmere", "-m", "512", "-kernel", image, "-initrd", initrd),
+                    *(w for disk in disks for w in ("-drive", f"file={disk},format=raw,if=virtio")),
                     "-append",
                     "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off"
                     " nvme_core.multipath=N nvme_core.io_timeout=300",
@@ -110,14 +117,14 @@ class Guest:
             yield line.rstrip()
         raise ConnectionError("the guest has stopped")
 
-    def start(self, *step):
+    def start(self, step):
         """Returns an iterator over the step's lines of output. `status` is set at its end."""
-        self._stream.write(f"{' '.join(map(str, step))}\n".encode())
+        self._stream.write(f"{step}\n".encode())
         return self._lines()
 
-    def run(self, *step):
+    def run(self, step):
         """Runs a step that must succeed, and returns its lines of output."""
-        lines = list(self.start(*step))
+        lines = list(self.start(step))
         if self.status != 0:
-            raise RuntimeError("\n".join([f"in the guest, {step[0]} gave {self.status}:", *lines]))
+            raise RuntimeError("\n".join([f"in the guest, {step} gave {self.status}:", *lines]))
         return lines

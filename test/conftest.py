@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Fixtures for all integration tests. harness/__init__.py describes what they give."""
+"""Fixtures for every test in Python. integration/harness/__init__.py describes what they give."""
 
 import shlex
 
 import pytest
 from harness import Lab
+from harness.manual import reader  # noqa: F401
 
 LOG_TAIL_LINES = 40
 
