@@ -124,6 +124,11 @@ claim_existing(struct ctl *ctl, struct output *output, const struct stat *status
 	int rc;
 
 	output->fd = open(output->name, S_ISBLK(status->st_mode) ? O_WRONLY | O_EXCL : O_WRONLY);
+	if (output->fd < 0 && errno == EBUSY) {
+		return mls_error_set(&ctl->error, -EBUSY,
+				     "%s is in use: it is mounted, or held by another program",
+				     output->name);
+	}
 	if (output->fd < 0) {
 		return fail_system(ctl, "write to", output->name);
 	}
