@@ -52,6 +52,8 @@ static int
 report(void *arg, const uint64_t *tokens, size_t count)
 {
 	CHECK(g_lock.tickets > g_lock.serving);
+	/* A write that is short of space waits only while this count says that some may come. */
+	CHECK(mls_index_unsettled(&g_index) >= count);
 	for (size_t i = 0; i < count; i++) {
 		uint32_t key = tokens[i] >> 40;
 		uint32_t token = tokens[i];
@@ -482,6 +484,48 @@ a_checkpoint_rewrites_a_small_part_of_the_tables(void)
 	mls_encoder_free(&g_snapshot);
 }
 
+#define LONG_PUT 2000u
+
+static void
+put_many_holes(void *arg)
+{
+	static struct mls_record records[LONG_PUT];
+
+	for (uint32_t i = 0; i < LONG_PUT; i++) {
+		mls_record_make(records[i].bytes, MLS_RECORD_SIZE, 1 + i, MLS_HOLE, 0);
+	}
+	mls_mutex_lock(&g_lock);
+	CHECK_OK(mls_index_put(&g_index, records, LONG_PUT));
+	mls_mutex_unlock(&g_lock);
+}
+
+static void
+settling_leaves_alone_the_room_of_a_put_in_mid_append(void)
+{
+	struct mls_crew putter = {0};
+	uint64_t before, after;
+
+	format(3 * LONG_PUT, 8, 8);
+	for (uint32_t i = 0; i < LONG_PUT; i++) {
+		put(0, false);
+	}
+	/* The put fits, with less than a block to spare. The tokens would take four. */
+	before = g_index.wal->length;
+	after = before + MLS_FRAME_SIZE + (uint64_t)LONG_PUT * MLS_RECORD_SIZE;
+	g_index.wal->capacity = after / MLS_BLOCK_SIZE;
+
+	/* It waits for the base when the appender's buffer is full. */
+	CHECK_OK(mls_crew_spawn(&putter, mls_fiber_thread(), put_many_holes, NULL));
+	while (g_index.wal->length == before) {
+		mls_fiber_sleep(1);
+	}
+	CHECK(g_index.wal->length + (uint64_t)LONG_PUT * MLS_TOKEN_SIZE < after);
+	CHECK(mls_index_settle(&g_index) >= 0);
+	mls_crew_join(&putter);
+	stop();
+	mls_encoder_free(&g_snapshot);
+}
+
 int
 main(void)
 {
@@ -489,6 +533,7 @@ main(void)
 		TEST(each_superseded_put_is_reported_exactly_once),
 		TEST(a_lost_leaf_never_shows_what_lies_under_it),
 		TEST(a_checkpoint_rewrites_a_small_part_of_the_tables),
+		TEST(settling_leaves_alone_the_room_of_a_put_in_mid_append),
 	};
 
 	return rig_run_in_fiber("index", tests, MLS_COUNT_OF(tests));
