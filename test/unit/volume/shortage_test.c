@@ -1,0 +1,306 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Shortages and failures at moments that the simulator's workloads do not hit. Each test sets the
+ * moment up from inside, in a fiber of the volume.
+ */
+
+#include "l3_block/commit.h"
+#include "l3_block/services.h"
+#include "unit/base/rig.h"
+#include "volume/volume.h"
+
+#define HOARD_BUCKET 100u
+#define MOST_HOARDED 64u
+#define WANTED_BYTES (2 * (uint64_t)MLS_BLOCK_SIZE)
+
+static struct sim_volume g_v;
+static struct mls_log *g_hoard[MOST_HOARDED];
+static unsigned g_hoarded;
+static uint8_t g_data[MLS_BATCH_BLOCKS * MLS_BLOCK_SIZE];
+
+static void
+start(enum mls_sync_mode mode, uint32_t memtable_entries)
+{
+	sim_volume_init(&g_v, sim_next(&g_rig.rng), 2 * (uint64_t)SIM_TINY_BLOCKS, NULL);
+	g_v.params.sync_mode = mode;
+	g_v.params.no_cleaner = true;
+	g_v.tuning.memtable_entries = memtable_entries;
+	g_v.tuning.key_blocks = 0;
+	CHECK_OK(sim_volume_format(&g_v));
+}
+
+static void
+begin(mls_call_fn run)
+{
+	mls_volume_call(g_v.volume, sim_volume_call(&g_v), run, (struct mls_call_args){0});
+}
+
+static int
+call(mls_call_fn run)
+{
+	begin(run);
+	return sim_volume_wait(&g_v);
+}
+
+static int
+write_blocks(uint64_t first, uint64_t count, int byte)
+{
+	memset(g_data, byte, mls_bytes(count));
+	return sim_volume_write(&g_v, mls_bytes(first), g_data, mls_bytes(count));
+}
+
+static uint64_t
+last_commit(void)
+{
+	return sim_volume_stats(&g_v).commit_sync_id;
+}
+
+/* Takes the whole reserve, as the references of a scan might. */
+static int
+hoard(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+{
+	for (uint64_t blocks = volume->store.chunks.free_blocks; blocks > 0;) {
+		CHECK(g_hoarded < MOST_HOARDED);
+		if (mls_store_create(&volume->store, HOARD_BUCKET, 1, mls_bytes(blocks), 0,
+				     &g_hoard[g_hoarded]) == 0) {
+			g_hoarded++;
+		} else {
+			blocks /= 2;
+		}
+	}
+	return 0;
+}
+
+static void
+let_go(void)
+{
+	while (g_hoarded > 0) {
+		mls_log_put(g_hoard[--g_hoarded]);
+	}
+}
+
+/* Leaves the whole reserve to deleted logs that the last commit names. */
+static int
+pin(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+{
+	hoard(volume, args, error);
+	for (unsigned i = 0; i < g_hoarded; i++) {
+		CHECK_OK(mls_store_replace(&volume->store, NULL, g_hoard[i]));
+	}
+	CHECK_OK(mls_commit_now(&volume->blocks));
+	for (unsigned i = 0; i < g_hoarded; i++) {
+		CHECK_OK(mls_store_replace(&volume->store, g_hoard[i], NULL));
+	}
+	let_go();
+	return 0;
+}
+
+static int
+want_log(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+{
+	struct mls_log *log = NULL;
+	int rc = mls_index_await_log(&volume->blocks.index, HOARD_BUCKET, 1, WANTED_BYTES, 0, &log);
+
+	mls_log_put(log);
+	return rc;
+}
+
+static void
+room_that_the_last_commit_pins_is_freed_by_one_more(void)
+{
+	uint64_t before;
+
+	start(MLS_SYNC_ORDERED, 64);
+	CHECK_OK(call(pin));
+	before = last_commit();
+	CHECK_OK(call(want_log));
+	CHECK_EQ(last_commit(), before + 1);
+	CHECK_OK(sim_volume_check(&g_v));
+	sim_volume_fini(&g_v);
+}
+
+static void
+in_atomic_mode_room_waits_for_the_hosts_flush(void)
+{
+	uint64_t before;
+
+	start(MLS_SYNC_ATOMIC, 64);
+	CHECK_OK(call(pin));
+	CHECK_OK(write_blocks(0, 1, 1));
+	before = last_commit();
+	begin(want_log);
+	sim_run_for(&g_v.executor, 3 * SIM_SECOND);
+	CHECK(!g_v.waiter.done && last_commit() == before);
+
+	/* A commit under way is waited for, however many tries would fit into it. */
+	sim_device_add_fault(&g_v.device, (struct sim_fault){SIM_FAULT_DELAY,
+							     SIM_OP(MLS_DEVICE_FLUSH), .times = 2});
+	CHECK_OK(sim_volume_flush(&g_v));
+	CHECK_OK(sim_volume_wait(&g_v));
+	CHECK_EQ(last_commit(), before + 1);
+	sim_volume_fini(&g_v);
+}
+
+static void
+room_that_a_reader_holds_is_awaited_but_not_for_ever(void)
+{
+	uint64_t before;
+
+	start(MLS_SYNC_ORDERED, 64);
+	CHECK_OK(call(hoard));
+	before = last_commit();
+	CHECK_EQ(call(want_log), -ENOSPC);
+
+	begin(want_log);
+	sim_run_for(&g_v.executor, 3 * SIM_SECOND);
+	CHECK(!g_v.waiter.done);
+	let_go();
+	CHECK_OK(sim_volume_wait(&g_v));
+	CHECK_EQ(last_commit(), before);
+	sim_volume_fini(&g_v);
+}
+
+static void
+the_wait_for_room_ends_when_the_volume_fails(void)
+{
+	start(MLS_SYNC_ORDERED, 64);
+	CHECK_OK(call(pin));
+	sim_device_add_fault(&g_v.device, (struct sim_fault){SIM_FAULT_FAIL,
+							     SIM_OP(MLS_DEVICE_FLUSH), .times = 1});
+	CHECK_EQ(call(want_log), -EROFS);
+	sim_volume_fini(&g_v);
+}
+
+static int
+stall_keeper(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+{
+	struct mls_blocks *blocks = &volume->blocks;
+
+	mls_mutex_lock(&blocks->keeping);
+	while (!blocks->order.starved) {
+		mls_fiber_sleep(MLS_MS);
+	}
+	/* Until the commit that the writes asked for is over, and nothing else promises space. */
+	mls_fiber_sleep(3 * MLS_SECOND);
+	mls_mutex_unlock(&blocks->keeping);
+	return 0;
+}
+
+static int (*g_report)(void *arg, const uint64_t *tokens, size_t count);
+static unsigned g_starved_reports;
+
+/* The placer looks again just as the tokens have left the index, and are not yet free blocks. */
+static int
+report_slowly(void *arg, const uint64_t *tokens, size_t count)
+{
+	struct mls_blocks *blocks = arg;
+
+	g_starved_reports += blocks->order.starved;
+	mls_event_signal(&blocks->order.to_place);
+	mls_fiber_sleep(MLS_MS);
+	return g_report(arg, tokens, count);
+}
+
+static int
+checkpoint(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+{
+	volume->blocks.keeper.goal.checkpoint = true;
+	return mls_keeper_reclaim(&volume->blocks);
+}
+
+static void
+a_starved_write_waits_for_blocks_that_are_being_reported(void)
+{
+	struct mls_blocks *blocks;
+
+	start(MLS_SYNC_ORDERED, 1024);
+	blocks = &g_v.volume->blocks;
+	for (uint64_t block = 0; block < blocks->size; block++) {
+		CHECK_OK(write_blocks(block, 1, 1));
+	}
+	CHECK_OK(call(checkpoint));
+	CHECK_OK(sim_volume_flush(&g_v));
+	g_report = blocks->index.params.client.report;
+	blocks->index.params.client.report = report_slowly;
+
+	begin(stall_keeper);
+	while (!g_v.waiter.done) {
+		CHECK_OK(write_blocks(0, 8, 2));
+	}
+	CHECK(g_starved_reports > 0);
+	sim_volume_fini(&g_v);
+}
+
+static struct mls_batch g_batch;
+static struct mls_item g_flush;
+static struct sim_waiter g_flushed;
+
+static void
+item_done(struct mls_task *task)
+{
+	if (task == &g_flush.task) {
+		sim_wake(&g_flushed, g_flush.status);
+	}
+}
+
+/*
+ * A forced write may share its batch with a write of part of a block, whose condition needs the
+ * index. So the batch can fail after the base has taken it, with the volume still writable.
+ */
+static void
+a_forced_write_that_fails_while_being_indexed_commits_nothing(void)
+{
+	struct mls_item item = {.done = item_done};
+	uint64_t before;
+
+	start(MLS_SYNC_ATOMIC, 64);
+	CHECK_OK(write_blocks(0, 8, 1));
+	CHECK_OK(call(checkpoint));
+	CHECK_OK(sim_volume_flush(&g_v));
+	CHECK_OK(sim_volume_close(&g_v));
+	CHECK_OK(sim_volume_open(&g_v));
+	before = last_commit();
+	CHECK_OK(write_blocks(100, 1, 2));
+
+	item.blocks = &g_v.volume->blocks;
+	item.home = g_v.params.writer.thread;
+	g_flush = g_batch.item = item;
+	g_flush.type = MLS_ITEM_FLUSH;
+	g_batch.item.type = MLS_ITEM_BATCH;
+	g_batch.cause = MLS_CAUSE_DATA;
+	g_batch.count = g_batch.conditional = 1;
+	g_batch.dependent = &g_flush;
+	mls_record_make(g_batch.records[0].bytes, MLS_RECORD_SIZE, 0, MLS_HOLE, 0);
+	sim_device_add_fault(
+		&g_v.device,
+		(struct sim_fault){SIM_FAULT_FAIL, SIM_OP(MLS_DEVICE_READ), .times = SIM_FOREVER});
+	mls_order_submit(&g_batch.item);
+	mls_order_submit(&g_flush);
+	sim_wait(&g_v.executor, &g_flushed, "a forced write");
+	sim_device_clear_faults(&g_v.device);
+	CHECK_EQ(g_batch.item.status, -EIO);
+	CHECK_EQ(sim_volume_stats(&g_v).state, MLS_STATE_ONLINE);
+	CHECK_EQ(last_commit(), before);
+
+	sim_volume_crash(&g_v, SIM_LOSE_NONE);
+	CHECK_OK(sim_volume_open(&g_v));
+	CHECK_OK(sim_volume_read(&g_v, mls_bytes(100), g_data, MLS_BLOCK_SIZE));
+	CHECK(mls_is_zero(g_data, MLS_BLOCK_SIZE));
+	sim_volume_fini(&g_v);
+}
+
+int
+main(void)
+{
+	static const struct rig_test tests[] = {
+		TEST(room_that_the_last_commit_pins_is_freed_by_one_more),
+		TEST(in_atomic_mode_room_waits_for_the_hosts_flush),
+		TEST(room_that_a_reader_holds_is_awaited_but_not_for_ever),
+		TEST(the_wait_for_room_ends_when_the_volume_fails),
+		TEST(a_starved_write_waits_for_blocks_that_are_being_reported),
+		TEST(a_forced_write_that_fails_while_being_indexed_commits_nothing),
+	};
+
+	return rig_run("shortage", tests, MLS_COUNT_OF(tests));
+}
