@@ -47,8 +47,10 @@ int mls_checkpoint_end(struct mls_index *index);
 /* As in lookup.h, but below the active memtable. NULL or -EBADMSG if a block is missing. */
 const uint8_t *mls_index_aim_older(const struct mls_index *index, const struct mls_view *view,
 				   uint64_t key);
+/* `fingers` has one for each level. They start zeroed, and last as long as the view is in use. */
 const uint8_t *mls_index_try_get_older(const struct mls_index *index, const struct mls_view *view,
-				       uint64_t key, const uint8_t *aim);
+				       uint64_t key, const uint8_t *aim,
+				       struct mls_finger *fingers);
 int mls_index_get_older(struct mls_index *index, uint64_t key, struct mls_record *record,
 			struct mls_table_block *lost);
 

@@ -67,12 +67,10 @@ find_older(const struct mls_index *index, const struct mls_view *view, uint64_t 
 
 const uint8_t *
 mls_index_try_get_older(const struct mls_index *index, const struct mls_view *view, uint64_t key,
-			const uint8_t *aim)
+			const uint8_t *aim, struct mls_finger *fingers)
 {
-	struct mls_finger fingers[MLS_MAX_LEVELS];
 	struct mls_table_block miss;
 
-	clear_fingers(view, fingers);
 	return find_older(index, view, key, aim, fingers, &miss);
 }
 

@@ -38,16 +38,22 @@ search_memory(struct search *search, uint32_t first, uint32_t count)
 {
 	const struct mls_view *view = mls_index_view(search->index);
 	const struct mls_entry *entries = search->entries + first;
+	struct mls_finger fingers[MLS_MAX_LEVELS] = {0};
 	const uint8_t *aims[ROUND];
+	uint64_t following = MLS_NO_KEY;
 
 	for (uint32_t i = 0; i < count; i++) {
+		uint64_t key = mls_record_key(entries[i].record.bytes);
+
 		if (entries[i].previous) {
 			aims[i] = search->entries[entries[i].previous - 1].record.bytes;
 			mls_prefetch(aims[i] + MLS_HEAD_SIZE);
 		} else {
-			aims[i] = mls_index_aim_older(search->index, view,
-						      mls_record_key(entries[i].record.bytes));
+			/* The fingers lead to the keys of a large write. */
+			aims[i] = key == following ? NULL
+						   : mls_index_aim_older(search->index, view, key);
 		}
+		following = key + 1;
 	}
 	for (uint32_t i = 0; i < count; i++) {
 		const uint8_t *older =
@@ -55,7 +61,7 @@ search_memory(struct search *search, uint32_t first, uint32_t count)
 				? aims[i]
 				: mls_index_try_get_older(search->index, view,
 							  mls_record_key(entries[i].record.bytes),
-							  aims[i]);
+							  aims[i], fingers);
 
 		search->found[first + i - search->from] = older ? token_of(older) : UNKNOWN;
 		search->unknown += !older;

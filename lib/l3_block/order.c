@@ -29,8 +29,10 @@ room_for_records(const struct mls_blocks *blocks)
 static int
 index_records(struct mls_blocks *blocks, const struct mls_record *records, uint32_t count)
 {
-	int rc = mls_space_confirm(&blocks->space, records, count);
+	int rc;
 
+	mls_memtable_expect(blocks->index.active, records, count);
+	rc = mls_space_confirm(&blocks->space, records, count);
 	for (uint32_t i = 0; i < count; i++) {
 		blocks->keys.blocks[mls_record_key_id(&records[i])] +=
 			mls_record_is_put(&records[i]);

@@ -91,7 +91,6 @@ start_writes(struct mls_blocks *blocks, struct mls_batch *batch)
 	}
 	mls_count(&blocks->disk->writes, count);
 	mls_count(&blocks->disk->written_blocks[batch->cause], batch->data_count);
-	mls_memtable_expect(blocks->index.active, batch->records, batch->count);
 	batch->writes_pending = count;
 	batch->failed_write = NULL;
 	batch->trip.fn = submit_writes;

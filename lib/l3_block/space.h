@@ -101,8 +101,10 @@ mls_space_prefetch(const struct mls_space *space, mls_hba hba)
 	uint32_t word = hba.block % MLS_PAGE_BLOCKS / 64;
 
 	mls_prefetch(&page->valid[word]);
-	if (page->held[space->cut]) {
-		mls_prefetch(&page->held[space->cut][word]);
+	for (unsigned cut = 0; cut < 2; cut++) {
+		if (page->held[cut]) {
+			mls_prefetch(&page->held[cut][word]);
+		}
 	}
 }
 
