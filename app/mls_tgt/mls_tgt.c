@@ -7,6 +7,7 @@
 #include "spdk/config.h"
 #include "spdk/event.h"
 #include "spdk/file.h"
+#include "spdk/json.h"
 #include "spdk/log.h"
 #include "spdk/string.h"
 #include "spdk/version.h"
@@ -108,6 +109,23 @@ wants_version(int argc, char **argv)
 	return false;
 }
 
+/* SPDK refuses bad JSON without saying where. */
+static void
+point_at_bad_json(const char *path, char *text, size_t size)
+{
+	void *end = text;
+	size_t line = 1;
+
+	if (spdk_json_parse(text, size, NULL, 0, &end, SPDK_JSON_PARSE_FLAG_ALLOW_COMMENTS) >= 0) {
+		return;
+	}
+	for (const char *at = text; at < (char *)end; at++) {
+		line += *at == '\n';
+	}
+	fprintf(stderr, "mls_tgt: %s is not JSON: the mistake is on line %zu, or just before it\n",
+		path, line);
+}
+
 /* Some editors save a byte order mark, which SPDK's parser refuses. Returns memory to free. */
 static char *
 load_config(struct spdk_app_opts *opts)
@@ -124,6 +142,7 @@ load_config(struct spdk_app_opts *opts)
 		return text;
 	}
 	skip = size > sizeof(mark) && memcmp(text, mark, sizeof(mark)) == 0 ? sizeof(mark) : 0;
+	point_at_bad_json(opts->json_config_file, text + skip, size - skip);
 	opts->json_config_file = NULL;
 	opts->json_data = text + skip;
 	opts->json_data_size = size - skip;
