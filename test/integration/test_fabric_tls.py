@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """A target in a TEE, which hosts reach over TLS with DH-HMAC-CHAP: configs/nvmf-tls*.json."""
 
+import base64
+import runpy
 import stat
 from types import SimpleNamespace
 
@@ -13,6 +15,8 @@ from harness.target import NQN_PREFIX
 KEY_SCRIPT = REPO / "scripts/mls-fabric-keys"
 NQN = NQN_PREFIX + VOLUME
 SECRET = b"Not for the wire. " * 4
+# For host1 and NQN, the TLS key derived from this starts with a zero, and SPDK cannot connect.
+UNLUCKY = base64.b64decode("QhTxGQCD6AYAFoqhtcc3hXYNKOiJeRTy4OYmJR65aXlLtm64IzcNKAojBGKkaUiE")
 
 
 def credentials(name):
@@ -124,14 +128,32 @@ def test_the_script_makes_private_and_distinct_keys(site):
 
 
 @pytest.mark.parametrize(
-    ("host", "cause"), [("old", "old.chap: File exists"), ("a/b", "cannot name a key file")]
+    ("flags", "kept"),
+    [([], False), (["--subsystem", f"{NQN}b"], True), (["--host-prefix", f"{NQN_PREFIX}b"], True)],
 )
-def test_the_script_makes_all_keys_or_none_and_replaces_nothing(lab, host, cause):
+def test_the_script_makes_no_key_for_which_spdk_leaves_tls_off(lab, monkeypatch, flags, kept):
+    draws = iter([UNLUCKY])
+    monkeypatch.setattr("secrets.token_bytes", lambda size: next(draws, bytes(size)))
+    monkeypatch.setattr("sys.argv", ["", str(lab.dir), "host1", *flags])
+    runpy.run_path(str(KEY_SCRIPT), run_name="__main__")
+    assert (base64.b64encode(UNLUCKY) in (lab.dir / "host1.tls").read_bytes()) == kept
+
+
+@pytest.mark.parametrize(
+    ("word", "cause"),
+    [
+        ("old", "old.chap: File exists"),
+        ("a/b", "cannot name a key file"),
+        (f"--subsystem={NQN:x<223}", "too long"),
+    ],
+    ids=["exists", "bad name", "long NQN"],
+)
+def test_the_script_makes_all_keys_or_none_and_replaces_nothing(lab, word, cause):
     folder = lab.path("keys")
     folder.mkdir()
     (folder / "old.chap").write_text("in use")
 
-    script = lab.start([KEY_SCRIPT, folder, "new", host])
+    script = lab.start([KEY_SCRIPT, folder, "new", word])
 
     assert script.wait() > 0
     assert cause in script.log
