@@ -30,6 +30,7 @@ NAMES = [
     "two_cores",
     "slow_base",
     "fabric",
+    "verify_commits",
     "latency",
     "large",
     "recovery",
@@ -42,7 +43,7 @@ NAMES = [
     "counts",
 ]
 SUITES = {name: importlib.import_module(name) for name in NAMES}
-PAGES = sorted((REPO / "docs").glob("*.md"))
+PAGES = sorted((REPO / "docs").rglob("*.md"))
 PUBLISHED = REPO / "docs/plots"
 
 

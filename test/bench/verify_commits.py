@@ -1,23 +1,26 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Runs fio on configs/remote-base.json with and without verify_commits, and prints the ratios."""
+"""fio on configs/remote-base.json, with and without verify_commits."""
 
 import json
-import statistics
+from statistics import median
 
 from harness import MIB, Lab, fio
 from harness.fabric import VOLUME, StorageServer, shipped
+from report import ratio, table
 
 WORKLOADS = {
     "4 KiB write and flush, depth 1": "--rw=randwrite --bs=4k --iodepth=1 --fsync=1",
     "4 KiB random writes, depth 32": "--rw=randwrite --bs=4k --iodepth=32",
     "128 KiB sequential writes, depth 8": "--rw=write --bs=128k --iodepth=8",
 }
-PAIRS = 3
 SECONDS = 2
 
 
-def measure(workload, verify):
-    """Returns MiB/s, and the bytes that the server read and wrote."""
+def run(workload, verify):
+    """Returns MiB/s, and the bytes that the server read and wrote.
+
+    The server polls, so each run has a lab of its own, which ends it.
+    """
     with Lab() as lab:
         server, report = StorageServer(lab, mib=512), lab.path("report.json")
         files, volume = {"disk.key": lab.key()}, {"verify_commits": verify}
@@ -30,18 +33,23 @@ def measure(workload, verify):
         return result["write"]["bw_bytes"] / MIB, base["bytes_read"], base["bytes_written"]
 
 
-def main():
-    print("| Workload | MiB/s without | MiB/s with | Ratio | Bytes read back per byte written |")
-    print("|---|---|---|---|---|")
-    for name, workload in WORKLOADS.items():
-        rows = []
-        for _ in range(PAIRS):
-            plain, read_at_open, _ = measure(workload, False)
-            verified, read, written = measure(workload, True)
-            rows.append((plain, verified, verified / plain, (read - read_at_open) / written))
-        medians = (f"{statistics.median(column):.2f}" for column in zip(*rows, strict=True))
-        print(f"| {name} | {' | '.join(medians)} |", flush=True)
+def measure(_lab, settings):
+    data = {}
+    for title, workload in WORKLOADS.items():
+        by = data[title] = {"plain": [], "verified": [], "read_back": []}
+        for _ in range(settings.few_rounds):
+            plain, read_at_open, _ = run(workload, False)
+            verified, read, written = run(workload, True)
+            by["plain"].append(plain)
+            by["verified"].append(verified)
+            by["read_back"].append((read - read_at_open) / written)
+    return data
 
 
-if __name__ == "__main__":
-    main()
+def tables(data):
+    head = ["Workload", "Throughput with it, over without", "Bytes read back for each written"]
+    rows = [
+        [title, ratio(by["verified"], by["plain"]), f"{median(by['read_back']):.2f}"]
+        for title, by in data.items()
+    ]
+    return {"verify_commits": table(head, rows)}
