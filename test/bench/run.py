@@ -23,6 +23,7 @@ import costs
 import plots
 import report
 import rig
+import targets
 from harness import BUILD, REPO, Lab, mls_run
 
 NAMES = [
@@ -61,7 +62,8 @@ def describe_machine():
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return {
         "Processor": f"{model} (family {family}, model {number})",
-        "VAES": "yes" if " vaes" in cpu else "no",
+        # ISA-L uses VAES only together with AVX-512.
+        "VAES with AVX-512": "yes" if " vaes" in cpu and " avx512f" in cpu else "no",
         "Cores": len(rig.CPUS),
         "Memory": f"{memory / rig.GIB:.0f} GiB",
         "Linux": platform.release().partition("-")[0],
@@ -106,24 +108,44 @@ def draw(results, folder):
             SUITES[name].plot(result["data"], folder)
 
 
+def processor_of(results):
+    names = {result["machine"]["Processor"] for result in results.values()}
+    if len(names) != 1:
+        sys.exit(f"the results must be from one processor, not {len(names)}")
+    return names.pop()
+
+
+def describe(by_processor):
+    machines = [[each["machine"] for each in results.values()] for results in by_processor.values()]
+
+    def cell(runs, field):
+        return ", ".join(dict.fromkeys(str(machine[field]) for machine in runs))
+
+    fields = [field for field in machines[0][0] if field != "Processor"]
+    rows = [[field, *(cell(runs, field) for runs in machines)] for field in fields]
+    return report.table(["", *by_processor], rows)
+
+
 def publish(fresh):
-    """Rewrites the manual's tables and plots for these suites, and keeps their samples."""
+    """Rewrites the manual's tables and plots for these suites, and keeps their samples.
+
+    The manual's details are for one processor. Of any other it keeps the suites with a target.
+    """
     if quick := [name for name, result in fresh.items() if result["quick"]]:
         sys.exit(f"the manual takes no quick results; run these in full: {' '.join(quick)}")
-    results = load(PUBLISHED / "results.json") | fresh
-    machines = [result["machine"] for result in results.values()]
-    rows = [
-        [field, ", ".join(dict.fromkeys(str(machine[field]) for machine in machines))]
-        for field in machines[0]
-    ]
-    tables = {"machine": report.table(["", "Measured on"], rows)}
+    others, processor = load(PUBLISHED / "results.json"), processor_of(fresh)
+    results = others.pop(processor, {}) | fresh
+    if missing := [name for name in SUITES if name not in results]:
+        sys.exit(f"the manual needs every suite on {processor}; run these: {' '.join(missing)}")
+    kept = {name: {suite: old[suite] for suite in targets.SUITES} for name, old in others.items()}
+    kept[processor] = results
+    tables = {"machine": describe(kept), "targets": targets.tabulate(kept)}
     for name, result in results.items():
         tables |= SUITES[name].tables(result["data"])
     for name, body in tables.items():
         report.splice(PAGES, name, body)
-    PUBLISHED.mkdir(exist_ok=True)
     draw(results, PUBLISHED)
-    lines = (f"{json.dumps(name)}: {json.dumps(results[name])}" for name in results)
+    lines = (f"{json.dumps(name)}: {json.dumps(kept[name])}" for name in kept)
     (PUBLISHED / "results.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
