@@ -142,8 +142,26 @@ mls_rekey_shed_keys(struct mls_volume *volume)
 		return 0;
 	}
 	mls_keys_retire_least_used(keys);
+	/* Opens that are too short for the background would otherwise use up the ids. */
+	if (keys->count <= keys->limit + keys->limit / 2) {
+		return 0;
+	}
 	rc = sweep_once(volume, true);
 	return rc != 0 ? rc : mls_commit_now(&volume->blocks);
+}
+
+int
+mls_rekey_admit(const struct mls_volume *volume, struct mls_error *error)
+{
+	const struct mls_keys *keys = &volume->blocks.keys;
+
+	if (keys->count < keys->limit + keys->limit / 4) {
+		return 0;
+	}
+	return mls_error_set(error, -EBUSY,
+			     "the volume has too many data keys (%" PRIu32
+			     "); let re-encryption finish, then rekey again",
+			     keys->count);
 }
 
 static int

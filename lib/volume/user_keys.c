@@ -197,6 +197,9 @@ rekey(struct mls_volume *volume, const struct mls_call_args *args, struct mls_er
 {
 	int rc = mls_volume_require_writable(volume, error);
 
+	if (rc == 0) {
+		rc = mls_rekey_admit(volume, error);
+	}
 	/* Otherwise rekeys during an outage could push the anchored commit out of the lineage. */
 	if (rc == 0 && volume->anchoring.sync_id < volume->epoch_first_sync_id) {
 		rc = update_anchor(volume, "the volume key was not replaced", error);

@@ -198,7 +198,9 @@ int mls_volume_require_writable(const struct mls_volume *volume, struct mls_erro
 
 /* rekey.c */
 void mls_rekey_main(void *volume);
-/* Re-encrypts until the volume has no more data keys than its limit. */
+/* Retires data keys if there are more than the limit. Far past it, re-encrypts at once. */
 int mls_rekey_shed_keys(struct mls_volume *volume);
+/* Returns -EBUSY if a rekey would take a key id that later opens may need. Does not wait. */
+int mls_rekey_admit(const struct mls_volume *volume, struct mls_error *error);
 
 #endif
