@@ -4,7 +4,7 @@
  *      0  magic "BDEV_MLS"            64  spare percent (4), tuned (4)
  *      8  format version (4)          72  scale: eight fields of 4
  *     12  required features (4)      104  journal: copy A, copy B, blocks of an area (8 each)
- *     16  optional features (4)      128  retired journal: the same
+ *     16  write features (4)         128  retired journal: the same
  *     20  block size (4)             152  region count (4)
  *     24  UUID (16)                  256  regions: 32 of 32
  *     40  generation (8)            1280  slots: 16 of 144
@@ -21,11 +21,12 @@
 
 #define MAGIC "BDEV_MLS"
 #define KNOWN_REQUIRED_FEATURES 0u
+#define KNOWN_WRITE_FEATURES 0u
 
 enum {
 	AT_VERSION = 8,
 	AT_REQUIRED = 12,
-	AT_OPTIONAL = 16,
+	AT_WRITE_FEATURES = 16,
 	AT_UUID = 24,
 	AT_GENERATION = 40,
 	AT_REGIONS = 256,
@@ -71,8 +72,8 @@ fields(struct transfer *transfer, struct mls_header *header)
 	struct mls_scale *scale = &geometry->scale;
 	uint32_t tuned = geometry->tuned;
 
-	transfer->at = AT_OPTIONAL;
-	field(transfer, &header->optional_features, 4);
+	transfer->at = AT_WRITE_FEATURES;
+	field(transfer, &header->write_features, 4);
 	field(transfer, &geometry->block_size, 4);
 	field(transfer, header->uuid, MLS_UUID_SIZE);
 	field(transfer, &header->generation, 8);
@@ -171,6 +172,21 @@ mls_header_decode(const uint8_t *block, struct mls_header *header, struct mls_er
 				     "the volume's header is damaged: its geometry is impossible");
 	}
 	return 0;
+}
+
+int
+mls_header_require_writable(const struct mls_header *header, struct mls_error *error)
+{
+	uint32_t unknown = header->write_features & ~KNOWN_WRITE_FEATURES;
+
+	if (unknown == 0) {
+		return 0;
+	}
+	return mls_error_set(
+		error, -ENOTSUP,
+		"writing to the volume requires feature flags 0x%" PRIx32
+		", which this release does not know; use a later release, or read_only",
+		unknown);
 }
 
 int

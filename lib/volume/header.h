@@ -22,7 +22,8 @@ struct mls_slot {
 };
 
 struct mls_header {
-	uint32_t optional_features;
+	/* Flags that only a writer must know. */
+	uint32_t write_features;
 	uint8_t uuid[MLS_UUID_SIZE];
 	uint64_t generation;
 	struct mls_geometry geometry;
@@ -34,6 +35,9 @@ int mls_header_encode(const struct mls_header *header, const uint8_t *volume_key
 
 /* As mls_header_inspect. Until the block is authenticated, only the slots may be acted on. */
 int mls_header_decode(const uint8_t *block, struct mls_header *header, struct mls_error *error);
+
+/* Returns -ENOTSUP if writing could spoil a feature that this release does not know. */
+int mls_header_require_writable(const struct mls_header *header, struct mls_error *error);
 
 /* Returns 0, -EBADMSG or -ENOMEM. */
 int mls_header_authenticate(const uint8_t *block, const uint8_t *volume_key);

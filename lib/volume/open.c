@@ -108,6 +108,9 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 	if (rc == 0) {
 		rc = mls_volume_mount(volume, error);
 	}
+	if (rc == 0 && !params->read_only) {
+		rc = mls_header_require_writable(&volume->header, error);
+	}
 	if (rc == 0 && params->receipt) {
 		rc = mls_volume_verify_receipt(volume, params->receipt, error);
 	}

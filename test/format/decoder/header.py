@@ -29,7 +29,8 @@ class Header:
         self.generation, self.size, self.base_blocks = fields.unpack("3Q")
         spare, fixed, self.memtable_entries, leaves, ratio, self.fanout = fields.unpack("6I")
         segment_blocks, self.journal_edits, epochs, self.data_keys = fields.unpack("4I")
-        *self.journal_copies, self.area_blocks, count = fields.unpack("3Q24xI")
+        *self.journal_copies, self.area_blocks = fields.unpack("3Q")
+        *self._retired_copies, self._retired_area_blocks, count = fields.unpack("3QI")
         for name, value, least, most in (
             ("base_blocks", self.base_blocks, 257, 2**38),
             ("spare percent", spare, 5, 50),
@@ -50,12 +51,18 @@ class Header:
         self.regions = [Region(*region) for region in struct.iter_unpack("<QIIQII", table)]
         require(segment_blocks == self.regions[-1].segment_blocks, "two sizes of new segments")
         self._check_layout()
+        data = sum(region.segments * region.segment_blocks for region in self.regions)
+        require(1 <= self.size <= data - max(-(-data * spare // 100), 256), "too little spare")
         self._slots = [slot for slot in pieces(block[1280:3584], 144) if any(slot[:32])]
         self.key_names = [slot[80:].partition(b"\0")[0].decode() for slot in self._slots]
         self.stamp = block[40:48] + block[4064:]
 
     def _check_layout(self):
         parts = [(start, 2 * self.area_blocks) for start in self.journal_copies]
+        parts += [(start, 2 * self._retired_area_blocks) for start in self._retired_copies]
+        starts = [region.segments_at for region in self.regions]
+        require(starts == sorted(starts), "the regions are out of order")
+        require(sum(region.segments for region in self.regions) <= 2**31, "too many segments")
         for region in self.regions:
             require(
                 1 <= region.chunk_blocks <= 64

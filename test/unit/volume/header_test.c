@@ -20,7 +20,7 @@ make_header(void)
 
 	memset(&g_header, 0, sizeof(g_header));
 	g_header.generation = 0x0102030405;
-	g_header.optional_features = 0x80;
+	g_header.write_features = 0x80;
 	sim_fill(&g_rig.rng, g_header.uuid, MLS_UUID_SIZE);
 	sim_fill(&g_rig.rng, g_volume_key, MLS_KEY_SIZE);
 	geometry->block_size = 512;

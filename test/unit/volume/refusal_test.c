@@ -3,6 +3,7 @@
 /* What a volume refuses by name: bad parameters, bad changes of keys, and an old image. */
 
 #include "unit/base/rig.h"
+#include "volume/volume.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -142,6 +143,43 @@ a_bad_anchor_spec_is_named(void)
 	}
 }
 
+/* As a later release would. */
+static int
+set_write_feature(struct mls_volume *volume, const struct mls_call_args *args,
+		  struct mls_error *error)
+{
+	struct mls_header_change change;
+
+	mls_header_change_init(&change, volume);
+	change.header.write_features = 0x80;
+	return mls_volume_change_header(volume, &change, error);
+}
+
+static void
+an_unknown_write_feature_leaves_the_volume_to_readers(void)
+{
+	uint8_t data[MLS_BLOCK_SIZE] = {7};
+	uint64_t sync_id;
+
+	sim_volume_init(&g_v, 5, SIM_TINY_BLOCKS, NULL);
+	CHECK_OK(sim_volume_format(&g_v));
+	CHECK_OK(sim_volume_write(&g_v, 0, data, sizeof(data)));
+	mls_volume_call(g_v.volume, sim_volume_call(&g_v), set_write_feature,
+			(struct mls_call_args){0});
+	CHECK_OK(sim_volume_wait(&g_v));
+	sync_id = sim_volume_stats(&g_v).commit_sync_id;
+	sim_volume_crash(&g_v, SIM_LOSE_ALL);
+
+	check_refused(sim_volume_open(&g_v), -ENOTSUP, "0x80");
+	g_v.params.read_only = true;
+	CHECK_OK(sim_volume_open(&g_v));
+	CHECK_EQ(sim_volume_stats(&g_v).commit_sync_id, sync_id);
+	data[0] = 0;
+	CHECK_OK(sim_volume_read(&g_v, 0, data, sizeof(data)));
+	CHECK_EQ(data[0], 7);
+	sim_volume_fini(&g_v);
+}
+
 int
 main(void)
 {
@@ -150,6 +188,7 @@ main(void)
 		TEST(slots_run_out_and_the_last_one_stays),
 		TEST(a_file_anchor_refuses_an_old_image),
 		TEST(a_bad_anchor_spec_is_named),
+		TEST(an_unknown_write_feature_leaves_the_volume_to_readers),
 	};
 
 	return rig_run("refusals", tests, SIM_COUNT(tests));
