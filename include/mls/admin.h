@@ -53,9 +53,10 @@ MLS_API bool mls_volume_has_key(const struct mls_volume *volume, const struct ml
  * after the next open, at `rate_mib` per second at most (0: no limit). Each slot must be opened by
  * one of `keys`, or the call fails with -ENOKEY and names the slot; other keys are ignored.
  *
- * The old volume key cannot forge a volume that passes a receipt taken after the call, nor one that
- * passes the anchor, which the call updates whatever its interval. -EHOSTUNREACH if the anchor does
- * not answer: the message says whether the key was replaced, and it is safe to call again.
+ * The old volume key cannot forge a history that passes a receipt taken after the call, nor one
+ * that passes the anchor, which the call updates whatever its interval. It can forge a block until
+ * that is re-encrypted. -EHOSTUNREACH if the anchor does not answer: the message says whether the
+ * key was replaced, and it is safe to call again. -EBUSY while too many data keys await retirement.
  */
 MLS_API void mls_volume_rekey(struct mls_volume *volume, const struct mls_key *keys, size_t count,
 			      uint32_t rate_mib, struct mls_call *call);
