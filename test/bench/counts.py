@@ -48,8 +48,10 @@ ROWS = [
         "",
     ),
     (
-        "After 10,000 reopenings, 64 MiB base: data keys; MiB read by an open",
-        "{reopenings[data_keys]:.0f}; {reopenings[open_read_mib]:.2f}",
+        "After 10,000 reopenings, 64 MiB base: data keys; MiB read by an open, and by one that "
+        "sheds keys",
+        "{reopenings[data_keys]:.0f}; {reopenings[open_read_mib]:.2f}, "
+        "{reopenings[shedding_read_mib]:.2f}",
         "bounded",
         "",
     ),

@@ -97,7 +97,10 @@ check_receipt(struct rig *rig, const char *receipt)
 
 struct peaks {
 	double reserve;
+	/* MiB read by an open, and by one that has to re-encrypt to be rid of keys. */
 	double open_read;
+	double shedding_read;
+	unsigned sheddings;
 	double resident;
 };
 
@@ -106,19 +109,26 @@ static void
 reopen_once(struct rig *rig, unsigned number, struct peaks *peaks)
 {
 	struct mls_stats stats;
+	uint64_t before;
+	double mib;
 
 	rig_write(rig, number % rig->blocks);
 	if (number % 2 == 0) {
-		double mib;
-
 		rig_flush(rig);
-		mib = kill_and_open(rig);
-		peaks->open_read = SIM_MAX(peaks->open_read, mib);
+		rig_kill(rig);
 	} else {
 		SIM_REQUIRE(sim_volume_close(&rig->v) == 0, "close %u failed", number);
-		rig_open(rig);
 	}
+	before = rig_blocks_read(rig);
+	rig_open(rig);
+	mib = in_mib(rig_blocks_read(rig) - before);
 	stats = sim_volume_stats(&rig->v);
+	if (stats.written_rekey_bytes > 0) {
+		peaks->shedding_read = SIM_MAX(peaks->shedding_read, mib);
+		peaks->sheddings++;
+	} else {
+		peaks->open_read = SIM_MAX(peaks->open_read, mib);
+	}
 	peaks->reserve = SIM_MAX(peaks->reserve, (double)stats.space_reserved_used_bytes /
 							 (double)stats.space_reserved_bytes);
 	peaks->resident = peak_mib();
@@ -150,7 +160,10 @@ case_reopenings(void)
 	at_most("open_read_mib", last->open_read, 2);
 	at_most("open_read_growth",
 		last->open_read / SIM_MAX(before->open_read, before[-1].open_read), 1.1);
-	at_most("resident_growth", last->resident / before[-1].resident, 1.1);
+	at_most("shedding_share", (double)last->sheddings / STRETCH, 1.0 / 32);
+	at_most("shedding_read_mib", last->shedding_read, 8);
+	/* The index and its cache grow until every block has been written. */
+	at_most("resident_growth", last->resident / before[-1].resident, 1.15);
 	rig_verify(rig);
 	rig_end(rig);
 }
