@@ -68,6 +68,17 @@ def test_volumes_share_a_worker_that_the_dynamic_scheduler_leaves_in_place(lab):
     target.stop()
 
 
+@pytest.mark.parametrize(("verify_commits", "core"), [(False, 0), (True, 1)])
+def test_the_compactors_core_is_reported_as_it_is_used(lab, verify_commits, core):
+    target = lab.target(cores=2)
+    new_volume(target, "one", writer_core=1, compactor_core=0, verify_commits=verify_commits)
+
+    (bdev,) = target.rpc.bdev_get_bdevs(name="one")
+    assert bdev["driver_specific"]["mls"]["compactor_core"] == core
+    assert set(worker_cores(target).values()) == {1, core}
+    target.stop()
+
+
 def polls(target):
     threads = target.rpc.thread_get_pollers()["threads"]
     pollers = [poller for thread in threads for poller in thread["active_pollers"]]

@@ -88,12 +88,16 @@ claim_base(struct vbdev_mls *volume)
 static void
 start_threads(struct vbdev_mls *volume)
 {
+	const struct vbdev_mls_config *config = &volume->config;
+	/* With verify_commits the engine compacts on the writer, and another worker would idle. */
+	uint32_t compactor_core =
+		config->verify_commits ? config->writer_core : config->compactor_core;
 	int rc = -ENOMEM;
 
-	volume->writer.worker = vbdev_mls_worker_get(volume->config.writer_core);
-	volume->compactor.worker = vbdev_mls_worker_get(volume->config.compactor_core);
+	volume->writer.worker = vbdev_mls_worker_get(config->writer_core);
+	volume->compactor.worker = vbdev_mls_worker_get(compactor_core);
 	if (volume->writer.worker && volume->compactor.worker) {
-		rc = vbdev_mls_executor_start(&volume->executor, volume->config.name);
+		rc = vbdev_mls_executor_start(&volume->executor, config->name);
 	}
 	if (rc != 0) {
 		mls_error_set(&volume->error, rc, "cannot start the volume's threads: %s",
