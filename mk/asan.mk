@@ -11,7 +11,7 @@ integration: $(call products,asan)
 # library starts it before every other constructor.
 ASAN_STARTER := $(call out,asan)/lib/libmls_asan_first.so
 
-$(ASAN_STARTER): mk/module.mk
+$(ASAN_STARTER): mk/asan.mk
 	$(call announce,LINK)
 	$(Q)$(CC) -fsanitize=address -shared -fPIC -Wl,-z,initfirst,-soname,$(@F) -o $@ -x c /dev/null
 
