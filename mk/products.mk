@@ -28,7 +28,7 @@ run_settings = printf '%s\n' \
 
 # $(call products,FLAVOUR)
 products = $(addprefix $(call out,$1)/,lib/libmls.a lib/libmls.so lib/libspdk_bdev_mls.a \
-	lib/libspdk_bdev_mls.so lib/bdev_mls/mls-run.conf bin/mls_tgt $(if $(CTL_SRCS),bin/mlsctl))
+	lib/libspdk_bdev_mls.so lib/bdev_mls/mls-run.conf bin/mls_tgt bin/mlsctl)
 
 define product_rules
 $2/lib/$(SONAME): $(call members,$1,$(ENGINE_SRCS))
@@ -43,7 +43,7 @@ $2/lib/libspdk_bdev_mls.so: $(call members,$1,$(MODULE_SRCS)) $(call engine,$1)
 $2/lib/libspdk_bdev_mls.a: $(call members,$1,$(MODULE_SRCS) $(ENGINE_SRCS))
 	$$(archive)
 
-$2/lib/bdev_mls/mls-run.conf: $(BUILD)/config.mk mk/products.mk $(wildcard include/mls/version.h)
+$2/lib/bdev_mls/mls-run.conf: $(BUILD)/config.mk mk/products.mk include/mls/version.h
 	$$(call announce,GEN)
 	$$(Q)$$(call run_settings,$(SPDK_ROOT),$(if $(filter asan,$1),$$(shell \
 		$(CC) -print-file-name=libasan.so))) >$$@

@@ -19,10 +19,10 @@ C_SRCS := $(call find,$(SOURCE_DIRS),%.c)
 C_HEADERS := $(call find,$(SOURCE_DIRS),%.h)
 
 # The sources that see SPDK's headers, as patterns.
-SPDK_USERS := module/% app/mls_tgt/% test/install/% test/integration/% test/unit/module/%
+SPDK_USERS := module/% app/mls_tgt/% test/install/%
 
 version_macro = $(shell sed -n 's/^.define $1\s\+"\?\([0-9A-Za-z.~+-]*\).*/\1/p' \
-	include/mls/version.h 2>/dev/null)
+	include/mls/version.h)
 VERSION := $(call version_macro,MLS_VERSION)
 FORMAT_VERSION := $(patsubst %u,%,$(call version_macro,MLS_FORMAT_VERSION))
 

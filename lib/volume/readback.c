@@ -270,7 +270,7 @@ read_done(struct mls_device_request *reader, int status)
 		if (entry && entry->state == READING) {
 			digest_block(digest, reader->buf, i);
 			if (memcmp(digest, entry->digest, sizeof(digest)) != 0) {
-				status = MLS_READBACK_MISMATCH;
+				status = -EILSEQ;
 			}
 			drop(entry);
 		}

@@ -2,7 +2,8 @@
 
 /*
  * A queue that believes a flush only after reading back what it covers. A remote base can lose
- * its volatile cache and report no error; this turns that into a failed flush.
+ * its volatile cache and report no error; this turns that into a failed flush. That flush, and
+ * every one after it, ends with -EILSEQ.
  *
  * All writes, unmaps and flushes of the volume must pass through the one queue, on one thread.
  */
@@ -11,9 +12,6 @@
 #define MLS_READBACK_H
 
 #include "mls/device.h"
-
-/* The status of a flush that found a block changed, and of every flush after it. */
-#define MLS_READBACK_MISMATCH (-EILSEQ)
 
 /* Returns NULL if memory is short. If the device cannot flush, a flush only reads back. */
 struct mls_device_queue *mls_readback_create(struct mls_device *device,

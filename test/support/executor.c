@@ -90,7 +90,6 @@ log_line(struct mls_executor *base, enum mls_log_level level, const char *line)
 {
 	struct sim_executor *executor = SIM_OWNER(base, struct sim_executor, base);
 
-	executor->logged[level]++;
 	snprintf(executor->last_log, sizeof(executor->last_log), "%s", line);
 	if (executor->on_log != NULL) {
 		executor->on_log(line);

@@ -36,8 +36,7 @@ struct sim_executor {
 	uint64_t patience_ns;
 	/* If not 0, what mls_executor.random returns. */
 	int random_status;
-	/* Lines logged at each mls_log_level, and the latest of them. */
-	unsigned logged[3];
+	/* The latest line logged. */
 	char last_log[640];
 	/* Sees each line, if set. */
 	void (*on_log)(const char *line);

@@ -165,9 +165,9 @@ one_lost_block_fails_every_later_flush(void)
 			write_now(i * SPAN, SPAN, 7);
 		}
 		g_base.cached[lost] = 0;
-		CU_ASSERT_EQUAL(flush_now(), MLS_READBACK_MISMATCH);
+		CU_ASSERT_EQUAL(flush_now(), -EILSEQ);
 		write_now(lost, 1, 7);
-		CU_ASSERT_EQUAL(flush_now(), MLS_READBACK_MISMATCH);
+		CU_ASSERT_EQUAL(flush_now(), -EILSEQ);
 		CU_ASSERT_EQUAL(g_base.seen[MLS_DEVICE_FLUSH] > 0, g_device.can_flush);
 	}
 }
@@ -209,7 +209,7 @@ a_write_that_ends_during_a_flush_is_left_to_the_next(void)
 	lose_cache();
 	drain();
 	CU_ASSERT_EQUAL(status, 0);
-	CU_ASSERT_EQUAL(flush_now(), MLS_READBACK_MISMATCH);
+	CU_ASSERT_EQUAL(flush_now(), -EILSEQ);
 }
 
 static void
@@ -226,7 +226,7 @@ a_full_table_is_verified_before_more_is_written(void)
 		}
 		CU_ASSERT_EQUAL(g_base.seen[MLS_DEVICE_FLUSH], 1);
 		CU_ASSERT_EQUAL(g_failed, 0);
-		CU_ASSERT_EQUAL(flush_now(), lose ? MLS_READBACK_MISMATCH : 0);
+		CU_ASSERT_EQUAL(flush_now(), lose ? -EILSEQ : 0);
 	}
 }
 
