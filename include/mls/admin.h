@@ -95,22 +95,4 @@ struct mls_mapped_query {
 MLS_API void mls_volume_list_mapped(struct mls_volume *volume, struct mls_mapped_query *query,
 				    struct mls_call *call);
 
-enum mls_role {
-	MLS_ROLE_HEADER,
-	MLS_ROLE_JOURNAL,
-	MLS_ROLE_WAL,
-	MLS_ROLE_LBT,
-	MLS_ROLE_RIT,
-	MLS_ROLE_BVT,
-	MLS_ROLE_KEYS,
-	MLS_ROLE_LINEAGE,
-	MLS_ROLE_DATA,
-};
-
-/* Tells where on the base the metadata and the data areas lie now, in blocks. */
-MLS_API void mls_volume_list_extents(const struct mls_volume *volume,
-				     void (*visit)(void *arg, enum mls_role role, uint64_t block,
-						   uint64_t count),
-				     void *arg);
-
 #endif

@@ -2,6 +2,7 @@
 
 /* What an open volume tells of itself. */
 
+#include "volume/extents.h"
 #include "volume/volume.h"
 
 const char *

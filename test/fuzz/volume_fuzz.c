@@ -7,6 +7,7 @@
  */
 
 #include "fuzz/harness.h"
+#include "volume/extents.h"
 
 #define MOST_CHANGES 8u
 #define PIECE (32 * (uint64_t)MLS_BLOCK_SIZE)

@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "volume/extents.h"
+
 static void
 succeed(void *request)
 {

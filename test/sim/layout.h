@@ -6,6 +6,7 @@
 #define SIM_LAYOUT_H
 
 #include "sim/world.h"
+#include "volume/extents.h"
 
 #define LAYOUT_ROLES (MLS_ROLE_DATA + 1)
 

@@ -4,6 +4,8 @@
 
 #include <stdio.h>
 
+#include "volume/extents.h"
+
 struct blocking_io {
 	struct mls_io io;
 	struct sim_waiter waiter;
