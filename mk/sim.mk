@@ -29,7 +29,7 @@ sim-asan: $(SIM_ASAN)
 
 SOAK_SECONDS ?= 600
 
-## soak: run the long tests on fresh seeds, each for SOAK_SECONDS
+## soak: run the simulator on fresh seeds for SOAK_SECONDS, and soak-guest for GUEST_ROUNDS
 soak:
 	@$(MAKE) $(SOAK_TARGETS)
 

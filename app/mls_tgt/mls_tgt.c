@@ -164,7 +164,7 @@ main(int argc, char **argv)
 
 	spdk_app_opts_init(&opts, sizeof(opts));
 	opts.name = "mls_tgt";
-	/* SPDK would lift the limit on core dumps, and a dump holds keys and plaintext. */
+	/* SPDK would lift the limit on core dumps, and a dump holds plaintext. */
 	opts.enable_coredump = false;
 	opts.shutdown_cb = on_stop_signal;
 

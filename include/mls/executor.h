@@ -3,6 +3,9 @@
 /*
  * How the engine gets time on a processor. It starts no thread and never blocks: the host creates
  * an mls_thread for each place where engine code is to run, and polls it.
+ *
+ * The built-in anchors are apart from this. They block, and each starts a thread of its own, so
+ * that a call which hangs can time out.
  */
 
 #ifndef MLS_EXECUTOR_H

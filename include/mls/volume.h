@@ -97,9 +97,10 @@ MLS_API int mls_volume_params_check(const struct mls_volume_params *params,
 				    struct mls_error *error);
 
 /*
- * Formats if asked, recovers, and sets `*volume`. A refusal leaves the base as it was, and
- * nothing to close. `params` itself is copied. Returns -ENOMEM, without calling `done`, if it
- * could not start. Statuses for `done`:
+ * Formats if asked, recovers, and sets `*volume`. A refusal leaves nothing to close, and the base
+ * as it was, unless the anchor is filled or goes away during a format: then the new, empty volume
+ * stays. `params` itself is copied. Returns -ENOMEM, without calling `done`, if it could not start.
+ * Statuses for `done`:
  *
  *   -EINVAL        a bad parameter, or one that disagrees with the volume or the base
  *   -ENODATA       no volume on the base        -EKEYREJECTED  the key opens no slot
