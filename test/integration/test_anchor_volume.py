@@ -5,7 +5,7 @@ import time
 
 import pytest
 from anchor_volumes import SPAN, Disk, Targets, cause
-from harness import BLOCK, NvmeError, Status, pattern, wait_until
+from harness import BLOCK, NvmeError, Status, fio, pattern, wait_until
 from harness.servers import ANCHOR_HOMES, Folder
 
 
@@ -47,6 +47,17 @@ def test_a_copy_from_before_an_acknowledged_flush_is_refused(disk):
         # Neither a refusal nor a read-only open takes the anchor from its owner.
         volume.commit("fourth")
     assert disk.holds("fourth")
+
+
+def test_the_exit_of_fio_commits_and_anchors_what_it_wrote(lab, disk):
+    """fio's plugin closes the volume after the process's exit handlers, OpenSSL's among them."""
+    older = disk.copy()
+    config = lab.volume_config(disk.image, disk.key, **disk.params)
+    job = f"--name=last --filename=mls0 --rw=write --size={SPAN} --buffer_pattern=0x5a"
+    lab.run(fio(config, *job.split()))
+    assert cause(older.refusal()) == ["rollback"]
+    with disk.open() as volume:
+        assert volume.host.read(0, SPAN) == b"\x5a" * SPAN
 
 
 def test_the_earlier_of_two_instances_is_fenced_and_its_copy_is_a_fork(disk):

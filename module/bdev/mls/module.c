@@ -2,6 +2,8 @@
 
 /* The list of volumes, and what SPDK asks of a module: examine, saving and shutdown. */
 
+#include <openssl/crypto.h>
+
 #include "channel.h"
 #include "keys.h"
 #include "volume.h"
@@ -306,6 +308,16 @@ save_unopened(struct spdk_json_write_ctx *w)
 		}
 	}
 	return 0;
+}
+
+/*
+ * fio's plugin closes its bdevs in a destructor, after OpenSSL's exit handler would have freed what
+ * a last commit needs. Only OpenSSL's first user can do without that handler, so this runs at load.
+ */
+__attribute__((constructor)) static void
+keep_openssl_until_the_end(void)
+{
+	OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
 }
 
 static int
