@@ -138,8 +138,9 @@ def publish(fresh):
     if missing := [name for name in SUITES if name not in results]:
         sys.exit(f"the manual needs every suite on {processor}; run these: {' '.join(missing)}")
     kept = {name: {suite: old[suite] for suite in targets.SUITES} for name, old in others.items()}
-    kept[processor] = results
-    tables = {"machine": describe(kept), "targets": targets.tabulate(kept)}
+    tables = {"other_processors": targets.tabulate(kept)}
+    kept = {processor: results} | kept
+    tables["machine"] = describe(kept)
     for name, result in results.items():
         tables |= SUITES[name].tables(result["data"])
     for name, body in tables.items():

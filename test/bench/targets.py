@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Every speed target in one table, with a column for each processor that was measured."""
+"""Every speed target in one table, with a column for each of the given processors."""
 
 from statistics import median
 
