@@ -120,7 +120,8 @@ class Pinned(Target):
         try:
             yield self
         except ConnectionError as error:
-            raise RuntimeError(f"{error}:\n{self.log[-4000:]}") from None
+            state = "still runs" if self.process.running else f"ended with {self.process.wait()}"
+            raise RuntimeError(f"{error}; the process {state}:\n{self.log[-4000:]}") from None
         finally:
             self.process.signal(signal.SIGSTOP)
 
