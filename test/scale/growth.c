@@ -41,14 +41,19 @@ memory_limit_mib(const struct rig *rig)
 
 /* Returns the MiB that the open read. */
 static double
-kill_and_open(struct rig *rig)
+measure_open(struct rig *rig)
 {
-	uint64_t before;
+	const uint64_t before = rig_blocks_read(rig);
 
-	rig_kill(rig);
-	before = rig_blocks_read(rig);
 	rig_open(rig);
 	return in_mib(rig_blocks_read(rig) - before);
+}
+
+static double
+kill_and_open(struct rig *rig)
+{
+	rig_kill(rig);
+	return measure_open(rig);
 }
 
 void
@@ -109,7 +114,6 @@ static void
 reopen_once(struct rig *rig, unsigned number, struct peaks *peaks)
 {
 	struct mls_stats stats;
-	uint64_t before;
 	double mib;
 
 	rig_write(rig, number % rig->blocks);
@@ -119,9 +123,7 @@ reopen_once(struct rig *rig, unsigned number, struct peaks *peaks)
 	} else {
 		SIM_REQUIRE(sim_volume_close(&rig->v) == 0, "close %u failed", number);
 	}
-	before = rig_blocks_read(rig);
-	rig_open(rig);
-	mib = in_mib(rig_blocks_read(rig) - before);
+	mib = measure_open(rig);
 	stats = sim_volume_stats(&rig->v);
 	if (stats.written_rekey_bytes > 0) {
 		peaks->shedding_read = SIM_MAX(peaks->shedding_read, mib);

@@ -107,6 +107,19 @@ a_rollback_and_a_fork_are_told_apart(void)
 	sim_volume_fini(&g_v);
 }
 
+/* Takes the receipt of epoch `now`. Earlier ones last `epochs` at least, and twice that at most. */
+static void
+commit_and_judge_all(struct receipt *receipts, unsigned now, uint32_t epochs)
+{
+	receipts[now] = commit();
+	for (unsigned then = 0; then <= now; then++) {
+		bool passes = judge(receipts[then].text) == 0;
+
+		CHECK(passes || is_refused_as(&receipts[then], "expired"));
+		CHECK(passes ? now - then <= 2 * epochs : now - then > epochs);
+	}
+}
+
 static void
 a_receipt_lasts_as_many_opens_as_promised(void)
 {
@@ -115,13 +128,7 @@ a_receipt_lasts_as_many_opens_as_promised(void)
 	for (uint32_t epochs = 4; epochs <= 9; epochs += 5) {
 		format(epochs);
 		for (unsigned now = 0; now < MLS_COUNT_OF(receipts); now++) {
-			receipts[now] = commit();
-			for (unsigned then = 0; then <= now; then++) {
-				bool passes = judge(receipts[then].text) == 0;
-
-				CHECK(passes || is_refused_as(&receipts[then], "expired"));
-				CHECK(passes ? now - then <= 2 * epochs : now - then > epochs);
-			}
+			commit_and_judge_all(receipts, now, epochs);
 			sim_volume_crash(&g_v, SIM_TEAR);
 			CHECK_OK(sim_volume_open(&g_v));
 		}
@@ -137,13 +144,7 @@ a_rekey_counts_as_an_open_against_a_receipt(void)
 
 	format(epochs);
 	for (unsigned now = 0; now < MLS_COUNT_OF(receipts); now++) {
-		receipts[now] = commit();
-		for (unsigned then = 0; then <= now; then++) {
-			bool passes = judge(receipts[then].text) == 0;
-
-			CHECK(passes || is_refused_as(&receipts[then], "expired"));
-			CHECK(passes ? now - then <= 2 * epochs : now - then > epochs);
-		}
+		commit_and_judge_all(receipts, now, epochs);
 		mls_volume_rekey(g_v.volume, &g_v.key, 1, 0, sim_volume_call(&g_v));
 		CHECK_OK(sim_volume_wait(&g_v));
 		CHECK(mls_is_zero(g_v.volume->next_epoch.seed, MLS_SEED_SIZE));
