@@ -6,7 +6,7 @@
 #include "spdk/module/bdev/nvme.h"
 #include "spdk/string.h"
 
-#include "volume.h"
+#include "image_lock.h"
 
 /* An application need not have the NVMe module. */
 #pragma weak spdk_bdev_nvme_get_opts
@@ -95,8 +95,8 @@ warn_of_dropped_flushes(const char *name)
 }
 
 static int
-claim(struct vbdev_mls_base *base, const char *name, bool read_only, spdk_bdev_event_cb_t on_event,
-      void *arg, struct mls_error *error)
+claim(struct vbdev_mls_base *base, struct spdk_bdev_module *module, const char *name,
+      bool read_only, spdk_bdev_event_cb_t on_event, void *arg, struct mls_error *error)
 {
 	enum spdk_bdev_claim_type type = read_only ? SPDK_BDEV_CLAIM_READ_MANY_WRITE_NONE
 						   : SPDK_BDEV_CLAIM_READ_MANY_WRITE_ONE;
@@ -104,7 +104,7 @@ claim(struct vbdev_mls_base *base, const char *name, bool read_only, spdk_bdev_e
 	bool opened = rc == 0;
 
 	if (opened) {
-		rc = spdk_bdev_module_claim_bdev_desc(base->desc, type, NULL, &g_vbdev_mls_module);
+		rc = spdk_bdev_module_claim_bdev_desc(base->desc, type, NULL, module);
 	}
 	if (rc == -EPERM) {
 		return mls_error_set(
@@ -128,13 +128,14 @@ supports(const struct vbdev_mls_base *base, enum spdk_bdev_io_type type)
 }
 
 int
-vbdev_mls_base_open(struct vbdev_mls_base *base, const char *name, bool read_only,
-		    spdk_bdev_event_cb_t on_event, void *arg, struct mls_error *error)
+vbdev_mls_base_open(struct vbdev_mls_base *base, struct spdk_bdev_module *module, const char *name,
+		    bool read_only, spdk_bdev_event_cb_t on_event, void *arg,
+		    struct mls_error *error)
 {
 	int rc;
 
 	*base = (struct vbdev_mls_base){.lock_fd = -1};
-	rc = claim(base, name, read_only, on_event, arg, error);
+	rc = claim(base, module, name, read_only, on_event, arg, error);
 	if (rc == 0) {
 		rc = check_geometry(base->bdev, name, error);
 	}

@@ -24,14 +24,9 @@ struct vbdev_mls_base {
  * Both on the app thread. A failed open leaves nothing to close; closing again does nothing. A base
  * in use gives -EBUSY, or -EAGAIN if its user may be about to let go.
  */
-int vbdev_mls_base_open(struct vbdev_mls_base *base, const char *name, bool read_only,
-			spdk_bdev_event_cb_t on_event, void *arg, struct mls_error *error);
+int vbdev_mls_base_open(struct vbdev_mls_base *base, struct spdk_bdev_module *module,
+			const char *name, bool read_only, spdk_bdev_event_cb_t on_event, void *arg,
+			struct mls_error *error);
 void vbdev_mls_base_close(struct vbdev_mls_base *base);
-
-/*
- * Takes the lock that mlsctl takes, if the bdev is a file or block device of this machine. Sets
- * `*fd` to the descriptor that holds it, or to -1. Returns 0, or -EBUSY if it is held elsewhere.
- */
-int vbdev_mls_lock_image(struct spdk_bdev *bdev, bool read_only, int *fd, struct mls_error *error);
 
 #endif

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The bdev that hosts see: its geometry, what it supports and how it describes itself. */
+#include "bdev.h"
 
 #include "spdk/string.h"
 
@@ -49,8 +49,18 @@ save_config(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
 	vbdev_mls_config_save(&volume->config, &volume->info, w);
 }
 
+static int
+start_destruct(void *arg)
+{
+	struct vbdev_mls *volume = arg;
+
+	volume->destruct(volume);
+	/* The end is reported with spdk_bdev_destruct_done. */
+	return 1;
+}
+
 static const struct spdk_bdev_fn_table g_functions = {
-	.destruct = vbdev_mls_destruct,
+	.destruct = start_destruct,
 	.submit_request = vbdev_mls_submit,
 	.io_type_supported = io_type_supported,
 	.get_io_channel = spdk_get_io_channel,
@@ -59,18 +69,19 @@ static const struct spdk_bdev_fn_table g_functions = {
 };
 
 int
-vbdev_mls_bdev_register(struct vbdev_mls *volume)
+vbdev_mls_bdev_register(struct vbdev_mls *volume, void (*destruct)(struct vbdev_mls *volume))
 {
 	const struct mls_info *info = &volume->info;
 	uint32_t per_physical = MLS_BLOCK_SIZE / info->block_size;
 	struct spdk_bdev *bdev = &volume->bdev;
 	int rc;
 
+	volume->destruct = destruct;
 	*bdev = (struct spdk_bdev){
 		.ctxt = volume,
 		.name = volume->config.name,
 		.product_name = "MLS secure disk",
-		.module = &g_vbdev_mls_module,
+		.module = volume->owner->module,
 		.fn_table = &g_functions,
 		.write_cache = volume->config.sync_mode != MLS_SYNC_WRITE_THROUGH,
 		.blocklen = info->block_size,

@@ -18,7 +18,7 @@ struct channel {
 	/* The bit of NVMe's command word 12 that asks for a commit, or 0. */
 	uint32_t fua_mask;
 	struct vbdev_mls_queue queue;
-	struct vbdev_mls_pump pump;
+	struct vbdev_mls_poller poller;
 };
 
 /* Our part of each spdk_bdev_io. */
@@ -183,7 +183,7 @@ vbdev_mls_submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_i
 	}
 }
 
-/* SPDK calls this from a message, so never inside the pump's poll. */
+/* SPDK calls this from a message, so never inside the poller's poll. */
 static void
 destroy_channel(void *device, void *arg)
 {
@@ -192,7 +192,7 @@ destroy_channel(void *device, void *arg)
 	if (channel->engine) {
 		mls_channel_close(channel->engine);
 	}
-	vbdev_mls_pump_stop(&channel->pump);
+	vbdev_mls_poller_stop(&channel->poller);
 	vbdev_mls_queue_close(&channel->queue);
 }
 
@@ -201,12 +201,13 @@ create_channel(void *device, void *arg)
 {
 	struct vbdev_mls *volume = device;
 	struct channel *channel = arg;
-	int rc = vbdev_mls_pump_start(&channel->pump, &volume->executor.executor, "mls_channel");
+	int rc =
+		vbdev_mls_poller_start(&channel->poller, &volume->executor.executor, "mls_channel");
 
 	channel->block_shift = spdk_u32log2(volume->bdev.blocklen);
 	channel->fua_mask = volume->config.ignore_fua ? 0 : SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS;
 	if (rc == 0) {
-		rc = vbdev_mls_queue_open(&channel->queue, &volume->base, channel->pump.thread,
+		rc = vbdev_mls_queue_open(&channel->queue, &volume->base, channel->poller.thread,
 					  &volume->writer.queue);
 	}
 	if (rc == 0) {
@@ -221,18 +222,18 @@ create_channel(void *device, void *arg)
 }
 
 void
-vbdev_mls_channels_allow(struct vbdev_mls *volume)
+vbdev_mls_channels_register(struct vbdev_mls *volume)
 {
 	spdk_io_device_register(volume, create_channel, destroy_channel, sizeof(struct channel),
 				volume->config.name);
-	volume->takes_channels = true;
+	volume->is_io_device = true;
 }
 
 void
-vbdev_mls_channels_close(struct vbdev_mls *volume, void (*done)(void *volume))
+vbdev_mls_channels_unregister(struct vbdev_mls *volume, void (*done)(void *volume))
 {
-	if (volume->takes_channels) {
-		volume->takes_channels = false;
+	if (volume->is_io_device) {
+		volume->is_io_device = false;
 		spdk_io_device_unregister(volume, done);
 	} else {
 		done(volume);

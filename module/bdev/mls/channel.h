@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The I/O path. Each SPDK channel has an engine channel, a pump and a queue to the base. */
+/* The I/O path. Each SPDK channel has an engine channel, a poller and a queue to the base. */
 
 #ifndef VBDEV_MLS_CHANNEL_H
 #define VBDEV_MLS_CHANNEL_H
@@ -8,9 +8,9 @@
 #include "volume.h"
 
 /* On the app thread: makes the open volume an SPDK io_device. */
-void vbdev_mls_channels_allow(struct vbdev_mls *volume);
+void vbdev_mls_channels_register(struct vbdev_mls *volume);
 /* Undoes that, if it was done. Calls `done` with the volume when its last channel has closed. */
-void vbdev_mls_channels_close(struct vbdev_mls *volume, void (*done)(void *volume));
+void vbdev_mls_channels_unregister(struct vbdev_mls *volume, void (*done)(void *volume));
 
 /* For the bdev's function table and the module's. */
 void vbdev_mls_submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io);

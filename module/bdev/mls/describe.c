@@ -43,7 +43,7 @@ character_length(const uint8_t *text)
 }
 
 void
-vbdev_mls_mend_text(char *text)
+vbdev_mls_sanitize_utf8(char *text)
 {
 	while (*text) {
 		size_t length = character_length((const uint8_t *)text);
@@ -56,13 +56,13 @@ vbdev_mls_mend_text(char *text)
 }
 
 static void
-write_mended(struct spdk_json_write_ctx *w, const char *text)
+write_sanitized(struct spdk_json_write_ctx *w, const char *text)
 {
-	char mended[sizeof(struct mls_error)];
+	char sanitized[sizeof(struct mls_error)];
 
-	snprintf(mended, sizeof(mended), "%s", text);
-	vbdev_mls_mend_text(mended);
-	spdk_json_write_string(w, mended);
+	snprintf(sanitized, sizeof(sanitized), "%s", text);
+	vbdev_mls_sanitize_utf8(sanitized);
+	spdk_json_write_string(w, sanitized);
 }
 
 void
@@ -88,7 +88,7 @@ vbdev_mls_describe_info(const struct mls_info *info, struct spdk_json_write_ctx 
 	spdk_json_write_named_array_begin(w, "key_slots");
 	for (unsigned i = 0; i < MLS_KEY_SLOTS; i++) {
 		if (info->slots[i].used) {
-			write_mended(w, info->slots[i].name);
+			write_sanitized(w, info->slots[i].name);
 		}
 	}
 	spdk_json_write_array_end(w);
@@ -100,7 +100,7 @@ vbdev_mls_describe_state(const char *state, const struct mls_error *last_error,
 {
 	spdk_json_write_named_string(w, "state", state);
 	spdk_json_write_name(w, "last_error");
-	write_mended(w, last_error->message);
+	write_sanitized(w, last_error->message);
 }
 
 static void

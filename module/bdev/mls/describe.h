@@ -23,6 +23,6 @@ void vbdev_mls_describe_figures(struct spdk_json_write_ctx *w);
  * Replaces with '?' each byte that is not valid UTF-8, which SPDK would refuse to write. Messages
  * and slot labels can be cut inside a character, and can quote a server.
  */
-void vbdev_mls_mend_text(char *text);
+void vbdev_mls_sanitize_utf8(char *text);
 
 #endif

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The engine's executor on SPDK: the clock, the log, and a POSIX thread for calls that block. */
+/* What the engine needs from SPDK: a clock, a log, and a POSIX thread for calls that block. */
 
 #ifndef VBDEV_MLS_EXECUTOR_H
 #define VBDEV_MLS_EXECUTOR_H

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Keeps mlsctl and other targets off the file behind an aio or uring base. */
-
-#include "base.h"
+#include "image_lock.h"
 
 #include "spdk/json.h"
 #include "spdk/string.h"

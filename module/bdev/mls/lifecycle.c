@@ -5,15 +5,18 @@
  * of the open that fails goes on to the close, whose steps undo whatever was done, and cannot fail.
  */
 
+#include "lifecycle.h"
+
 #include "spdk/string.h"
 
+#include "bdev.h"
 #include "channel.h"
 #include "identity.h"
 
 #define CLAIM_ATTEMPTS 10
 #define CLAIM_RETRY_US 10000
 
-enum place {
+enum step_thread {
 	ON_APP,
 	ON_WRITER,
 	ON_COMPACTOR,
@@ -21,7 +24,7 @@ enum place {
 
 /* `run` calls step_done, at once or later. The last step of a table does not. */
 struct vbdev_mls_step {
-	enum place place;
+	enum step_thread thread;
 	void (*run)(struct vbdev_mls *volume);
 };
 
@@ -52,7 +55,7 @@ on_base_event(enum spdk_bdev_event_type type, struct spdk_bdev *base, void *arg)
 	if (type == SPDK_BDEV_EVENT_REMOVE) {
 		SPDK_NOTICELOG("%s: closing, because base '%s' is being removed\n",
 			       volume->config.name, spdk_bdev_get_name(base));
-		vbdev_mls_retire(volume);
+		vbdev_mls_close(volume);
 	} else if (type == SPDK_BDEV_EVENT_RESIZE) {
 		SPDK_NOTICELOG("%s: base '%s' has a new size: bdev_mls_grow takes it up\n",
 			       volume->config.name, spdk_bdev_get_name(base));
@@ -74,8 +77,8 @@ static void
 claim_base(struct vbdev_mls *volume)
 {
 	const struct vbdev_mls_config *config = &volume->config;
-	int rc = vbdev_mls_base_open(&volume->base, config->base_bdev_name, config->read_only,
-				     on_base_event, volume, &volume->error);
+	int rc = vbdev_mls_base_open(&volume->base, volume->owner->module, config->base_bdev_name,
+				     config->read_only, on_base_event, volume, &volume->error);
 
 	if (rc == -EAGAIN && ++volume->claim_attempts < CLAIM_ATTEMPTS) {
 		volume->claim_timer = SPDK_POLLER_REGISTER(claim_again, volume, CLAIM_RETRY_US);
@@ -107,20 +110,20 @@ start_threads(struct vbdev_mls *volume)
 }
 
 static int
-attach(struct vbdev_mls *volume, struct vbdev_mls_station *station, const char *parameter,
+attach(struct vbdev_mls *volume, struct vbdev_mls_thread *thread, const char *parameter,
        const char *poller_name)
 {
-	int rc = vbdev_mls_worker_check_place(station->worker, parameter, &volume->error);
+	int rc = vbdev_mls_worker_check_pinned(thread->worker, parameter, &volume->error);
 
 	if (rc != 0) {
 		return rc;
 	}
-	rc = vbdev_mls_pump_start(&station->pump, &volume->executor.executor, poller_name);
+	rc = vbdev_mls_poller_start(&thread->poller, &volume->executor.executor, poller_name);
 	if (rc != 0) {
 		return mls_error_set(&volume->error, rc, "cannot start a poller: %s",
 				     spdk_strerror(-rc));
 	}
-	rc = vbdev_mls_queue_open(&station->queue, &volume->base, station->pump.thread, NULL);
+	rc = vbdev_mls_queue_open(&thread->queue, &volume->base, thread->poller.thread, NULL);
 	if (rc != 0) {
 		return mls_error_set(&volume->error, rc,
 				     "base '%s' gives no I/O channel. Each thread takes a share of "
@@ -187,22 +190,30 @@ open_engine(struct vbdev_mls *volume)
 }
 
 static void
-publish(struct vbdev_mls *volume)
+destruct(struct vbdev_mls *volume)
+{
+	volume->phase = VBDEV_MLS_CLOSING;
+	volume->destruct_pending = true;
+	start_closing(volume);
+}
+
+static void
+register_bdev(struct vbdev_mls *volume)
 {
 	int rc;
 
-	if (volume->unwanted) {
+	if (volume->close_requested) {
 		start_closing(volume);
 		return;
 	}
-	vbdev_mls_channels_allow(volume);
-	rc = vbdev_mls_bdev_register(volume);
+	vbdev_mls_channels_register(volume);
+	rc = vbdev_mls_bdev_register(volume, destruct);
 	if (rc != 0) {
 		step_done(volume, rc);
 		return;
 	}
 	volume->phase = VBDEV_MLS_OPEN;
-	vbdev_mls_opened(volume);
+	volume->owner->opened(volume);
 }
 
 /* clang-format off */
@@ -214,7 +225,7 @@ static const struct vbdev_mls_step g_open_steps[] = {
 	{ON_WRITER, read_identity},
 	{ON_APP, reserve_identity},
 	{ON_WRITER, open_engine},
-	{ON_APP, publish},
+	{ON_APP, register_bdev},
 };
 /* clang-format on */
 
@@ -227,7 +238,7 @@ on_channels_closed(void *volume)
 static void
 close_channels(struct vbdev_mls *volume)
 {
-	vbdev_mls_channels_close(volume, on_channels_closed);
+	vbdev_mls_channels_unregister(volume, on_channels_closed);
 }
 
 static void
@@ -257,11 +268,11 @@ close_engine(struct vbdev_mls *volume)
 static void
 detach(struct vbdev_mls *volume)
 {
-	struct vbdev_mls_station *station =
-		volume->step->place == ON_WRITER ? &volume->writer : &volume->compactor;
+	struct vbdev_mls_thread *thread =
+		volume->step->thread == ON_WRITER ? &volume->writer : &volume->compactor;
 
-	vbdev_mls_pump_stop(&station->pump);
-	vbdev_mls_queue_close(&station->queue);
+	vbdev_mls_poller_stop(&thread->poller);
+	vbdev_mls_queue_close(&thread->queue);
 	step_done(volume, 0);
 }
 
@@ -272,7 +283,7 @@ release(struct vbdev_mls *volume)
 	vbdev_mls_worker_put(volume->writer.worker);
 	vbdev_mls_worker_put(volume->compactor.worker);
 	vbdev_mls_base_close(&volume->base);
-	vbdev_mls_closed(volume);
+	volume->owner->closed(volume);
 }
 
 /* clang-format off */
@@ -303,7 +314,7 @@ go_to(struct vbdev_mls *volume, const struct vbdev_mls_step *step)
 		[ON_WRITER] = volume->writer.worker,
 		[ON_COMPACTOR] = volume->compactor.worker,
 	};
-	const struct vbdev_mls_worker *worker = workers[step->place];
+	const struct vbdev_mls_worker *worker = workers[step->thread];
 
 	volume->step = step;
 	spdk_thread_send_msg(worker ? worker->thread : spdk_thread_get_app_thread(), run_step,
@@ -338,23 +349,11 @@ vbdev_mls_open(struct vbdev_mls *volume)
 }
 
 void
-vbdev_mls_retire(struct vbdev_mls *volume)
+vbdev_mls_close(struct vbdev_mls *volume)
 {
-	volume->unwanted = true;
+	volume->close_requested = true;
 	if (volume->phase == VBDEV_MLS_OPEN) {
 		volume->phase = VBDEV_MLS_CLOSING;
 		spdk_bdev_unregister(&volume->bdev, NULL, NULL);
 	}
-}
-
-int
-vbdev_mls_destruct(void *arg)
-{
-	struct vbdev_mls *volume = arg;
-
-	volume->phase = VBDEV_MLS_CLOSING;
-	volume->owes_destruct = true;
-	start_closing(volume);
-	/* The end is reported with spdk_bdev_destruct_done. */
-	return 1;
 }

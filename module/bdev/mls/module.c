@@ -1,62 +1,27 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The list of volumes, and what SPDK asks of a module: examine, saving and shutdown. */
+/* Creating and deleting volumes, and what SPDK asks of a module: examine, saving and shutdown. */
+
+#include "module.h"
 
 #include <openssl/crypto.h>
 
 #include "channel.h"
 #include "keys.h"
-#include "volume.h"
+#include "lifecycle.h"
 
-struct vbdev_mls_list g_vbdev_mls_volumes = TAILQ_HEAD_INITIALIZER(g_vbdev_mls_volumes);
-
+static struct spdk_bdev_module g_module;
 static bool g_stopping;
-static bool g_owes_fini_start;
-
-struct vbdev_mls *
-vbdev_mls_find(const char *name, struct mls_error *error)
-{
-	struct vbdev_mls *volume;
-
-	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
-		if (strcmp(volume->config.name, name) == 0) {
-			return volume;
-		}
-	}
-	mls_error_set(error, -ENODEV, "no volume has the name '%s': bdev_mls_get_stats lists them",
-		      name);
-	return NULL;
-}
+static bool g_fini_start_pending;
 
 static void
-destroy_anchor(struct mls_anchor *anchor)
+notify(struct vbdev_mls_waiter *waiter, const struct vbdev_mls *volume, int status)
 {
-	if (anchor) {
-		anchor->destroy(anchor);
-	}
-}
-
-void
-vbdev_mls_put(struct vbdev_mls *volume)
-{
-	if (--volume->references > 0) {
-		return;
-	}
-	vbdev_mls_key_free(&volume->key);
-	destroy_anchor(volume->anchor);
-	destroy_anchor(volume->previous_anchor);
-	vbdev_mls_config_free(&volume->config);
-	free(volume);
-}
-
-static void
-tell(struct vbdev_mls_waiter *waiter, const struct vbdev_mls *volume, int status)
-{
-	struct vbdev_mls_waiter told = *waiter;
+	struct vbdev_mls_waiter copy = *waiter;
 
 	waiter->done = NULL;
-	if (told.done) {
-		told.done(told.arg, volume, status);
+	if (copy.done) {
+		copy.done(copy.arg, volume, status);
 	}
 }
 
@@ -66,7 +31,7 @@ continue_shutdown(void)
 {
 	struct vbdev_mls *volume;
 
-	if (!g_owes_fini_start) {
+	if (!g_fini_start_pending) {
 		return;
 	}
 	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
@@ -74,7 +39,7 @@ continue_shutdown(void)
 			return;
 		}
 	}
-	g_owes_fini_start = false;
+	g_fini_start_pending = false;
 	spdk_bdev_module_fini_start_done();
 }
 
@@ -88,9 +53,9 @@ drop(struct vbdev_mls *volume)
 					       "the volume was deleted, lost its base or was shut "
 					       "down while it was opening");
 	}
-	tell(&volume->creator, volume, volume->status);
-	tell(&volume->deleter, volume, 0);
-	if (volume->owes_destruct) {
+	notify(&volume->creator, volume, volume->status);
+	notify(&volume->deleter, volume, 0);
+	if (volume->destruct_pending) {
 		spdk_bdev_destruct_done(&volume->bdev, 0);
 	}
 	vbdev_mls_put(volume);
@@ -100,28 +65,28 @@ static void
 end_open(struct vbdev_mls *volume)
 {
 	vbdev_mls_key_free(&volume->key);
-	if (volume->owes_examine) {
-		volume->owes_examine = false;
-		spdk_bdev_module_examine_done(&g_vbdev_mls_module);
+	if (volume->examine_pending) {
+		volume->examine_pending = false;
+		spdk_bdev_module_examine_done(&g_module);
 	}
 }
 
-void
-vbdev_mls_opened(struct vbdev_mls *volume)
+static void
+on_opened(struct vbdev_mls *volume)
 {
 	end_open(volume);
-	tell(&volume->creator, volume, 0);
+	notify(&volume->creator, volume, 0);
 	continue_shutdown();
 }
 
-void
-vbdev_mls_closed(struct vbdev_mls *volume)
+static void
+on_closed(struct vbdev_mls *volume)
 {
 	end_open(volume);
 	if (volume->status != 0) {
 		SPDK_ERRLOG("%s: %s\n", volume->config.name, volume->error.message);
 	}
-	if (volume->status != 0 && !volume->creator.done && !volume->unwanted) {
+	if (volume->status != 0 && !volume->creator.done && !volume->close_requested) {
 		volume->phase = VBDEV_MLS_REFUSED;
 	} else {
 		drop(volume);
@@ -129,7 +94,13 @@ vbdev_mls_closed(struct vbdev_mls *volume)
 	continue_shutdown();
 }
 
-/* Opens the waiting volumes whose base is there, and lets the creators of the others go. */
+static const struct vbdev_mls_owner g_owner = {
+	.module = &g_module,
+	.opened = on_opened,
+	.closed = on_closed,
+};
+
+/* Opens the waiting volumes whose base is there, and answers the creates of the others. */
 static void
 look_for_bases(void *unused)
 {
@@ -144,7 +115,7 @@ look_for_bases(void *unused)
 		} else if (volume->creator.done) {
 			SPDK_NOTICELOG("%s: waiting for base '%s'\n", volume->config.name,
 				       volume->config.base_bdev_name);
-			tell(&volume->creator, volume, 0);
+			notify(&volume->creator, volume, 0);
 		}
 	}
 }
@@ -213,6 +184,7 @@ vbdev_mls_create(struct vbdev_mls_config *config, struct vbdev_mls_waiter creato
 		vbdev_mls_config_free(config);
 		return mls_error_set(error, -ENOMEM, "no memory for the volume");
 	}
+	volume->owner = &g_owner;
 	volume->config = *config;
 	volume->references = 1;
 	rc = prepare(volume, error);
@@ -248,7 +220,7 @@ vbdev_mls_delete(struct vbdev_mls *volume, struct vbdev_mls_waiter deleter, stru
 	}
 	volume->deleter = deleter;
 	if (holds_base(volume)) {
-		vbdev_mls_retire(volume);
+		vbdev_mls_close(volume);
 	} else {
 		drop(volume);
 	}
@@ -276,7 +248,7 @@ examine_config(struct spdk_bdev *bdev)
 	if (others_wait) {
 		spdk_bdev_wait_for_examine(look_for_bases, NULL);
 	}
-	spdk_bdev_module_examine_done(&g_vbdev_mls_module);
+	spdk_bdev_module_examine_done(&g_module);
 }
 
 /* SPDK calls this once for each claim. The examination lasts until the volume has registered. */
@@ -287,12 +259,12 @@ examine_disk(struct spdk_bdev *bdev)
 
 	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
 		if (volume->phase == VBDEV_MLS_OPENING && volume->base.bdev == bdev &&
-		    !volume->owes_examine) {
-			volume->owes_examine = true;
+		    !volume->examine_pending) {
+			volume->examine_pending = true;
 			return;
 		}
 	}
-	spdk_bdev_module_examine_done(&g_vbdev_mls_module);
+	spdk_bdev_module_examine_done(&g_module);
 }
 
 /* Saves the volumes that have no bdev. The others are saved as bdevs, each after its base. */
@@ -303,7 +275,7 @@ save_unopened(struct spdk_json_write_ctx *w)
 
 	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
 		if (!holds_base(volume) ||
-		    (volume->phase == VBDEV_MLS_OPENING && !volume->unwanted)) {
+		    (volume->phase == VBDEV_MLS_OPENING && !volume->close_requested)) {
 			vbdev_mls_config_save(&volume->config, NULL, w);
 		}
 	}
@@ -340,7 +312,7 @@ fini_start(void)
 			drop(volume);
 		}
 	}
-	g_owes_fini_start = true;
+	g_fini_start_pending = true;
 	continue_shutdown();
 }
 
@@ -350,7 +322,7 @@ module_fini(void)
 	vbdev_mls_workers_drain(spdk_bdev_module_fini_done);
 }
 
-struct spdk_bdev_module g_vbdev_mls_module = {
+static struct spdk_bdev_module g_module = {
 	.name = "mls",
 	.module_init = module_init,
 	.fini_start = fini_start,
@@ -363,4 +335,4 @@ struct spdk_bdev_module g_vbdev_mls_module = {
 	.examine_disk = examine_disk,
 };
 
-SPDK_BDEV_MODULE_REGISTER(mls, &g_vbdev_mls_module)
+SPDK_BDEV_MODULE_REGISTER(mls, &g_module)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * One SPDK thread's way to the base, as the engine's device queue.
+ * The engine's device queue on SPDK: one thread's I/O channel to the base.
  *
  * Requests that find no spdk_bdev_io wait in order. A worker's queue waits on SPDK for one, since
  * its thread has a cache that nobody else drains. A host's thread cannot: the host's own requests

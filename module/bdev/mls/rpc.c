@@ -5,14 +5,15 @@
 #include "rpc.h"
 
 #include "describe.h"
+#include "module.h"
 
 void
-vbdev_mls_rpc_refuse(struct spdk_jsonrpc_request *request, int code, const struct mls_error *error)
+vbdev_mls_rpc_fail(struct spdk_jsonrpc_request *request, int code, const struct mls_error *error)
 {
-	struct mls_error mended = *error;
+	struct mls_error sanitized = *error;
 
-	vbdev_mls_mend_text(mended.message);
-	spdk_jsonrpc_send_error_response(request, code, mended.message);
+	vbdev_mls_sanitize_utf8(sanitized.message);
+	spdk_jsonrpc_send_error_response(request, code, sanitized.message);
 }
 
 bool
@@ -25,7 +26,7 @@ vbdev_mls_rpc_decode(struct spdk_jsonrpc_request *request, const struct vbdev_ml
 		return true;
 	}
 	vbdev_mls_params_free(table, values);
-	vbdev_mls_rpc_refuse(request, SPDK_JSONRPC_ERROR_INVALID_PARAMS, &error);
+	vbdev_mls_rpc_fail(request, SPDK_JSONRPC_ERROR_INVALID_PARAMS, &error);
 	return false;
 }
 
@@ -35,7 +36,7 @@ on_created(void *request, const struct vbdev_mls *volume, int status)
 	struct spdk_json_write_ctx *w;
 
 	if (status != 0) {
-		vbdev_mls_rpc_refuse(request, status, &volume->error);
+		vbdev_mls_rpc_fail(request, status, &volume->error);
 		return;
 	}
 	w = spdk_jsonrpc_begin_result(request);
@@ -51,12 +52,12 @@ rpc_create(struct spdk_jsonrpc_request *request, const struct spdk_json_val *jso
 	int rc;
 
 	if (vbdev_mls_config_decode(&config, json, &error) != 0) {
-		vbdev_mls_rpc_refuse(request, SPDK_JSONRPC_ERROR_INVALID_PARAMS, &error);
+		vbdev_mls_rpc_fail(request, SPDK_JSONRPC_ERROR_INVALID_PARAMS, &error);
 		return;
 	}
 	rc = vbdev_mls_create(&config, (struct vbdev_mls_waiter){on_created, request}, &error);
 	if (rc != 0) {
-		vbdev_mls_rpc_refuse(request, rc, &error);
+		vbdev_mls_rpc_fail(request, rc, &error);
 	}
 }
 SPDK_RPC_REGISTER("bdev_mls_create", rpc_create, SPDK_RPC_RUNTIME)
@@ -89,7 +90,7 @@ rpc_delete(struct spdk_jsonrpc_request *request, const struct spdk_json_val *jso
 	volume = vbdev_mls_find(values.name, &error);
 	rc = volume ? vbdev_mls_delete(volume, deleter, &error) : -ENODEV;
 	if (rc != 0) {
-		vbdev_mls_rpc_refuse(request, rc, &error);
+		vbdev_mls_rpc_fail(request, rc, &error);
 	}
 	vbdev_mls_params_free(table, &values);
 }

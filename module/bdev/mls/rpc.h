@@ -11,8 +11,8 @@
 #include "volume.h"
 
 /* Ends the request with an error. `code` is a negative errno, or one of JSON-RPC's. */
-void vbdev_mls_rpc_refuse(struct spdk_jsonrpc_request *request, int code,
-			  const struct mls_error *error);
+void vbdev_mls_rpc_fail(struct spdk_jsonrpc_request *request, int code,
+			const struct mls_error *error);
 
 /* Decodes the parameters, or frees them, ends the request and returns false. */
 bool vbdev_mls_rpc_decode(struct spdk_jsonrpc_request *request, const struct vbdev_mls_param *table,

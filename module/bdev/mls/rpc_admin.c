@@ -72,7 +72,7 @@ finish_job(void *arg)
 
 	job->volume->info = job->info;
 	if (job->status != 0) {
-		vbdev_mls_rpc_refuse(job->request, job->status, &job->call.error);
+		vbdev_mls_rpc_fail(job->request, job->status, &job->call.error);
 	} else if (job->method->reply) {
 		job->method->reply(job);
 	} else {
@@ -135,7 +135,7 @@ start_job(const struct method *method, struct spdk_jsonrpc_request *request,
 	}
 	rc = prepare_job(job);
 	if (rc != 0) {
-		vbdev_mls_rpc_refuse(request, rc, &job->call.error);
+		vbdev_mls_rpc_fail(request, rc, &job->call.error);
 		free_job(job);
 		return;
 	}
@@ -241,7 +241,7 @@ reply_after_removal(struct job *job)
 	char *name = strdup(job->working_key ? job->working_key : remaining_label(job));
 
 	if (name) {
-		vbdev_mls_mend_text(name);
+		vbdev_mls_sanitize_utf8(name);
 		free(config->key_name);
 		config->key_name = name;
 	}

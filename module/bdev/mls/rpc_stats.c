@@ -7,9 +7,9 @@
 #include "describe.h"
 #include "rpc.h"
 
-struct snapshot {
-	struct survey *survey;
-	/* Referenced: the volume may go before the others have told. */
+struct sample {
+	struct stats_call *call;
+	/* Referenced: the volume may go before the others have answered. */
 	struct vbdev_mls *volume;
 	enum vbdev_mls_phase phase;
 	struct mls_error refusal;
@@ -20,15 +20,15 @@ struct snapshot {
 	struct mls_range damage[MLS_DAMAGE_RANGES];
 };
 
-struct survey {
+struct stats_call {
 	struct spdk_jsonrpc_request *request;
 	size_t pending;
 	size_t count;
-	struct snapshot snapshots[];
+	struct sample samples[];
 };
 
 static void
-write_snapshot(const struct snapshot *snapshot, struct spdk_json_write_ctx *w)
+write_sample(const struct sample *sample, struct spdk_json_write_ctx *w)
 {
 	static const char *const phases[] = {
 		[VBDEV_MLS_WAITING] = "waiting",
@@ -36,17 +36,17 @@ write_snapshot(const struct snapshot *snapshot, struct spdk_json_write_ctx *w)
 		[VBDEV_MLS_CLOSING] = "closing",
 		[VBDEV_MLS_REFUSED] = "refused",
 	};
-	const struct mls_stats *stats = &snapshot->stats;
+	const struct mls_stats *stats = &sample->stats;
 
 	spdk_json_write_object_begin(w);
-	vbdev_mls_describe_config(&snapshot->volume->config, w);
-	if (snapshot->phase == VBDEV_MLS_OPEN) {
+	vbdev_mls_describe_config(&sample->volume->config, w);
+	if (sample->phase == VBDEV_MLS_OPEN) {
 		vbdev_mls_describe_state(mls_state_name(stats->state), &stats->last_error, w);
-		vbdev_mls_describe_info(&snapshot->info, w);
+		vbdev_mls_describe_info(&sample->info, w);
 		vbdev_mls_describe_stats(stats, w);
-		vbdev_mls_describe_damage(snapshot->damage, snapshot->damage_count, w);
+		vbdev_mls_describe_damage(sample->damage, sample->damage_count, w);
 	} else {
-		vbdev_mls_describe_state(phases[snapshot->phase], &snapshot->refusal, w);
+		vbdev_mls_describe_state(phases[sample->phase], &sample->refusal, w);
 	}
 	spdk_json_write_object_end(w);
 }
@@ -54,77 +54,77 @@ write_snapshot(const struct snapshot *snapshot, struct spdk_json_write_ctx *w)
 static void
 reply_if_complete(void *arg)
 {
-	struct survey *survey = arg;
+	struct stats_call *call = arg;
 	struct spdk_json_write_ctx *w;
 
-	if (--survey->pending > 0) {
+	if (--call->pending > 0) {
 		return;
 	}
-	w = spdk_jsonrpc_begin_result(survey->request);
+	w = spdk_jsonrpc_begin_result(call->request);
 	spdk_json_write_array_begin(w);
-	for (size_t i = 0; i < survey->count; i++) {
-		write_snapshot(&survey->snapshots[i], w);
-		vbdev_mls_put(survey->snapshots[i].volume);
+	for (size_t i = 0; i < call->count; i++) {
+		write_sample(&call->samples[i], w);
+		vbdev_mls_put(call->samples[i].volume);
 	}
 	spdk_json_write_array_end(w);
-	spdk_jsonrpc_end_result(survey->request, w);
-	free(survey);
+	spdk_jsonrpc_end_result(call->request, w);
+	free(call);
 }
 
 /* On the writer. */
 static void
-take_snapshot(void *arg)
+take_sample(void *arg)
 {
-	struct snapshot *snapshot = arg;
-	const struct mls_volume *engine = snapshot->volume->engine;
+	struct sample *sample = arg;
+	const struct mls_volume *engine = sample->volume->engine;
 
-	mls_volume_get_info(engine, &snapshot->info);
-	mls_volume_get_stats(engine, &snapshot->stats);
-	snapshot->damage_count = mls_volume_get_damage(engine, snapshot->damage, MLS_DAMAGE_RANGES);
-	spdk_thread_send_msg(spdk_thread_get_app_thread(), reply_if_complete, snapshot->survey);
+	mls_volume_get_info(engine, &sample->info);
+	mls_volume_get_stats(engine, &sample->stats);
+	sample->damage_count = mls_volume_get_damage(engine, sample->damage, MLS_DAMAGE_RANGES);
+	spdk_thread_send_msg(spdk_thread_get_app_thread(), reply_if_complete, sample->call);
 }
 
 static void
-ask(struct survey *survey, struct vbdev_mls *volume)
+request_sample(struct stats_call *call, struct vbdev_mls *volume)
 {
-	struct snapshot *snapshot = &survey->snapshots[survey->count++];
+	struct sample *sample = &call->samples[call->count++];
 
-	snapshot->survey = survey;
-	snapshot->volume = volume;
-	snapshot->phase = volume->phase;
+	sample->call = call;
+	sample->volume = volume;
+	sample->phase = volume->phase;
 	volume->references++;
 	if (volume->phase == VBDEV_MLS_REFUSED) {
-		snapshot->refusal = volume->error;
+		sample->refusal = volume->error;
 	} else if (volume->phase == VBDEV_MLS_OPEN) {
-		survey->pending++;
-		spdk_thread_send_msg(volume->writer.worker->thread, take_snapshot, snapshot);
+		call->pending++;
+		spdk_thread_send_msg(volume->writer.worker->thread, take_sample, sample);
 	}
 }
 
 /* Of one volume, or of all if `only` is NULL. */
 static void
-start_survey(struct spdk_jsonrpc_request *request, const struct vbdev_mls *only)
+collect_stats(struct spdk_jsonrpc_request *request, const struct vbdev_mls *only)
 {
 	struct vbdev_mls *volume;
-	struct survey *survey;
+	struct stats_call *call;
 	size_t count = 0;
 
 	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
 		count += !only || volume == only;
 	}
-	survey = calloc(1, sizeof(*survey) + count * sizeof(struct snapshot));
-	if (!survey) {
+	call = calloc(1, sizeof(*call) + count * sizeof(struct sample));
+	if (!call) {
 		spdk_jsonrpc_send_error_response(request, -ENOMEM, "no memory for the stats");
 		return;
 	}
-	survey->request = request;
-	survey->pending = 1;
+	call->request = request;
+	call->pending = 1;
 	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
 		if (!only || volume == only) {
-			ask(survey, volume);
+			request_sample(call, volume);
 		}
 	}
-	reply_if_complete(survey);
+	reply_if_complete(call);
 }
 
 static void
@@ -145,9 +145,9 @@ rpc_get_stats(struct spdk_jsonrpc_request *request, const struct spdk_json_val *
 	}
 	volume = values.name ? vbdev_mls_find(values.name, &error) : NULL;
 	if (values.name && !volume) {
-		vbdev_mls_rpc_refuse(request, -ENODEV, &error);
+		vbdev_mls_rpc_fail(request, -ENODEV, &error);
 	} else {
-		start_survey(request, volume);
+		collect_stats(request, volume);
 	}
 	vbdev_mls_params_free(table, &values);
 }

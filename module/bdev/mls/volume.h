@@ -5,7 +5,7 @@
  *
  *   WAITING --base appears--> OPENING --> OPEN --> CLOSING --> gone
  *                                |
- *                                +--> REFUSED, or gone if the caller can still be told
+ *                                +--> REFUSED, or gone if the create can still return the error
  *
  * All of it belongs to the app thread, but for the steps in lifecycle.c that say otherwise. Only a
  * volume in phase OPEN takes new calls for its writer, and those that it took end before it closes.
@@ -16,7 +16,7 @@
 
 #include "config.h"
 #include "executor.h"
-#include "pump.h"
+#include "poller.h"
 #include "queue.h"
 #include "worker.h"
 
@@ -30,16 +30,29 @@ enum vbdev_mls_phase {
 
 struct vbdev_mls;
 
-/* Told once how a create or a delete ended. With a status other than 0, `volume->error` is set. */
+/* The callback of a create or a delete. With a status other than 0, `volume->error` is set. */
 struct vbdev_mls_waiter {
 	void (*done)(void *arg, const struct vbdev_mls *volume, int status);
 	void *arg;
 };
 
-/* Where the writer or the compactor runs. On one worker, both use the writer's pump and queue. */
-struct vbdev_mls_station {
+/* What the module gives to each of its volumes, so that the files below it need not include it. */
+struct vbdev_mls_owner {
+	/* Claims the base and registers the bdev. */
+	struct spdk_bdev_module *module;
+	/* The bdev is registered and serves I/O. */
+	void (*opened)(struct vbdev_mls *volume);
+	/* The volume has released its base, after a close or a failed open. */
+	void (*closed)(struct vbdev_mls *volume);
+};
+
+/*
+ * One of the engine's two background threads: the writer, which commits, or the compactor, which
+ * merges the index. If both are on one worker, they share the writer's poller and queue.
+ */
+struct vbdev_mls_thread {
 	struct vbdev_mls_worker *worker;
-	struct vbdev_mls_pump pump;
+	struct vbdev_mls_poller poller;
 	struct vbdev_mls_queue queue;
 };
 
@@ -54,6 +67,7 @@ struct vbdev_mls_identity {
 
 struct vbdev_mls {
 	struct spdk_bdev bdev;
+	const struct vbdev_mls_owner *owner;
 	struct vbdev_mls_config config;
 	enum vbdev_mls_phase phase;
 	/* As of the open, or of the latest call to the writer. */
@@ -66,11 +80,14 @@ struct vbdev_mls {
 
 	struct vbdev_mls_base base;
 	struct vbdev_mls_executor executor;
-	struct vbdev_mls_station writer;
-	struct vbdev_mls_station compactor;
+	struct vbdev_mls_thread writer;
+	struct vbdev_mls_thread compactor;
 	struct vbdev_mls_identity identity;
 	struct mls_volume *engine;
-	bool takes_channels;
+	/* Registered with SPDK as an io_device, so that threads can get channels. */
+	bool is_io_device;
+	/* Called when the bdev is unregistered and its last user has closed it. */
+	void (*destruct)(struct vbdev_mls *volume);
 
 	/* The step of the open or close under way. */
 	const struct vbdev_mls_step *step;
@@ -79,52 +96,26 @@ struct vbdev_mls {
 	/* Why the open failed. */
 	int status;
 	struct mls_error error;
-	/* To go away as soon as the open under way allows. */
-	bool unwanted;
+	/* Close as soon as the open under way allows. */
+	bool close_requested;
 	/* The bdev layer waits for the end of the open; for the end of the close. */
-	bool owes_examine;
-	bool owes_destruct;
+	bool examine_pending;
+	bool destruct_pending;
 	struct vbdev_mls_waiter creator;
 	struct vbdev_mls_waiter deleter;
 
-	/* Keep the memory, `config` and `error`, and nothing else. The list has one. */
+	/* A reference keeps this struct allocated, not the volume open. The list holds one. */
 	unsigned references;
 	TAILQ_ENTRY(vbdev_mls) link;
 };
 
-/* module.c: the list of volumes, and what SPDK asks of a module. */
-
+/* Every volume, in any phase. */
 TAILQ_HEAD(vbdev_mls_list, vbdev_mls);
 extern struct vbdev_mls_list g_vbdev_mls_volumes;
-extern struct spdk_bdev_module g_vbdev_mls_module;
 
-/* Takes over `config`. Unless this fails, `creator` is told later. */
-int vbdev_mls_create(struct vbdev_mls_config *config, struct vbdev_mls_waiter creator,
-		     struct mls_error *error);
-/* Unless this fails, `deleter` is told, perhaps at once. */
-int vbdev_mls_delete(struct vbdev_mls *volume, struct vbdev_mls_waiter deleter,
-		     struct mls_error *error);
-/* In any phase. Sets `error` and returns NULL if there is none. */
+/* Finds a volume in any phase. Sets `error` and returns NULL if there is none. */
 struct vbdev_mls *vbdev_mls_find(const char *name, struct mls_error *error);
+/* Drops a reference, and frees the volume with the last. */
 void vbdev_mls_put(struct vbdev_mls *volume);
-
-/* The two ends that lifecycle.c reports: the volume serves, or it has let go of its base. */
-void vbdev_mls_opened(struct vbdev_mls *volume);
-void vbdev_mls_closed(struct vbdev_mls *volume);
-
-/* lifecycle.c: opening and closing. */
-
-/* Claims the base before it returns, and opens the volume later. */
-void vbdev_mls_open(struct vbdev_mls *volume);
-/* Closes a volume that is open or opening, once its users have let go. */
-void vbdev_mls_retire(struct vbdev_mls *volume);
-/* The bdev's destructor. */
-int vbdev_mls_destruct(void *arg);
-/* All that the engine needs to know to open the volume. */
-struct mls_volume_params vbdev_mls_params(struct vbdev_mls *volume);
-
-/* bdev.c: the bdev that hosts see. */
-
-int vbdev_mls_bdev_register(struct vbdev_mls *volume);
 
 #endif

@@ -86,8 +86,8 @@ vbdev_mls_worker_get(uint32_t core)
 }
 
 int
-vbdev_mls_worker_check_place(const struct vbdev_mls_worker *worker, const char *parameter,
-			     struct mls_error *error)
+vbdev_mls_worker_check_pinned(const struct vbdev_mls_worker *worker, const char *parameter,
+			      struct mls_error *error)
 {
 	/* SPDK puts a thread elsewhere, in silence, if its reactor is not polling. */
 	if (has_reactors() && spdk_env_get_current_core() != worker->core) {

@@ -32,8 +32,8 @@ struct vbdev_mls_worker *vbdev_mls_worker_get(uint32_t core);
 void vbdev_mls_worker_put(struct vbdev_mls_worker *worker);
 
 /* On the worker: refuses it if it is not on its core. */
-int vbdev_mls_worker_check_place(const struct vbdev_mls_worker *worker, const char *parameter,
-				 struct mls_error *error);
+int vbdev_mls_worker_check_pinned(const struct vbdev_mls_worker *worker, const char *parameter,
+				  struct mls_error *error);
 
 /* Calls `done` on the app thread once every worker has gone. */
 void vbdev_mls_workers_drain(void (*done)(void));
