@@ -36,7 +36,7 @@ soak:
 soak-sim: $(SIM)
 	$(SIM) --seed $$(od -An -N6 -tu8 /dev/urandom) --seconds $(SOAK_SECONDS) --sample 32
 
-MUTATE := $(PYTHON) test/sim/mutants.py
+MUTATE := $(PYTHON) test/sim/mutate.py
 MUTANTS := $(if $(filter mutants,$(MAKECMDGOALS)),$(call selected,$(shell $(MUTATE) list)))
 MUTANT_SIMS := $(MUTANTS:%=$(BUILD)/mutants/%)
 
@@ -48,7 +48,7 @@ mutants: $(MUTANTS:%=judge-%)
 $(MUTANTS:%=judge-%): judge-%: $(BUILD)/mutants/% $(SIM)
 	$(Q)$(MUTATE) judge $* $^
 
-$(MUTANT_SIMS:%=%.o): %.o: test/sim/mutants.py $(call engine,release)
+$(MUTANT_SIMS:%=%.o): %.o: test/sim/mutate.py $(wildcard test/sim/mutants/*.py) $(call engine,release)
 	$(call announce,CC)
 	$(Q)$(MUTATE) apply $(*F) >$*.c
 	$(Q)$(CC) $(ENGINE_CPPFLAGS) $(MLS_CFLAGS) $(FLAGS_release) -w -c -o $@ $*.c

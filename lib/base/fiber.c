@@ -20,7 +20,7 @@ struct mls_fiber {
 	uint8_t *stack;
 	void (*fn)(void *arg);
 	void *arg;
-	struct mls_crew *crew;
+	struct mls_fiber_group *fibers;
 	/* The event that it waits for, and the next fiber that does. */
 	struct mls_event *event;
 	struct mls_fiber *next_waiter;
@@ -55,9 +55,9 @@ fiber_run(struct mls_task *task)
 	if (!fiber->ended) {
 		return;
 	}
-	if (fiber->crew) {
-		fiber->crew->running--;
-		mls_event_signal(&fiber->crew->ended);
+	if (fiber->fibers) {
+		fiber->fibers->running--;
+		mls_event_signal(&fiber->fibers->ended);
 	}
 	mls_context_destroy(&fiber->context);
 	/* The wipe takes in the guard too, where the system calls every page resident. */
@@ -80,7 +80,8 @@ fiber_timed_out(struct mls_task *task)
 }
 
 int
-mls_crew_spawn(struct mls_crew *crew, struct mls_thread *thread, void (*fn)(void *arg), void *arg)
+mls_fiber_group_spawn(struct mls_fiber_group *fibers, struct mls_thread *thread,
+		      void (*fn)(void *arg), void *arg)
 {
 	struct mls_fiber *fiber = calloc(1, sizeof(*fiber));
 	uint8_t *stack = mls_secret_alloc(STACK_SIZE);
@@ -96,9 +97,9 @@ mls_crew_spawn(struct mls_crew *crew, struct mls_thread *thread, void (*fn)(void
 	fiber->stack = stack;
 	fiber->fn = fn;
 	fiber->arg = arg;
-	fiber->crew = crew;
-	if (crew) {
-		crew->running++;
+	fiber->fibers = fibers;
+	if (fibers) {
+		fibers->running++;
 	}
 	mls_context_init(&fiber->context, stack + GUARD_SIZE, STACK_SIZE - GUARD_SIZE, fiber_entry);
 	mls_thread_post(thread, &fiber->run);
@@ -106,17 +107,17 @@ mls_crew_spawn(struct mls_crew *crew, struct mls_thread *thread, void (*fn)(void
 }
 
 void
-mls_crew_join(struct mls_crew *crew)
+mls_fiber_group_join(struct mls_fiber_group *fibers)
 {
-	while (crew->running > 0) {
-		mls_event_wait(&crew->ended);
+	while (fibers->running > 0) {
+		mls_event_wait(&fibers->ended);
 	}
 }
 
 int
 mls_fiber_spawn(struct mls_thread *thread, void (*fn)(void *arg), void *arg)
 {
-	return mls_crew_spawn(NULL, thread, fn, arg);
+	return mls_fiber_group_spawn(NULL, thread, fn, arg);
 }
 
 struct mls_fiber *
@@ -175,7 +176,7 @@ mls_fiber_sleep(uint64_t ns)
 }
 
 /* A call that runs elsewhere while its fiber waits. It lives on that fiber's stack. */
-struct errand {
+struct remote_call {
 	struct mls_task task;
 	struct mls_fiber *caller;
 	int (*fn)(void *arg);
@@ -184,45 +185,45 @@ struct errand {
 };
 
 static void
-errand_run(void *arg)
+remote_call_run(void *arg)
 {
-	struct errand *errand = arg;
+	struct remote_call *remote_call = arg;
 
-	errand->result = errand->fn(errand->arg);
-	mls_thread_post(errand->caller->thread, &errand->caller->run);
+	remote_call->result = remote_call->fn(remote_call->arg);
+	mls_thread_post(remote_call->caller->thread, &remote_call->caller->run);
 }
 
 static void
-errand_run_task(struct mls_task *task)
+remote_call_run_task(struct mls_task *task)
 {
-	errand_run(MLS_CONTAINER(task, struct errand, task));
+	remote_call_run(MLS_CONTAINER(task, struct remote_call, task));
 }
 
 int
 mls_fiber_call(struct mls_thread *thread, int (*fn)(void *arg), void *arg)
 {
-	struct errand errand = {.caller = mls_fiber_self(), .fn = fn, .arg = arg};
+	struct remote_call remote_call = {.caller = mls_fiber_self(), .fn = fn, .arg = arg};
 
-	if (thread == errand.caller->thread) {
+	if (thread == remote_call.caller->thread) {
 		return fn(arg);
 	}
-	if (mls_fiber_spawn(thread, errand_run, &errand) != 0) {
+	if (mls_fiber_spawn(thread, remote_call_run, &remote_call) != 0) {
 		return -ENOMEM;
 	}
 	mls_fiber_suspend();
-	return errand.result;
+	return remote_call.result;
 }
 
 int
 mls_fiber_offload(int (*fn)(void *arg), void *arg)
 {
-	struct errand errand = {
-		.task.fn = errand_run_task, .caller = mls_fiber_self(), .fn = fn, .arg = arg};
-	struct mls_executor *executor = mls_thread_executor(errand.caller->thread);
+	struct remote_call remote_call = {
+		.task.fn = remote_call_run_task, .caller = mls_fiber_self(), .fn = fn, .arg = arg};
+	struct mls_executor *executor = mls_thread_executor(remote_call.caller->thread);
 
-	executor->offload(executor, &errand.task);
+	executor->offload(executor, &remote_call.task);
 	mls_fiber_suspend();
-	return errand.result;
+	return remote_call.result;
 }
 
 void

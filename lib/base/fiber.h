@@ -58,13 +58,13 @@ void mls_mutex_lock(struct mls_mutex *mutex);
 void mls_mutex_unlock(struct mls_mutex *mutex);
 
 /* Fibers of one thread that are waited for together. Zero it. */
-struct mls_crew {
+struct mls_fiber_group {
 	unsigned running;
 	struct mls_event ended;
 };
 
-int mls_crew_spawn(struct mls_crew *crew, struct mls_thread *thread, void (*fn)(void *arg),
-		   void *arg);
-void mls_crew_join(struct mls_crew *crew);
+int mls_fiber_group_spawn(struct mls_fiber_group *fibers, struct mls_thread *thread,
+			  void (*fn)(void *arg), void *arg);
+void mls_fiber_group_join(struct mls_fiber_group *fibers);
 
 #endif

@@ -4,8 +4,8 @@
 
 #include "l2_index/internal.h"
 
-/* The tokens that a step may report before it is cut short. */
-#define MOST_STEP_TOKENS (UINT32_C(1) << 17)
+/* The block references that a step may report before it is cut short. */
+#define MOST_STEP_BLOCK_REFS (UINT32_C(1) << 17)
 
 struct step {
 	struct mls_index *index;
@@ -22,9 +22,16 @@ struct step {
 };
 
 uint64_t
-mls_index_step_tokens(const struct mls_index *index)
+mls_index_step_block_refs(const struct mls_index *index)
 {
-	return mls_min(index->active->capacity / 2, MOST_STEP_TOKENS);
+	return mls_min(index->active->capacity / 2, MOST_STEP_BLOCK_REFS);
+}
+
+uint64_t
+mls_index_step_bytes(const struct mls_index *index)
+{
+	/* A step halts between keys, and one key may report both of its records. */
+	return MLS_FRAME_SIZE + (mls_index_step_block_refs(index) + 1) * MLS_BLOCK_REF_SIZE;
 }
 
 /* A table takes the place of one that was being read, so it should start out in the cache too. */
@@ -62,8 +69,9 @@ prepare(struct step *step, const struct mls_plan *plan)
 	job->run = &step->tree->run;
 	job->run_position = step->tree->run_position;
 	job->max_leaves = shape->table_leaves;
-	job->tokens = step->family == MLS_FAMILY_MAIN ? index->tokens : NULL;
-	job->max_tokens = plan->from_run ? MOST_STEP_TOKENS : mls_index_step_tokens(index);
+	job->block_refs = step->family == MLS_FAMILY_MAIN ? index->block_refs : NULL;
+	job->max_block_refs =
+		plan->from_run ? MOST_STEP_BLOCK_REFS : mls_index_step_block_refs(index);
 
 	step->blocks = mls_table_blocks(job->max_leaves, filtered);
 	rc = mls_index_create_log(index, mls_table_bucket(step->family, plan->level),
@@ -153,7 +161,7 @@ change_store(struct step *step)
 	return rc;
 }
 
-/* Under the lock. The tables and the tokens that they no longer hold go in one commit. */
+/* Under the lock. The tables and the block references that they no longer hold go in one commit. */
 static int
 apply(struct step *step, struct mls_version **version)
 {
@@ -166,7 +174,7 @@ apply(struct step *step, struct mls_version **version)
 	if (rc != 0) {
 		return rc;
 	}
-	index->reporting = job->token_count;
+	index->reporting = job->block_ref_count;
 	step->tree->version = *version;
 	*version = old;
 	step->tree->run_position = job->run_position;
@@ -179,15 +187,15 @@ apply(struct step *step, struct mls_version **version)
 	if (job->met_damage) {
 		client->damaged(client->arg);
 	}
-	if (job->token_count == 0) {
+	if (job->block_ref_count == 0) {
 		return 0;
 	}
 	/* An erased put was in sight until just now. */
 	if (job->plan.erase_end > 0) {
-		rc = client->prepare(client->arg, index->tokens, job->token_count);
+		rc = client->prepare(client->arg, index->block_refs, job->block_ref_count);
 	}
-	index->merged_tokens += job->token_count;
-	return rc != 0 ? rc : mls_index_report(index, MLS_FRAME_MERGED, job->token_count, 0);
+	index->found_by_compaction += job->block_ref_count;
+	return rc != 0 ? rc : mls_index_report(index, MLS_FRAME_MERGED, job->block_ref_count, 0);
 }
 
 static int
@@ -198,8 +206,8 @@ install(struct step *step)
 	struct mls_version *version;
 	int rc = 0;
 
-	if (step->job->token_count > 0) {
-		rc = client->prepare(client->arg, index->tokens, step->job->token_count);
+	if (step->job->block_ref_count > 0) {
+		rc = client->prepare(client->arg, index->block_refs, step->job->block_ref_count);
 	}
 	if (rc != 0) {
 		return rc;
@@ -236,7 +244,7 @@ mls_index_compact(struct mls_index *index, enum mls_family family, const struct 
 	uint64_t erased = 0;
 	int rc;
 
-	/* Puts go on meanwhile, and must leave room for this step's tokens. */
+	/* Puts go on meanwhile, and must leave room for this step's block references. */
 	if (family == MLS_FAMILY_MAIN && !plan->from_run) {
 		index->wal_promised = mls_index_step_bytes(index);
 	}

@@ -4,8 +4,9 @@
 
 #include "l2_index/internal.h"
 
-/* A step of the frozen memtable's merge logs a frame, and at most one token for each entry. */
-#define BYTES_PER_FROZEN_ENTRY (MLS_FRAME_SIZE + MLS_TOKEN_SIZE)
+/* A step of the frozen memtable's merge logs a frame, and at most one block reference for each
+ * entry. */
+#define BYTES_PER_FROZEN_ENTRY (MLS_FRAME_SIZE + MLS_BLOCK_REF_SIZE)
 
 struct mls_reader *
 mls_index_take_reader(struct mls_index *index, struct mls_reader_pool *pool)
@@ -156,8 +157,8 @@ mls_index_init(struct mls_index *index, const struct mls_index_params *params)
 	index->wal_appender = mls_appender_create(params->disk, MLS_CAUSE_WAL);
 	index->scan_section = mls_grace_join(&index->grace);
 	/* For the largest memtable that growth may bring. Only what is used takes memory. */
-	index->tokens = mls_secret_alloc(MLS_TOKENS_SIZE);
-	if (!index->active || !index->wal_appender || !index->scan_section || !index->tokens) {
+	index->block_refs = mls_secret_alloc(MLS_BLOCK_REFS_SIZE);
+	if (!index->active || !index->wal_appender || !index->scan_section || !index->block_refs) {
 		return -ENOMEM;
 	}
 	mls_index_publish(index);
@@ -178,7 +179,7 @@ mls_index_destroy(struct mls_index *index)
 	empty_pool(&index->point_readers);
 	empty_pool(&index->stream_readers);
 	destroy_job(index->job);
-	mls_secret_free(index->tokens, MLS_TOKENS_SIZE);
+	mls_secret_free(index->block_refs, MLS_BLOCK_REFS_SIZE);
 	mls_cache_destroy(&index->cache);
 	mls_grace_destroy(&index->grace);
 }
@@ -280,10 +281,10 @@ int
 mls_index_report(struct mls_index *index, enum mls_frame type, size_t count, uint32_t settled)
 {
 	const struct mls_index_client *client = &index->params.client;
-	int rc = mls_wal_append(index->wal_appender, type, index->tokens, count, settled);
+	int rc = mls_wal_append(index->wal_appender, type, index->block_refs, count, settled);
 
 	mls_store_appended(index->wal);
-	return rc != 0 ? rc : client->report(client->arg, index->tokens, count);
+	return rc != 0 ? rc : client->report(client->arg, index->block_refs, count);
 }
 
 int
@@ -337,7 +338,7 @@ mls_index_memory(const struct mls_index *index)
 	const struct mls_store *store = index->params.store;
 	size_t bytes = mls_memtable_bytes(index->active) + mls_memtable_bytes(index->frozen) +
 		       mls_memtable_bytes(index->spare) +
-		       (size_t)index->active->capacity * MLS_TOKEN_SIZE;
+		       (size_t)index->active->capacity * MLS_BLOCK_REF_SIZE;
 
 	for (unsigned family = 0; family < MLS_FAMILIES; family++) {
 		bytes += index->trees[family].run.count * MLS_WORD_RECORD_SIZE;

@@ -6,9 +6,9 @@
  * Puts go to the WAL and the active memtable. A *checkpoint* freezes that memtable, starts a new
  * one with a new WAL, merges a run into the top level of each family, and deletes the old WAL.
  *
- * Any core may look up. All else is for fibers of the writer thread, and one of them, the *keeper*,
- * makes every call that changes the tables. Each change to the store and the WAL is made under
- * `lock`, so whoever holds that lock sees a state that may be committed.
+ * Any core may look up. All else is for fibers of the writer thread, and one of them, the
+ * maintenance fiber, makes every call that changes the tables. Each change to the store and the WAL
+ * is made under `lock`, so whoever holds that lock sees a state that may be committed.
  */
 
 #ifndef MLS_INDEX_INDEX_H
@@ -19,13 +19,13 @@
 
 /* The layer above. Calls that return a status may wait. */
 struct mls_index_client {
-	/* Gets ready for `report` of the same tokens, which are out of every new reader's sight. */
-	int (*prepare)(void *arg, const uint64_t *tokens, size_t count);
+	/* Gets ready for `report` of the same blocks, which no new reader can find. */
+	int (*prepare)(void *arg, const uint64_t *block_refs, size_t count);
 	/* These puts are superseded. Under the lock. */
-	int (*report)(void *arg, const uint64_t *tokens, size_t count);
+	int (*report)(void *arg, const uint64_t *block_refs, size_t count);
 	/* A checkpoint begins: the words that changed, and a note unless NULL. Under the lock. */
 	int (*freeze)(void *arg, struct mls_run *words, struct mls_encoder *note);
-	/* Records were lost, and with them tokens that will never be reported. Under the lock. */
+	/* Records were lost, so some dead blocks will never be reported. Under the lock. */
 	void (*damaged)(void *arg);
 	/* A change failed halfway, so nothing more may be committed. Under the lock. */
 	void (*broken)(void *arg, int status);
@@ -77,26 +77,25 @@ struct mls_index {
 	struct mls_log *frozen_wal;
 	bool frozen_sorted;
 	struct mls_appender *wal_appender;
-	/* Room in the WAL that the keeper's work in hand will need. */
+	/* Room in the WAL that the maintenance fiber's work in hand will need. */
 	uint64_t wal_promised;
 	/* And room for a put that is waiting in mid-append. */
 	uint64_t wal_putting;
-	/* Tokens that the memtable or the tables have let go of, and the client does not have yet.
-	 */
+	/* Dead blocks that the index has let go of, and the client does not know of yet. */
 	uint64_t reporting;
 
 	struct mls_reader_pool point_readers;
 	struct mls_reader_pool stream_readers;
 	struct mls_grace_reader *scan_section;
-	/* The keeper's. */
+	/* The maintenance fiber's. */
 	struct mls_job *job;
-	uint64_t *tokens;
+	uint64_t *block_refs;
 
 	uint64_t puts;
 	uint64_t checkpoints;
 	uint64_t cache_misses;
-	uint64_t settled_tokens;
-	uint64_t merged_tokens;
+	uint64_t found_by_lookup;
+	uint64_t found_by_compaction;
 };
 
 /* Opens the tables, if the store has any. 0, -EBADMSG or -ENOMEM; destroy it either way. */
@@ -116,7 +115,7 @@ int mls_index_recover(struct mls_index *index, const struct mls_replay *replay);
 int mls_index_await_log(struct mls_index *index, uint32_t bucket, unsigned copies, uint64_t bytes,
 			uint32_t meta_len, struct mls_log **log);
 
-/* After growth. The keeper calls it. */
+/* After growth. The maintenance fiber calls it. */
 void mls_index_reshape(struct mls_index *index, const struct mls_index_shape *shape);
 
 /* How many records may be put now. It shrinks as compaction falls behind. */
@@ -131,22 +130,23 @@ int mls_index_sync(struct mls_index *index);
 /* At most this many superseded puts are not reported yet. */
 uint64_t mls_index_unsettled(const struct mls_index *index);
 
-/* Whether the memtable or its WAL is so full that the keeper should take a step. */
+/* Whether the memtable or its WAL is so full that the maintenance fiber should take a step. */
 bool mls_index_wants_checkpoint(const struct mls_index *index);
 
-/* The keeper's calls. They wait, and return 1 after some work, 0 if there is none, or an errno. */
+/* For the maintenance fiber. They wait, and return 1 after work, 0 if there is none, or an errno.
+ */
 
 /* Takes one step of compaction, of a checkpoint, or towards the goal. */
 int mls_index_step(struct mls_index *index, struct mls_goal *goal);
 
-/* Looks up what the memtable's next entries supersede, and reports it now. */
-int mls_index_settle(struct mls_index *index);
+/* Finds and reports the blocks that the memtable's next entries overwrote, ahead of compaction. */
+int mls_index_find_dead(struct mls_index *index);
 
 /* With no checkpoint under way: deletes a family's tables; gives it a run, for steps to merge. */
 int mls_index_clear(struct mls_index *index, enum mls_family family);
 void mls_index_ingest(struct mls_index *index, enum mls_family family, struct mls_run *run);
 
-/* Has the keeper write anew the table that this log holds. */
+/* Has the maintenance fiber write anew the table that this log holds. */
 void mls_index_want_rewrite(struct mls_index *index, const struct mls_log *log);
 
 size_t mls_index_memory(const struct mls_index *index);

@@ -3,12 +3,12 @@
 #include "l2_index/job.h"
 
 static void
-keep_token(struct mls_merge *merge, uint64_t token)
+keep_block_ref(struct mls_merge *merge, uint64_t block_ref)
 {
 	struct mls_job *job = MLS_CONTAINER(merge, struct mls_job, merge);
 
-	job->tokens[job->token_count++] = token;
-	merge->halted = job->token_count >= job->max_tokens;
+	job->block_refs[job->block_ref_count++] = block_ref;
+	merge->halted = job->block_ref_count >= job->max_block_refs;
 }
 
 static void
@@ -111,7 +111,7 @@ mls_job_run(void *arg)
 
 	job->consumed = 0;
 	job->clip_to = 0;
-	job->token_count = 0;
+	job->block_ref_count = 0;
 	job->merge = (struct mls_merge){
 		.sources = job->sources,
 		.source_count = 2,
@@ -119,7 +119,7 @@ mls_job_run(void *arg)
 		.bottom = job->plan.level == 0,
 		.erase_first = job->plan.erase_first,
 		.erase_end = job->plan.erase_end,
-		.report = job->tokens ? keep_token : NULL,
+		.report = job->block_refs ? keep_block_ref : NULL,
 	};
 	for (unsigned i = 0; i < 2; i++) {
 		job->sources[i].record_size = job->writer.record_size;

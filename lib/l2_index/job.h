@@ -31,9 +31,10 @@ struct mls_job {
 	const struct mls_level *target;
 	const struct mls_run *run;
 	uint32_t max_leaves;
-	/* NULL if the family reports nothing. The job halts at `max_tokens`, between two keys. */
-	uint64_t *tokens;
-	size_t max_tokens;
+	/* NULL if the family reports nothing. The job halts at `max_block_refs`, between two keys.
+	 */
+	uint64_t *block_refs;
+	size_t max_block_refs;
 
 	/* Results. Where the run, or the upper slice, goes on; MLS_NO_KEY if it is used up. */
 	size_t run_position;
@@ -41,7 +42,7 @@ struct mls_job {
 	/* Slices of the level that are used up, and the new first key of the next, or 0. */
 	uint32_t consumed;
 	uint64_t clip_to;
-	size_t token_count;
+	size_t block_ref_count;
 	bool met_damage;
 
 	struct mls_merge merge;

@@ -51,42 +51,43 @@ clear_fingers(const struct mls_view *view, struct mls_finger *fingers)
 	}
 }
 
-/* An aim is into the first level that may have the key, so if it hits, that is the newest. */
+/* A hint is into the first level that may have the key, so if it hits, that is the newest. */
 static inline const uint8_t *
 find_older(const struct mls_index *index, const struct mls_view *view, uint64_t key,
-	   const uint8_t *aim, struct mls_finger *fingers, struct mls_table_block *miss)
+	   const uint8_t *hint, struct mls_finger *fingers, struct mls_table_block *miss)
 {
 	const uint8_t *record = find_frozen(view, key);
 
 	if (record) {
 		return record;
 	}
-	return aim && mls_record_key(aim) == key ? aim
-						 : find_in_tables(index, view, key, fingers, miss);
+	return hint && mls_record_key(hint) == key
+		       ? hint
+		       : find_in_tables(index, view, key, fingers, miss);
 }
 
 const uint8_t *
 mls_index_try_get_older(const struct mls_index *index, const struct mls_view *view, uint64_t key,
-			const uint8_t *aim, struct mls_finger *fingers)
+			const uint8_t *hint, struct mls_finger *fingers)
 {
 	struct mls_table_block miss;
 
-	return find_older(index, view, key, aim, fingers, &miss);
+	return find_older(index, view, key, hint, fingers, &miss);
 }
 
 bool
 mls_index_try_get(const struct mls_index *index, const struct mls_view *view, uint64_t first,
-		  uint32_t count, const uint8_t *aim, struct mls_record *records)
+		  uint32_t count, const uint8_t *hint, struct mls_record *records)
 {
 	struct mls_finger fingers[MLS_MAX_LEVELS];
 	struct mls_table_block miss;
 
 	clear_fingers(view, fingers);
-	for (uint32_t i = 0; i < count; i++, aim = NULL) {
+	for (uint32_t i = 0; i < count; i++, hint = NULL) {
 		const uint8_t *record = mls_memtable_get(view->active, first + i);
 
 		if (!record) {
-			record = find_older(index, view, first + i, aim, fingers, &miss);
+			record = find_older(index, view, first + i, hint, fingers, &miss);
 		}
 		if (!record) {
 			return false;
@@ -97,27 +98,28 @@ mls_index_try_get(const struct mls_index *index, const struct mls_view *view, ui
 }
 
 const uint8_t *
-mls_index_aim_older(const struct mls_index *index, const struct mls_view *view, uint64_t key)
+mls_index_prefetch_older(const struct mls_index *index, const struct mls_view *view, uint64_t key)
 {
 	if (view->frozen && key >= view->frozen_first) {
 		mls_memtable_prefetch(view->frozen, key);
 	}
 	for (unsigned i = view->version->level_count; i-- > 0;) {
 		const struct mls_slice *slice = mls_level_slice(&view->version->levels[i], key);
-		const uint8_t *aim = NULL;
+		const uint8_t *hint = NULL;
 
-		if (slice && mls_table_aim(slice->table, &index->cache, key, &aim) != -ENOENT) {
-			return aim;
+		if (slice &&
+		    mls_table_prefetch(slice->table, &index->cache, key, &hint) != -ENOENT) {
+			return hint;
 		}
 	}
 	return NULL;
 }
 
 const uint8_t *
-mls_index_aim(const struct mls_index *index, const struct mls_view *view, uint64_t key)
+mls_index_prefetch(const struct mls_index *index, const struct mls_view *view, uint64_t key)
 {
 	mls_memtable_prefetch(view->active, key);
-	return mls_index_aim_older(index, view, key);
+	return mls_index_prefetch_older(index, view, key);
 }
 
 /* The table may be gone from the view when this returns. */

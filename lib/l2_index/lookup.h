@@ -20,14 +20,14 @@ mls_index_view(const struct mls_index *index)
 
 /*
  * Returns where the tables are likely to have a key, or NULL, and asks the processor for that
- * memory. Aiming at several keys before getting any lets their cache misses overlap.
+ * memory. Prefetching several keys before getting any lets their cache misses overlap.
  */
-const uint8_t *mls_index_aim(const struct mls_index *index, const struct mls_view *view,
-			     uint64_t key);
+const uint8_t *mls_index_prefetch(const struct mls_index *index, const struct mls_view *view,
+				  uint64_t key);
 
-/* `aim` is for the first key. False if a block is not in the cache: then ask mls_index_get. */
+/* `hint` is for the first key. False if a block is not in the cache: then ask mls_index_get. */
 bool mls_index_try_get(const struct mls_index *index, const struct mls_view *view, uint64_t first,
-		       uint32_t count, const uint8_t *aim, struct mls_record *records);
+		       uint32_t count, const uint8_t *hint, struct mls_record *records);
 
 /*
  * Waits for the blocks that it needs. Where one is lost, the record is a poisoned range of the keys

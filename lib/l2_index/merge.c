@@ -18,7 +18,7 @@ report(struct mls_merge *merge, const uint8_t *record)
 
 /*
  * Passes on a poisoned range up to the next newer key. What lies under it goes unreported, since
- * the lost records may have settled it; the layer above finds those tokens by a rebuild.
+ * the lost records may have settled it; the layer above finds those block references by a rebuild.
  */
 static int
 take_poison(struct mls_merge *merge, unsigned newest, uint64_t limit)

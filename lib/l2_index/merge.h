@@ -21,8 +21,8 @@ struct mls_merge {
 	uint64_t erase_first;
 	uint64_t erase_end;
 
-	/* Called with the token of each put to report. May be NULL. */
-	void (*report)(struct mls_merge *merge, uint64_t token);
+	/* Called with the block reference of each put to report. May be NULL. */
+	void (*report)(struct mls_merge *merge, uint64_t block_ref);
 	/* `report` sets this to end the merge after the key in hand. */
 	bool halted;
 

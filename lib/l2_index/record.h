@@ -6,9 +6,10 @@
  *   0       1         8
  *   | flags | key (7) | value, of a size that the column family fixes |
  *
- * The first eight bytes of a put's value are its *token*: what the layer above gets back, exactly
- * once, when the put is superseded. The SETTLED flag is what makes it once. It says that the next
- * older record of the same key has been reported already, so that a merge must not report it again.
+ * The first eight bytes of a put's value are its *block reference*: what the layer above gets back,
+ * exactly once, when the put is superseded. The SETTLED flag is what makes it once. It says that
+ * the next older record of the same key has been reported already, so that a merge must not report
+ * it again.
  */
 
 #ifndef MLS_INDEX_RECORD_H
@@ -21,7 +22,7 @@
 #define MLS_NO_KEY UINT64_MAX
 
 #define MLS_HEAD_SIZE 8u
-#define MLS_TOKEN_SIZE 8u
+#define MLS_BLOCK_REF_SIZE 8u
 /* Records of the main family, and of the others, whose value is one 64-bit word. */
 #define MLS_RECORD_SIZE (MLS_HEAD_SIZE + 28u)
 #define MLS_WORD_RECORD_SIZE (MLS_HEAD_SIZE + 8u)
@@ -62,7 +63,7 @@ mls_record_settled(const uint8_t *record)
 	return record[0] & MLS_SETTLED;
 }
 
-/* The token of a put, the end of a poisoned range, or the whole value in a family of words. */
+/* A put's block reference, a poisoned range's end, or the whole value in a family of words. */
 static inline uint64_t
 mls_record_word(const uint8_t *record)
 {
@@ -92,7 +93,7 @@ mls_record_make(uint8_t *record, size_t size, uint64_t key, unsigned flags, uint
 	memset(record + MLS_WORD_RECORD_SIZE, 0, size - MLS_WORD_RECORD_SIZE);
 }
 
-/* The key under which the reverse family files a put: the first five bytes of its token. */
+/* The key under which the reverse family files a put: the first five bytes of its value. */
 static inline uint64_t
 mls_reverse_key(const uint8_t *record)
 {

@@ -17,11 +17,11 @@ struct scanner {
 };
 
 static void
-pass_token(struct mls_merge *merge, uint64_t token)
+pass_block_ref(struct mls_merge *merge, uint64_t block_ref)
 {
 	struct mls_scan *scan = MLS_CONTAINER(merge, struct scanner, merge)->scan;
 
-	scan->unreported(scan, token);
+	scan->unreported(scan, block_ref);
 }
 
 static void
@@ -145,7 +145,7 @@ mls_index_scan(struct mls_index *index, struct mls_scan *scan)
 		.sources = scanner->sources,
 		.record_size = tree->shape.record_size,
 		.bottom = true,
-		.report = scan->unreported ? pass_token : NULL,
+		.report = scan->unreported ? pass_block_ref : NULL,
 	};
 	scanner->version = tree->version;
 	scanner->version->refs++;

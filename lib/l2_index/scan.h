@@ -16,9 +16,9 @@ struct mls_scan {
 	 * scan holds its tables' chunks meanwhile. Anything but 0 ends the scan, and is its result.
 	 */
 	int (*visit)(struct mls_scan *scan, const uint8_t *records, size_t count);
-	/* If not NULL, gets the token of each superseded put that is not reported yet. */
-	void (*unreported)(struct mls_scan *scan, uint64_t token);
-	/* Have the keeper write anew a table in which a block is lost. */
+	/* If not NULL, gets the block reference of each superseded put that is not reported yet. */
+	void (*unreported)(struct mls_scan *scan, uint64_t block_ref);
+	/* Have the maintenance fiber write anew a table in which a block is lost. */
 	bool repair;
 
 	/* Results: whether a block was lost, and how many records were looked at. */

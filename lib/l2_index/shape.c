@@ -2,7 +2,8 @@
 
 #include "l2_index/shape.h"
 
-/* An entry with its frame, a token to settle it, and one to merge an entry of the last WAL. */
+/* An entry with its frame, a block reference to settle it, and one to merge an entry of the last
+ * WAL. */
 #define WAL_BYTES_PER_ENTRY 60u
 /* The table that a step writes, and on each level two with a dead front. */
 #define TABLES_IN_FLUX(levels) (1u + 2u * (levels))

@@ -344,8 +344,8 @@ mls_table_get(struct mls_table *table, const struct mls_cache *cache, uint64_t k
 }
 
 int
-mls_table_aim(struct mls_table *table, const struct mls_cache *cache, uint64_t key,
-	      const uint8_t **aim)
+mls_table_prefetch(struct mls_table *table, const struct mls_cache *cache, uint64_t key,
+		   const uint8_t **hint)
 {
 	struct mls_table_block miss;
 	struct keys leaf;
@@ -353,9 +353,9 @@ mls_table_aim(struct mls_table *table, const struct mls_cache *cache, uint64_t k
 	int rc = locate(table, cache, key, &leaf, &start, &miss);
 
 	if (rc == 0) {
-		*aim = leaf.base + start * leaf.stride;
-		mls_prefetch(*aim);
-		mls_prefetch(*aim + leaf.stride - 1);
+		*hint = leaf.base + start * leaf.stride;
+		mls_prefetch(*hint);
+		mls_prefetch(*hint + leaf.stride - 1);
 	}
 	return rc;
 }

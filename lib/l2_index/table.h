@@ -121,8 +121,8 @@ int mls_table_get(struct mls_table *table, const struct mls_cache *cache, uint64
 		  const uint8_t **record, struct mls_finger *finger, struct mls_table_block *miss);
 
 /* The same, but sets `*aim` to the likeliest record, which is on its way from memory. */
-int mls_table_aim(struct mls_table *table, const struct mls_cache *cache, uint64_t key,
-		  const uint8_t **aim);
+int mls_table_prefetch(struct mls_table *table, const struct mls_cache *cache, uint64_t key,
+		       const uint8_t **hint);
 
 /* Reads a block, or its twin. Waits. */
 int mls_table_read(struct mls_reader *reader, const struct mls_table_block *block, uint32_t ahead,

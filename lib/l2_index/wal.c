@@ -14,7 +14,7 @@ item_size(enum mls_frame type)
 	case MLS_FRAME_ENTRIES:
 		return MLS_RECORD_SIZE;
 	default:
-		return MLS_TOKEN_SIZE;
+		return MLS_BLOCK_REF_SIZE;
 	}
 }
 
@@ -92,12 +92,12 @@ play_entries(struct player *player, size_t count)
 }
 
 static int
-play_tokens(struct player *player, size_t count)
+play_block_refs(struct player *player, size_t count)
 {
-	uint64_t tokens[ITEMS_AT_ONCE];
-	int rc = take(player, tokens, count * MLS_TOKEN_SIZE);
+	uint64_t block_refs[ITEMS_AT_ONCE];
+	int rc = take(player, block_refs, count * MLS_BLOCK_REF_SIZE);
 
-	return rc != 0 ? rc : player->replay->reported(player->replay->arg, tokens, count);
+	return rc != 0 ? rc : player->replay->reported(player->replay->arg, block_refs, count);
 }
 
 static int
@@ -142,7 +142,7 @@ play_frame(struct player *player)
 		size_t now = mls_min(count, ITEMS_AT_ONCE);
 
 		rc = head[0] == MLS_FRAME_ENTRIES ? play_entries(player, now)
-						  : play_tokens(player, now);
+						  : play_block_refs(player, now);
 		count -= now;
 	}
 	return rc;

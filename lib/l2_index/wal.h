@@ -5,11 +5,11 @@
  *
  *   1 note      `count` bytes from the layer above; the first frame
  *   2 entries   `count` records, which the memtable took in this order
- *   3 settled   how many entries are now settled (4), and the `count` tokens that this reported
- *   4 merged    `count` tokens that a compaction reported
+ *   3 settled   how many entries are now settled (4), and the `count` block references found
+ *   4 merged    `count` block references that a compaction reported
  *
- * The tokens are the layer above's allocation log. The log's meta (8) is 0 while its memtable takes
- * entries, and then the key below which the tables have them.
+ * The block references are the layer above's allocation log. The log's meta (8) is 0 while its
+ * memtable takes entries, and then the key below which the tables have them.
  */
 
 #ifndef MLS_INDEX_WAL_H
@@ -32,7 +32,7 @@ enum mls_frame {
 struct mls_replay {
 	int (*note)(void *arg, const uint8_t *bytes, size_t len);
 	int (*added)(void *arg, const struct mls_record *records, size_t count);
-	int (*reported)(void *arg, const uint64_t *tokens, size_t count);
+	int (*reported)(void *arg, const uint64_t *block_refs, size_t count);
 	void *arg;
 };
 

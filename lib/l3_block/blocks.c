@@ -17,7 +17,7 @@ index_broken(void *arg, int status)
 static void
 space_damaged(struct mls_space *space)
 {
-	mls_keeper_damaged(MLS_CONTAINER(space, struct mls_blocks, space));
+	mls_maintenance_damaged(MLS_CONTAINER(space, struct mls_blocks, space));
 }
 
 int
@@ -36,12 +36,12 @@ mls_blocks_init(struct mls_blocks *blocks, const struct mls_blocks_params *param
 	blocks->order.last_change_ns = mls_thread_now(params->writer);
 	index.lock = &blocks->lock;
 	index.client = (struct mls_index_client){
-		.prepare = mls_keeper_prepare,
-		.report = mls_keeper_report,
-		.freeze = mls_keeper_freeze,
-		.damaged = mls_keeper_damaged,
+		.prepare = mls_maintenance_prepare,
+		.report = mls_maintenance_report,
+		.freeze = mls_maintenance_freeze,
+		.damaged = mls_maintenance_damaged,
 		.broken = index_broken,
-		.make_room = mls_keeper_make_room,
+		.make_room = mls_maintenance_make_room,
 		.arg = blocks,
 	};
 	rc = mls_index_init(&blocks->index, &index);
@@ -63,18 +63,19 @@ int
 mls_blocks_start(struct mls_blocks *blocks)
 {
 	static void (*const mains[])(void *) = {mls_placer_main, mls_applier_main,
-						mls_committer_main, mls_keeper_main};
+						mls_committer_main, mls_maintenance_main};
 	int rc = 0;
 
 	if (blocks->params.read_only) {
 		return 0;
 	}
 	for (size_t i = 0; i < MLS_COUNT_OF(mains) && rc == 0; i++) {
-		rc = mls_crew_spawn(&blocks->crew, blocks->params.writer, mains[i], blocks);
+		rc = mls_fiber_group_spawn(&blocks->fibers, blocks->params.writer, mains[i],
+					   blocks);
 	}
 	return rc != 0 ? rc
-		       : mls_crew_spawn(&blocks->background, blocks->params.writer,
-					mls_cleaner_main, blocks);
+		       : mls_fiber_group_spawn(&blocks->background, blocks->params.writer,
+					       mls_cleaner_main, blocks);
 }
 
 void
@@ -94,7 +95,7 @@ wake_all(struct mls_blocks *blocks)
 	mls_event_signal(&blocks->order.to_place);
 	mls_event_signal(&blocks->order.to_apply);
 	mls_event_signal(&blocks->commit.wanted);
-	mls_event_signal(&blocks->keeper.wanted);
+	mls_event_signal(&blocks->maintenance.wanted);
 	blocks->params.alert(blocks->params.arg);
 }
 
@@ -109,13 +110,13 @@ void
 mls_blocks_stop(struct mls_blocks *blocks)
 {
 	mls_blocks_wind_down(blocks);
-	mls_crew_join(&blocks->background);
+	mls_fiber_group_join(&blocks->background);
 	blocks->stopping = true;
 	wake_all(blocks);
-	while (blocks->chores.idle_count > 0) {
-		mls_fiber_resume(blocks->chores.idle[--blocks->chores.idle_count]);
+	while (blocks->jobs.idle_count > 0) {
+		mls_fiber_resume(blocks->jobs.idle[--blocks->jobs.idle_count]);
 	}
-	mls_crew_join(&blocks->crew);
+	mls_fiber_group_join(&blocks->fibers);
 }
 
 static void
@@ -261,7 +262,7 @@ mls_blocks_unpin_keys(struct mls_blocks *blocks)
 			keys->table[id].pinned = false;
 		}
 	}
-	if (!mls_keeper_rebuilding(blocks)) {
+	if (!mls_maintenance_rebuilding(blocks)) {
 		mls_keys_drop_idle(keys);
 	}
 }

@@ -18,10 +18,10 @@
 #define MLS_BLOCK_BLOCKS_H
 
 #include "l0_journal/journal.h"
-#include "l3_block/damage.h"
-#include "l3_block/item.h"
-#include "l3_block/keys.h"
-#include "l3_block/space.h"
+#include "l3_block/common/damage.h"
+#include "l3_block/common/item.h"
+#include "l3_block/keys/keys.h"
+#include "l3_block/space/space.h"
 
 /* An empty log, whose meta (1) says that the validity and reverse tables are to be rebuilt. */
 #define MLS_BUCKET_REBUILD 3u
@@ -92,14 +92,14 @@ struct mls_commit {
 	uint64_t moved;
 };
 
-struct mls_keeper {
+struct mls_maintenance {
 	struct mls_event wanted;
 	struct mls_goal goal;
 	/* Settle the memtable until the index's count of puts was this. */
 	uint64_t settle_until;
 	/* Merge down what is unsettled in the tables. */
 	bool reclaim;
-	/* Tickets of those who wait for the keeper to run out of work. */
+	/* Tickets of those who wait for the maintenance fiber to run out of work. */
 	uint64_t asked;
 	uint64_t answered;
 	struct mls_log *rebuild_log;
@@ -109,7 +109,7 @@ struct mls_keeper {
 	uint64_t rebuild_tries;
 };
 
-struct mls_chores {
+struct mls_writer_jobs {
 	struct mls_task_list queue;
 	unsigned loaders;
 	struct mls_fiber *idle[MLS_MAX_LOADERS];
@@ -149,9 +149,10 @@ struct mls_blocks {
 	struct mls_store *store;
 	/* Held for each change to the index and the store, and for a cut. */
 	struct mls_mutex lock;
-	/* Held by the keeper for each piece of its work. */
+	/* Held by the maintenance fiber for each piece of its work. */
 	struct mls_mutex keeping;
-	/* Signalled after work of the keeper, the end of a commit, or a change of state. */
+	/* Signalled after work of the maintenance fiber, the end of a commit, or a change of state.
+	 */
 	struct mls_event progress;
 	struct mls_event cleaner_wanted;
 	/* An unmap on the base is under way, or hosts' unmaps have asked for one. */
@@ -159,10 +160,10 @@ struct mls_blocks {
 	bool host_unmapped;
 	struct mls_order order;
 	struct mls_commit commit;
-	struct mls_keeper keeper;
-	struct mls_chores chores;
-	struct mls_crew crew;
-	struct mls_crew background;
+	struct mls_maintenance maintenance;
+	struct mls_writer_jobs jobs;
+	struct mls_fiber_group fibers;
+	struct mls_fiber_group background;
 	bool winding_down;
 	bool stopping;
 

@@ -2,14 +2,14 @@
 
 /* L3's first state, and its state at the last commit. */
 
-#include "l3_block/bvt.h"
+#include "l3_block/space/bvt.h"
 #include "l3_block/services.h"
 
 int
 mls_blocks_format(struct mls_blocks *blocks)
 {
 	int rc = mls_store_add_marker(blocks->store, MLS_BUCKET_REBUILD, 1,
-				      &blocks->keeper.rebuild_log);
+				      &blocks->maintenance.rebuild_log);
 
 	if (rc == 0) {
 		rc = mls_index_format(&blocks->index);
@@ -26,13 +26,13 @@ replay_note(void *arg, const uint8_t *bytes, size_t len)
 }
 
 static int
-replay_token(struct mls_blocks *blocks, uint64_t token, bool valid)
+replay_block_ref(struct mls_blocks *blocks, uint64_t block_ref, bool valid)
 {
-	mls_hba hba = mls_token_hba(token);
+	mls_hba hba = mls_block_ref_hba(block_ref);
 	int rc;
 
 	if (mls_segment_of(&blocks->space.segments, hba).number == MLS_NO_SEGMENT ||
-	    !mls_keys_replay(&blocks->keys, mls_token_key_id(token), valid ? 1 : -1)) {
+	    !mls_keys_replay(&blocks->keys, mls_block_ref_key_id(block_ref), valid ? 1 : -1)) {
 		return -EBADMSG;
 	}
 	rc = mls_bvt_load(&blocks->space, hba);
@@ -50,19 +50,19 @@ replay_added(void *arg, const struct mls_record *records, size_t count)
 
 	for (size_t i = 0; i < count && rc == 0; i++) {
 		if (mls_record_is_put(&records[i])) {
-			rc = replay_token(blocks, mls_record_word(records[i].bytes), true);
+			rc = replay_block_ref(blocks, mls_record_word(records[i].bytes), true);
 		}
 	}
 	return rc;
 }
 
 static int
-replay_reported(void *arg, const uint64_t *tokens, size_t count)
+replay_reported(void *arg, const uint64_t *block_refs, size_t count)
 {
 	int rc = 0;
 
 	for (size_t i = 0; i < count && rc == 0; i++) {
-		rc = replay_token(arg, tokens[i], false);
+		rc = replay_block_ref(arg, block_refs[i], false);
 	}
 	return rc;
 }
@@ -85,8 +85,8 @@ mls_blocks_recover(struct mls_blocks *blocks, struct mls_error *error)
 	const struct mls_replay replay = {replay_note, replay_added, replay_reported, blocks};
 	int rc;
 
-	blocks->keeper.rebuild_log = mls_store_next(blocks->store, MLS_BUCKET_REBUILD, 0);
-	if (!blocks->keeper.rebuild_log || blocks->keeper.rebuild_log->meta_len != 1) {
+	blocks->maintenance.rebuild_log = mls_store_next(blocks->store, MLS_BUCKET_REBUILD, 0);
+	if (!blocks->maintenance.rebuild_log || blocks->maintenance.rebuild_log->meta_len != 1) {
 		return explain(error, -EBADMSG, "table of logs");
 	}
 	rc = mls_keys_load(&blocks->keys, blocks->store, blocks->disk);
@@ -115,7 +115,7 @@ mls_blocks_recover(struct mls_blocks *blocks, struct mls_error *error)
 	if (rc != 0) {
 		return explain(error, rc, "WAL");
 	}
-	if (!mls_keeper_rebuilding(blocks)) {
+	if (!mls_maintenance_rebuilding(blocks)) {
 		mls_keys_drop_idle(&blocks->keys);
 	}
 	return 0;

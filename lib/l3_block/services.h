@@ -11,7 +11,7 @@
 void mls_placer_main(void *arg);
 void mls_applier_main(void *arg);
 void mls_committer_main(void *arg);
-void mls_keeper_main(void *arg);
+void mls_maintenance_main(void *arg);
 void mls_cleaner_main(void *arg);
 
 /* The applier's. Indexes records, as fast as compaction allows. `*done` says how many went in. */
@@ -23,36 +23,37 @@ int mls_order_unmap(struct mls_blocks *blocks, uint64_t first, uint64_t end);
 void mls_blocks_progress(struct mls_blocks *blocks);
 
 /* As the index's client. */
-int mls_keeper_prepare(void *arg, const uint64_t *tokens, size_t count);
-int mls_keeper_report(void *arg, const uint64_t *tokens, size_t count);
-int mls_keeper_freeze(void *arg, struct mls_run *words, struct mls_encoder *note);
-void mls_keeper_damaged(void *arg);
-int mls_keeper_make_room(void *arg, unsigned tries);
+int mls_maintenance_prepare(void *arg, const uint64_t *block_refs, size_t count);
+int mls_maintenance_report(void *arg, const uint64_t *block_refs, size_t count);
+int mls_maintenance_freeze(void *arg, struct mls_run *words, struct mls_encoder *note);
+void mls_maintenance_damaged(void *arg);
+int mls_maintenance_make_room(void *arg, unsigned tries);
 
-/* Whether the keeper has urgent work, after a put. */
-bool mls_keeper_is_needed(const struct mls_blocks *blocks);
+/* Whether the maintenance fiber has urgent work, after a put. */
+bool mls_maintenance_is_needed(const struct mls_blocks *blocks);
 
 /* Writes wait while this holds. */
 static inline bool
-mls_keeper_rebuilding(const struct mls_blocks *blocks)
+mls_maintenance_rebuilding(const struct mls_blocks *blocks)
 {
-	return blocks->keeper.rebuild_log->meta[0] != 0;
+	return blocks->maintenance.rebuild_log->meta[0] != 0;
 }
 
-/* Has the keeper look up what the puts so far supersede, and tells whether it is still at it. */
-void mls_keeper_settle(struct mls_blocks *blocks);
-bool mls_keeper_is_settling(const struct mls_blocks *blocks);
+/* Has the maintenance fiber look up what the puts so far supersede, and tells whether it is still
+ * at it. */
+void mls_find_dead_blocks(struct mls_blocks *blocks);
+bool mls_is_finding_dead_blocks(const struct mls_blocks *blocks);
 
 /* Waits until every block that is dead by now has been found. */
-int mls_keeper_reclaim(struct mls_blocks *blocks);
+int mls_maintenance_reclaim(struct mls_blocks *blocks);
 
-/* Sets the keeper to work on its goal, and waits until it is through. */
-int mls_keeper_await(struct mls_blocks *blocks);
+/* Sets the maintenance fiber to work on its goal, and waits until it is through. */
+int mls_maintenance_await(struct mls_blocks *blocks);
 
-/* The keeper's: takes steps until there is none left. */
-int mls_keeper_drain(struct mls_blocks *blocks);
+/* The maintenance fiber's: takes steps until there is none left. */
+int mls_maintenance_drain(struct mls_blocks *blocks);
 
-/* The keeper's: makes the validity and reverse tables anew from the logical table. */
+/* The maintenance fiber's: makes the validity and reverse tables anew from the logical table. */
 int mls_rebuild_tables(struct mls_blocks *blocks);
 
 /* Proves that the tables agree, or says where they do not. */

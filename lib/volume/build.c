@@ -4,9 +4,9 @@
 
 #include "volume/volume.h"
 
-#define STANDING_SIZE 20u
-#define STANDING_ANCHORED 1u
-#define STANDING_REKEYING 2u
+#define META_SIZE 20u
+#define META_ANCHORED 1u
+#define META_REKEYING 2u
 
 #define MIN_CACHE_MIB 8u
 #define MAX_DEFAULT_CACHE_MIB 512u
@@ -96,37 +96,36 @@ mls_volume_add_region(struct mls_volume *volume, const struct mls_region *region
 }
 
 void
-mls_volume_save_standing(struct mls_volume *volume)
+mls_volume_save_meta(struct mls_volume *volume)
 {
-	const struct mls_standing *standing = &volume->standing;
-	uint8_t *meta = volume->standing_log->meta;
+	const struct mls_volume_meta *meta = &volume->meta;
+	uint8_t *bytes = volume->meta_log->meta;
 
-	mls_store(meta, 4,
-		  (standing->anchored ? STANDING_ANCHORED : 0) |
-			  (standing->rekeying ? STANDING_REKEYING : 0));
-	mls_store(meta + 4, 4, standing->key_generation);
-	mls_store(meta + 8, 8, standing->rekey_log_id);
-	mls_store(meta + 16, 4, standing->rekey_rate_mib);
-	mls_store_meta_changed(volume->standing_log);
+	mls_store(bytes, 4,
+		  (meta->anchored ? META_ANCHORED : 0) | (meta->rekeying ? META_REKEYING : 0));
+	mls_store(bytes + 4, 4, meta->key_generation);
+	mls_store(bytes + 8, 8, meta->rekey_log_id);
+	mls_store(bytes + 16, 4, meta->rekey_rate_mib);
+	mls_store_meta_changed(volume->meta_log);
 }
 
 static int
-load_standing(struct mls_volume *volume)
+load_meta(struct mls_volume *volume)
 {
-	struct mls_log *log = mls_store_next(&volume->store, MLS_BUCKET_STANDING, 0);
+	struct mls_log *log = mls_store_next(&volume->store, MLS_BUCKET_VOLUME_META, 0);
 
-	if (!log || log->meta_len != STANDING_SIZE || mls_load(log->meta + 8, 8) > INT64_MAX) {
+	if (!log || log->meta_len != META_SIZE || mls_load(log->meta + 8, 8) > INT64_MAX) {
 		return -EBADMSG;
 	}
-	volume->standing_log = log;
-	volume->standing = (struct mls_standing){
-		.anchored = mls_load(log->meta, 4) & STANDING_ANCHORED,
-		.rekeying = mls_load(log->meta, 4) & STANDING_REKEYING,
+	volume->meta_log = log;
+	volume->meta = (struct mls_volume_meta){
+		.anchored = mls_load(log->meta, 4) & META_ANCHORED,
+		.rekeying = mls_load(log->meta, 4) & META_REKEYING,
 		.key_generation = mls_load(log->meta + 4, 4),
 		.rekey_log_id = mls_load(log->meta + 8, 8),
 		.rekey_rate_mib = mls_load(log->meta + 16, 4),
 	};
-	volume->store.next_id = mls_max(volume->store.next_id, volume->standing.rekey_log_id);
+	volume->store.next_id = mls_max(volume->store.next_id, volume->meta.rekey_log_id);
 	return 0;
 }
 
@@ -147,11 +146,11 @@ mls_volume_build(struct mls_volume *volume, const struct mls_encoder *contents,
 	if (rc == 0 && contents) {
 		rc = mls_store_recover(&volume->store, contents->data, contents->len);
 	} else if (rc == 0) {
-		rc = mls_store_add_marker(&volume->store, MLS_BUCKET_STANDING, STANDING_SIZE,
-					  &volume->standing_log);
+		rc = mls_store_add_marker(&volume->store, MLS_BUCKET_VOLUME_META, META_SIZE,
+					  &volume->meta_log);
 	}
 	if (rc == 0) {
-		rc = load_standing(volume);
+		rc = load_meta(volume);
 	}
 	if (rc == 0) {
 		rc = init_blocks(volume, pages - node_pages);

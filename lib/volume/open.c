@@ -2,10 +2,10 @@
 
 /* A volume's life is one fiber, which opens it, runs the calls of admin.h, and closes it. */
 
-#include "l3_block/channel.h"
-#include "l3_block/commit.h"
+#include "l3_block/io/channel.h"
+#include "l3_block/commit/commit.h"
 #include "l3_block/services.h"
-#include "volume/readback.h"
+#include "device/readback.h"
 #include "volume/volume.h"
 
 static int
@@ -60,8 +60,8 @@ take_charge(struct mls_volume *volume)
 		rc = mls_volume_wipe_retired_journal(volume, retired);
 	}
 	if (rc == 0 && volume->params.anchor) {
-		volume->standing.anchored = true;
-		mls_volume_save_standing(volume);
+		volume->meta.anchored = true;
+		mls_volume_save_meta(volume);
 	}
 	return rc != 0 ? rc : mls_volume_begin_epoch(volume);
 }
@@ -76,19 +76,20 @@ start_work(struct mls_volume *volume)
 	/* A commit holds the dead blocks not yet found, and atomic mode has only so much room. */
 	if (rc == 0 && mls_blocks_atomic(blocks) &&
 	    mls_index_unsettled(&blocks->index) > mls_blocks_spare(blocks) / 4) {
-		rc = mls_keeper_reclaim(blocks);
+		rc = mls_maintenance_reclaim(blocks);
 		rc = rc != 0 ? rc : mls_commit_now(blocks);
 	}
 	if (rc == 0) {
 		rc = mls_rekey_shed_keys(volume);
 	}
 	if (rc == 0) {
-		rc = mls_crew_spawn(&blocks->background, writer, mls_rekey_main, volume);
+		rc = mls_fiber_group_spawn(&blocks->background, writer, mls_rekey_main, volume);
 	}
 	if (rc == 0 && volume->params.anchor) {
 		/* If this fails, the first flush tries again. */
 		mls_anchoring_update(volume, NULL);
-		rc = mls_crew_spawn(&volume->anchoring.crew, writer, mls_anchoring_main, volume);
+		rc = mls_fiber_group_spawn(&volume->anchoring.fibers, writer, mls_anchoring_main,
+					   volume);
 	}
 	return rc;
 }
@@ -158,7 +159,7 @@ stop_anchoring(struct mls_volume *volume)
 {
 	volume->anchoring.stopping = true;
 	mls_event_signal(&volume->anchoring.wanted);
-	mls_crew_join(&volume->anchoring.crew);
+	mls_fiber_group_join(&volume->anchoring.fibers);
 }
 
 static int
@@ -168,7 +169,7 @@ close_volume(struct mls_volume *volume)
 	int rc = 0;
 
 	mls_blocks_wind_down(blocks);
-	mls_crew_join(&blocks->background);
+	mls_fiber_group_join(&blocks->background);
 	mls_blocks_stop(blocks);
 	stop_anchoring(volume);
 	if (volume->params.read_only) {

@@ -56,8 +56,8 @@ add_space(struct mls_stats *stats, const struct mls_blocks *blocks)
 	stats->space_reserved_used_bytes = mls_bytes(chunks->total_blocks - chunks->free_blocks);
 	stats->space_waits = blocks->counters.space_waits;
 	stats->space_gap_segments = blocks->space.gap_segments;
-	stats->space_found_by_lookup = blocks->index.settled_tokens;
-	stats->space_found_by_compaction = blocks->index.merged_tokens;
+	stats->space_found_by_lookup = blocks->index.found_by_lookup;
+	stats->space_found_by_compaction = blocks->index.found_by_compaction;
 	stats->cleaner_segments = blocks->counters.cleaned_segments;
 	stats->cleaner_moved_blocks = blocks->counters.moved_blocks;
 }
@@ -101,7 +101,7 @@ mls_volume_get_stats(const struct mls_volume *volume, struct mls_stats *stats)
 	*stats = (struct mls_stats){
 		.state = blocks->state,
 		.last_error = blocks->last_error,
-		.anchored = volume->standing.anchored,
+		.anchored = volume->meta.anchored,
 		.host_read_bytes = mls_grace_tally(&blocks->reads),
 		.host_write_bytes = mls_bytes(blocks->counters.host_blocks),
 		.host_unmap_bytes = mls_bytes(blocks->counters.unmapped_blocks),
@@ -115,11 +115,10 @@ mls_volume_get_stats(const struct mls_volume *volume, struct mls_stats *stats)
 		.failed_data_checks = blocks->counters.failed_checks,
 		.failed_damaged_bytes = mls_bytes(mls_damage_blocks(&blocks->damage)),
 		.keys_data_keys = blocks->keys.count,
-		.rekey_running = volume->standing.rekeying,
+		.rekey_running = volume->meta.rekeying,
 		.rekey_remaining_bytes =
-			volume->standing.rekeying
-				? mls_bytes(mls_keys_retiring_blocks(&blocks->keys))
-				: 0,
+			volume->meta.rekeying ? mls_bytes(mls_keys_retiring_blocks(&blocks->keys))
+					      : 0,
 		.scrub_running = volume->scrub.running,
 		.scrub_position_bytes = mls_bytes(volume->scrub.position),
 		.scrub_checked_bytes = mls_bytes(volume->scrub.checked_blocks),

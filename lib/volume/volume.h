@@ -10,14 +10,15 @@
 
 #include "l3_block/blocks.h"
 #include "mls/admin.h"
-#include "volume/header.h"
-#include "volume/lineage.h"
+#include "volume/format/header.h"
+#include "volume/state/lineage.h"
 
-/* An empty log with meta struct mls_standing: flags (4), generation (4), log id (8), rate (4). */
-#define MLS_BUCKET_STANDING 5u
+/* An empty log with meta struct mls_volume_meta: flags (4), generation (4), log id (8), rate (4).
+ */
+#define MLS_BUCKET_VOLUME_META 5u
 
 /* What a volume remembers besides its data. */
-struct mls_standing {
+struct mls_volume_meta {
 	bool anchored;
 	bool rekeying;
 	uint32_t key_generation;
@@ -40,7 +41,7 @@ struct mls_anchoring {
 	uint64_t updated_ns;
 	struct mls_event wanted;
 	bool stopping;
-	struct mls_crew crew;
+	struct mls_fiber_group fibers;
 	uint64_t updates;
 	uint64_t errors;
 };
@@ -85,8 +86,8 @@ struct mls_volume {
 	uint64_t epoch_first_sync_id;
 	/* That of the epoch before it, once this open has begun one. */
 	uint64_t earlier_first_sync_id;
-	struct mls_standing standing;
-	struct mls_log *standing_log;
+	struct mls_volume_meta meta;
+	struct mls_log *meta_log;
 	struct mls_anchoring anchoring;
 
 	/* Held for each call of admin.h, and for any change to the header, keys or lineage. */
@@ -114,7 +115,7 @@ int mls_volume_add_region(struct mls_volume *volume, const struct mls_region *re
 /* Sets up the layers for the header in hand, from the journal's bytes or, if NULL, empty. */
 int mls_volume_build(struct mls_volume *volume, const struct mls_encoder *contents,
 		     struct mls_error *error);
-void mls_volume_save_standing(struct mls_volume *volume);
+void mls_volume_save_meta(struct mls_volume *volume);
 
 /* format.c */
 int mls_volume_refuse_unless_blank(struct mls_volume *volume, struct mls_error *error);

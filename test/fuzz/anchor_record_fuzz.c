@@ -4,7 +4,7 @@
 
 #include "anchor/backend.h"
 #include "fuzz/harness.h"
-#include "volume/anchor_record.h"
+#include "volume/freshness/anchor_record.h"
 
 #include <strings.h>
 

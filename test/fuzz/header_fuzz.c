@@ -3,7 +3,7 @@
 /* The input is the start of a header. One that decodes must survive encoding, and growth. */
 
 #include "fuzz/harness.h"
-#include "volume/header.h"
+#include "volume/format/header.h"
 
 static const uint8_t g_key[MLS_KEY_SIZE];
 

@@ -3,7 +3,7 @@
 /* The input is the length of a note (1), the note, and a log of data keys. */
 
 #include "fuzz/harness.h"
-#include "l3_block/keys.h"
+#include "l3_block/keys/keys.h"
 
 #define LIMIT 8u
 

@@ -6,7 +6,7 @@
  */
 
 #include "fuzz/harness.h"
-#include "volume/lineage.h"
+#include "volume/state/lineage.h"
 
 #define MOST_LOGS 10u
 

@@ -43,9 +43,9 @@ added(void *handed, const struct mls_record *records, size_t count)
 }
 
 static int
-reported(void *handed, const uint64_t *tokens, size_t count)
+reported(void *handed, const uint64_t *block_refs, size_t count)
 {
-	return note(handed, NULL, count * MLS_TOKEN_SIZE);
+	return note(handed, NULL, count * MLS_BLOCK_REF_SIZE);
 }
 
 static int

@@ -5,7 +5,7 @@
  * with an old header, and every state that the base has been in.
  */
 
-#include "l3_block/commit.h"
+#include "l3_block/commit/commit.h"
 #include "sim/recovery.h"
 #include "sim/scenarios.h"
 #include "sim/workload.h"

@@ -2,7 +2,7 @@
 
 #include "sim/world.h"
 
-#include "volume/geometry.h"
+#include "volume/format/geometry.h"
 
 struct setup
 setup_plain(void)

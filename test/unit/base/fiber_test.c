@@ -88,13 +88,14 @@ a_mutex_serves_in_order_of_arrival(void)
 {
 	struct player players[PLAYERS];
 	struct mls_mutex mutex = {0};
-	struct mls_crew crew = {0};
+	struct mls_fiber_group fibers = {0};
 
 	line_up(players, &mutex);
 	for (unsigned i = 0; i < PLAYERS; i++) {
-		CHECK_OK(mls_crew_spawn(&crew, mls_fiber_thread(), hold_mutex, &players[i]));
+		CHECK_OK(mls_fiber_group_spawn(&fibers, mls_fiber_thread(), hold_mutex,
+					       &players[i]));
 	}
-	mls_crew_join(&crew);
+	mls_fiber_group_join(&fibers);
 	check_arrived_in_order(PLAYERS);
 }
 

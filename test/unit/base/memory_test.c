@@ -12,7 +12,7 @@
 struct waiter {
 	struct mls_grace grace;
 	struct mls_cache cache;
-	struct mls_crew crew;
+	struct mls_fiber_group fibers;
 	uint8_t *page;
 };
 
@@ -29,9 +29,10 @@ a_grace_period_outlasts_earlier_sections_only(void)
 	struct mls_grace_reader *reader = mls_grace_join(&waiter.grace);
 	unsigned section = mls_grace_enter(reader);
 
-	CHECK_OK(mls_crew_spawn(&waiter.crew, mls_fiber_thread(), wait_for_grace, &waiter));
+	CHECK_OK(
+		mls_fiber_group_spawn(&waiter.fibers, mls_fiber_thread(), wait_for_grace, &waiter));
 	mls_fiber_sleep(MLS_SECOND);
-	CHECK_EQ(waiter.crew.running, 1);
+	CHECK_EQ(waiter.fibers.running, 1);
 
 	/* The reader is never outside a section, and must not hold the writer up for that. */
 	for (unsigned i = 0; i < 4; i++) {
@@ -41,7 +42,7 @@ a_grace_period_outlasts_earlier_sections_only(void)
 		section = next;
 		mls_fiber_sleep(MLS_SECOND);
 	}
-	CHECK_EQ(waiter.crew.running, 0);
+	CHECK_EQ(waiter.fibers.running, 0);
 	mls_grace_leave(reader, section);
 	mls_grace_part(reader);
 	CHECK(mls_grace_join(&waiter.grace) == reader);
@@ -97,7 +98,7 @@ a_page_in_use_is_not_given_out(void)
 
 	CHECK_OK(mls_cache_init(&waiter.cache, 1, &waiter.grace));
 	page = mls_cache_take(&waiter.cache);
-	CHECK_OK(mls_crew_spawn(&waiter.crew, mls_fiber_thread(), take_page, &waiter));
+	CHECK_OK(mls_fiber_group_spawn(&waiter.fibers, mls_fiber_thread(), take_page, &waiter));
 	mls_fiber_sleep(MLS_MS);
 	CHECK(!waiter.page);
 
@@ -108,7 +109,7 @@ a_page_in_use_is_not_given_out(void)
 	CHECK(!waiter.page && !mls_cache_get(&waiter.cache, &slot));
 
 	mls_grace_leave(reader, section);
-	mls_crew_join(&waiter.crew);
+	mls_fiber_group_join(&waiter.fibers);
 	CHECK(waiter.page == page);
 	mls_cache_destroy(&waiter.cache);
 	mls_grace_destroy(&waiter.grace);

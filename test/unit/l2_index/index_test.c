@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The index against a model: an array of tokens by key, and the fate of each token. The store is as
- * small as mls_index_needs allows, and commits come at random, so a table that outgrows its bound
- * or a chunk that is reused too soon shows too.
+ * The index against a model: an array of block references by key, and the fate of each block
+ * reference. The store is as small as mls_index_needs allows, and commits come at random, so a
+ * table that outgrows its bound or a chunk that is reused too soon shows too.
  */
 
 #include "l2_index/lookup.h"
@@ -11,7 +11,7 @@
 #include "unit/base/rig.h"
 
 #define KEYS 6000u
-#define TOKENS (4 * KEYS)
+#define BLOCK_REFS (4 * KEYS)
 #define WORDS 600u
 #define FANOUT 5u
 
@@ -23,8 +23,8 @@ enum fate {
 
 struct model {
 	/* 0 is a hole. */
-	uint32_t tokens[KEYS];
-	uint8_t fates[TOKENS];
+	uint32_t block_refs[KEYS];
+	uint8_t fates[BLOCK_REFS];
 	/* Written before the last damage, and so allowed to read as poisoned. */
 	bool at_risk[KEYS];
 	/* What the family of words was last given. */
@@ -39,33 +39,33 @@ static struct mls_store g_store;
 static struct mls_index g_index;
 static struct mls_mutex g_lock;
 static struct mls_goal g_goal;
-static uint32_t g_next_token;
+static uint32_t g_next_block_ref;
 static unsigned g_damage_reports;
 
 static int
-prepare(void *arg, const uint64_t *tokens, size_t count)
+prepare(void *arg, const uint64_t *block_refs, size_t count)
 {
 	return 0;
 }
 
 static int
-report(void *arg, const uint64_t *tokens, size_t count)
+report(void *arg, const uint64_t *block_refs, size_t count)
 {
 	CHECK(g_lock.tickets > g_lock.serving);
 	/* A write that is short of space waits only while this count says that some may come. */
 	CHECK(mls_index_unsettled(&g_index) >= count);
 	for (size_t i = 0; i < count; i++) {
-		uint32_t key = tokens[i] >> 40;
-		uint32_t token = tokens[i];
+		uint32_t key = block_refs[i] >> 40;
+		uint32_t block_ref = block_refs[i];
 
-		CHECK(key < KEYS && token < TOKENS);
+		CHECK(key < KEYS && block_ref < BLOCK_REFS);
 		if (key >= g_goal.erase_first && key < g_goal.erase_end &&
-		    g_model.tokens[key] == token) {
-			g_model.tokens[key] = 0;
+		    g_model.block_refs[key] == block_ref) {
+			g_model.block_refs[key] = 0;
 		} else {
-			CHECK_EQ(g_model.fates[token], SUPERSEDED);
+			CHECK_EQ(g_model.fates[block_ref], SUPERSEDED);
 		}
-		g_model.fates[token] = UNUSED;
+		g_model.fates[block_ref] = UNUSED;
 	}
 	return 0;
 }
@@ -149,7 +149,7 @@ commit(void)
 static void
 format(uint32_t entries, uint32_t leaves, uint32_t ratio)
 {
-	g_shape = (struct mls_index_shape){entries, leaves, ratio, 4, {KEYS, TOKENS, WORDS}};
+	g_shape = (struct mls_index_shape){entries, leaves, ratio, 4, {KEYS, BLOCK_REFS, WORDS}};
 	g_model = (struct model){0};
 	start();
 	CHECK_OK(mls_index_format(&g_index));
@@ -213,16 +213,16 @@ put(uint32_t key, bool hole)
 		CHECK(step());
 	}
 	do {
-		g_next_token = g_next_token % (TOKENS - 1) + 1;
-	} while (g_model.fates[g_next_token] != UNUSED);
+		g_next_block_ref = g_next_block_ref % (BLOCK_REFS - 1) + 1;
+	} while (g_model.fates[g_next_block_ref] != UNUSED);
 	mls_record_make(record.bytes, MLS_RECORD_SIZE, key, hole ? MLS_HOLE : MLS_PUT,
-			hole ? 0 : (uint64_t)key << 40 | g_next_token);
+			hole ? 0 : (uint64_t)key << 40 | g_next_block_ref);
 	CHECK_OK(mls_index_put(&g_index, &record, 1));
-	if (g_model.tokens[key] != 0) {
-		g_model.fates[g_model.tokens[key]] = SUPERSEDED;
+	if (g_model.block_refs[key] != 0) {
+		g_model.fates[g_model.block_refs[key]] = SUPERSEDED;
 	}
-	g_model.tokens[key] = hole ? 0 : g_next_token;
-	g_model.fates[g_next_token] = hole ? UNUSED : LIVE;
+	g_model.block_refs[key] = hole ? 0 : g_next_block_ref;
+	g_model.fates[g_next_block_ref] = hole ? UNUSED : LIVE;
 	g_model.at_risk[key] = false;
 }
 
@@ -235,8 +235,8 @@ check_record(uint32_t key, const uint8_t *record)
 		CHECK(mls_record_key(record) <= key && key < mls_record_end(record));
 		return true;
 	}
-	CHECK_EQ(mls_record_kind(record), g_model.tokens[key] ? MLS_PUT : MLS_HOLE);
-	CHECK_EQ((uint32_t)mls_record_word(record), g_model.tokens[key]);
+	CHECK_EQ(mls_record_kind(record), g_model.block_refs[key] ? MLS_PUT : MLS_HOLE);
+	CHECK_EQ((uint32_t)mls_record_word(record), g_model.block_refs[key]);
 	return false;
 }
 
@@ -247,8 +247,8 @@ check_cached(uint32_t first, uint32_t count)
 	const struct mls_view *view = mls_index_view(&g_index);
 	struct mls_record records[8];
 
-	if (mls_index_try_get(&g_index, view, first, count, mls_index_aim(&g_index, view, first),
-			      records)) {
+	if (mls_index_try_get(&g_index, view, first, count,
+			      mls_index_prefetch(&g_index, view, first), records)) {
 		for (uint32_t i = 0; i < count; i++) {
 			check_record(first + i, records[i].bytes);
 		}
@@ -274,8 +274,8 @@ check_gets(uint32_t first, uint32_t end)
 struct survey {
 	struct mls_scan scan;
 	uint64_t next;
-	uint64_t values[TOKENS];
-	bool unreported[TOKENS];
+	uint64_t values[BLOCK_REFS];
+	bool unreported[BLOCK_REFS];
 };
 
 static int
@@ -294,12 +294,12 @@ visit(struct mls_scan *scan, const uint8_t *records, size_t count)
 }
 
 static void
-note_unreported(struct mls_scan *scan, uint64_t token)
+note_unreported(struct mls_scan *scan, uint64_t block_ref)
 {
 	struct survey *survey = MLS_CONTAINER(scan, struct survey, scan);
 
-	CHECK(!survey->unreported[(uint32_t)token]);
-	survey->unreported[(uint32_t)token] = true;
+	CHECK(!survey->unreported[(uint32_t)block_ref]);
+	survey->unreported[(uint32_t)block_ref] = true;
 }
 
 static const struct survey *
@@ -316,7 +316,7 @@ survey(enum mls_family family, uint64_t first, uint64_t end)
 	return &found;
 }
 
-/* Returns how many tokens are superseded and not reported. */
+/* Returns how many block references are superseded and not reported. */
 static unsigned
 check_scans(void)
 {
@@ -326,12 +326,12 @@ check_scans(void)
 	unsigned owed = 0;
 
 	for (uint32_t key = first; key < end; key++) {
-		CHECK_EQ((uint32_t)found->values[key], g_model.tokens[key]);
+		CHECK_EQ((uint32_t)found->values[key], g_model.block_refs[key]);
 	}
 	found = survey(MLS_FAMILY_MAIN, 0, KEYS);
-	for (uint32_t token = 1; token < TOKENS; token++) {
-		CHECK(found->unreported[token] == (g_model.fates[token] == SUPERSEDED));
-		owed += found->unreported[token];
+	for (uint32_t block_ref = 1; block_ref < BLOCK_REFS; block_ref++) {
+		CHECK(found->unreported[block_ref] == (g_model.fates[block_ref] == SUPERSEDED));
+		owed += found->unreported[block_ref];
 	}
 	CHECK(owed <= mls_index_unsettled(&g_index));
 	return owed;
@@ -340,10 +340,11 @@ check_scans(void)
 static void
 check_other_families(void)
 {
-	const struct survey *found = survey(MLS_FAMILY_REVERSE, 0, TOKENS);
+	const struct survey *found = survey(MLS_FAMILY_REVERSE, 0, BLOCK_REFS);
 
 	for (uint32_t key = 0; key < KEYS; key++) {
-		CHECK(g_model.tokens[key] == 0 || found->values[g_model.tokens[key]] == key);
+		CHECK(g_model.block_refs[key] == 0 ||
+		      found->values[g_model.block_refs[key]] == key);
 	}
 	CHECK_SAME(survey(MLS_FAMILY_WORDS, 0, WORDS)->values, g_model.words,
 		   sizeof(g_model.words));
@@ -355,14 +356,15 @@ erase(uint32_t first, uint32_t end)
 	reach((struct mls_goal){.checkpoint = true, .erase_first = first, .erase_end = end});
 	for (uint32_t key = first; key < end; key++) {
 		/* A put that damage took is never reported. */
-		CHECK(g_model.tokens[key] == 0 || g_model.at_risk[key]);
-		g_model.tokens[key] = 0;
+		CHECK(g_model.block_refs[key] == 0 || g_model.at_risk[key]);
+		g_model.block_refs[key] = 0;
 		g_model.at_risk[key] = false;
 	}
 	check_gets(first, end);
 }
 
-/* Scattered keys, a hot spot, or a stretch; and now and then all else that the keeper does. */
+/* Scattered keys, a hot spot, or a stretch; and now and then all else that the maintenance fiber
+ * does. */
 static void
 work(unsigned rounds)
 {
@@ -380,7 +382,7 @@ work(unsigned rounds)
 			}
 		}
 		if (rig_below(4) == 0) {
-			CHECK(mls_index_settle(&g_index) >= 0);
+			CHECK(mls_index_find_dead(&g_index) >= 0);
 		}
 		if (rig_below(100) == 0) {
 			erase(base, mls_min(KEYS, base + 1 + rig_below(1500)));
@@ -502,26 +504,26 @@ put_many_holes(void *arg)
 static void
 settling_leaves_alone_the_room_of_a_put_in_mid_append(void)
 {
-	struct mls_crew putter = {0};
+	struct mls_fiber_group putter = {0};
 	uint64_t before, after;
 
 	format(3 * LONG_PUT, 8, 8);
 	for (uint32_t i = 0; i < LONG_PUT; i++) {
 		put(0, false);
 	}
-	/* The put fits, with less than a block to spare. The tokens would take four. */
+	/* The put fits, with less than a block to spare. The block references would take four. */
 	before = g_index.wal->length;
 	after = before + MLS_FRAME_SIZE + (uint64_t)LONG_PUT * MLS_RECORD_SIZE;
 	g_index.wal->capacity = after / MLS_BLOCK_SIZE;
 
 	/* It waits for the base when the appender's buffer is full. */
-	CHECK_OK(mls_crew_spawn(&putter, mls_fiber_thread(), put_many_holes, NULL));
+	CHECK_OK(mls_fiber_group_spawn(&putter, mls_fiber_thread(), put_many_holes, NULL));
 	while (g_index.wal->length == before) {
 		mls_fiber_sleep(1);
 	}
-	CHECK(g_index.wal->length + (uint64_t)LONG_PUT * MLS_TOKEN_SIZE < after);
-	CHECK(mls_index_settle(&g_index) >= 0);
-	mls_crew_join(&putter);
+	CHECK(g_index.wal->length + (uint64_t)LONG_PUT * MLS_BLOCK_REF_SIZE < after);
+	CHECK(mls_index_find_dead(&g_index) >= 0);
+	mls_fiber_group_join(&putter);
 	stop();
 	mls_encoder_free(&g_snapshot);
 }

@@ -15,8 +15,8 @@ static uint32_t g_counts[2];
 struct outcome {
 	struct mls_record records[2 * MOST];
 	size_t record_count;
-	uint64_t tokens[2 * MOST];
-	size_t token_count;
+	uint64_t block_refs[2 * MOST];
+	size_t block_ref_count;
 };
 
 static struct outcome g_expected;
@@ -52,7 +52,7 @@ model_key(uint64_t key, bool bottom)
 				continue;
 			}
 			if (!settled && mls_record_kind(record->bytes) == MLS_PUT) {
-				g_expected.tokens[g_expected.token_count++] =
+				g_expected.block_refs[g_expected.block_ref_count++] =
 					mls_record_word(record->bytes);
 			}
 			settled = mls_record_settled(record->bytes);
@@ -68,16 +68,16 @@ model_key(uint64_t key, bool bottom)
 }
 
 static void
-keep_token(struct mls_merge *merge, uint64_t token)
+keep_block_ref(struct mls_merge *merge, uint64_t block_ref)
 {
-	g_found.tokens[g_found.token_count++] = token;
-	merge->halted = g_found.token_count >= g_halt_at;
+	g_found.block_refs[g_found.block_ref_count++] = block_ref;
+	merge->halted = g_found.block_ref_count >= g_halt_at;
 }
 
 static uint64_t
-key_of_token(uint64_t token)
+key_of_block_ref(uint64_t block_ref)
 {
-	return mls_record_key(g_entries[token / MOST][token % MOST].record.bytes);
+	return mls_record_key(g_entries[block_ref / MOST][block_ref % MOST].record.bytes);
 }
 
 /* One call, with an output, a limit and an allowance of reports that it may not pass. */
@@ -92,14 +92,14 @@ merge_a_stretch(struct mls_merge *merge, uint32_t keys)
 	merge->out = (uint8_t *)out;
 	merge->out_end = (uint8_t *)(out + room);
 	merge->halted = false;
-	g_halt_at = g_found.token_count + 1 + rig_below(300);
+	g_halt_at = g_found.block_ref_count + 1 + rig_below(300);
 	CHECK_OK(mls_merge_until(merge, limit));
 	made = (merge->out - (uint8_t *)out) / sizeof(*out);
 	CHECK(made <= room && (made == 0 || mls_record_key(out[made - 1].bytes) < limit));
 	CHECK(made == room || merge->halted || mls_merge_next_key(merge) >= limit);
 	if (merge->halted) {
-		CHECK_EQ(key_of_token(g_found.tokens[g_found.token_count - 1]),
-			 key_of_token(g_found.tokens[g_halt_at - 1]));
+		CHECK_EQ(key_of_block_ref(g_found.block_refs[g_found.block_ref_count - 1]),
+			 key_of_block_ref(g_found.block_refs[g_halt_at - 1]));
 	}
 	memcpy(g_found.records + g_found.record_count, out, made * sizeof(*out));
 	g_found.record_count += made;
@@ -115,10 +115,10 @@ check_merge(uint32_t keys, bool bottom)
 				  .source_count = 2,
 				  .record_size = MLS_RECORD_SIZE,
 				  .bottom = bottom,
-				  .report = keep_token};
+				  .report = keep_block_ref};
 
-	g_expected.record_count = g_expected.token_count = 0;
-	g_found.record_count = g_found.token_count = 0;
+	g_expected.record_count = g_expected.block_ref_count = 0;
+	g_found.record_count = g_found.block_ref_count = 0;
 	for (uint64_t key = 0; key < keys; key++) {
 		model_key(key, bottom);
 	}
@@ -135,8 +135,9 @@ check_merge(uint32_t keys, bool bottom)
 	}
 	CHECK_EQ(g_found.record_count, g_expected.record_count);
 	CHECK_SAME(g_found.records, g_expected.records, g_found.record_count * MLS_RECORD_SIZE);
-	CHECK_EQ(g_found.token_count, g_expected.token_count);
-	CHECK_SAME(g_found.tokens, g_expected.tokens, g_found.token_count * sizeof(uint64_t));
+	CHECK_EQ(g_found.block_ref_count, g_expected.block_ref_count);
+	CHECK_SAME(g_found.block_refs, g_expected.block_refs,
+		   g_found.block_ref_count * sizeof(uint64_t));
 	mls_run_free(&runs[0]);
 	mls_run_free(&runs[1]);
 }

@@ -2,7 +2,7 @@
 
 /* The list of damaged ranges against a model: a flag for each block. */
 
-#include "l3_block/damage.h"
+#include "l3_block/common/damage.h"
 #include "unit/base/rig.h"
 
 #define MOST_BLOCKS 40000u

@@ -2,7 +2,7 @@
 
 /* The data keys, their log, and the counters that cores lease. */
 
-#include "l3_block/cipher.h"
+#include "l3_block/keys/cipher.h"
 #include "unit/base/rig.h"
 
 #define LIMIT 150u

@@ -2,7 +2,7 @@
 
 /* Free space against a model: for each block, the reasons why it may not be written. */
 
-#include "l3_block/bvt.h"
+#include "l3_block/space/bvt.h"
 #include "unit/base/rig.h"
 
 /* The regions lie around the border between two pages of the validity table. */

@@ -3,7 +3,7 @@
 /* How bases of every size are divided, and how they grow. */
 
 #include "unit/base/rig.h"
-#include "volume/geometry.h"
+#include "volume/format/geometry.h"
 
 #include <inttypes.h>
 

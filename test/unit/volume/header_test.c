@@ -3,7 +3,7 @@
 /* The header and its key slots. */
 
 #include "unit/base/rig.h"
-#include "volume/header.h"
+#include "volume/format/header.h"
 
 #define AT_DIGEST (MLS_BLOCK_SIZE - MLS_DIGEST_SIZE)
 

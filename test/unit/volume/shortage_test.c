@@ -5,7 +5,7 @@
  * moment up from inside, in a fiber of the volume.
  */
 
-#include "l3_block/commit.h"
+#include "l3_block/commit/commit.h"
 #include "l3_block/services.h"
 #include "unit/base/rig.h"
 #include "volume/volume.h"
@@ -173,7 +173,8 @@ the_wait_for_room_ends_when_the_volume_fails(void)
 }
 
 static int
-stall_keeper(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+stall_maintenance(struct mls_volume *volume, const struct mls_call_args *args,
+		  struct mls_error *error)
 {
 	struct mls_blocks *blocks = &volume->blocks;
 
@@ -187,26 +188,27 @@ stall_keeper(struct mls_volume *volume, const struct mls_call_args *args, struct
 	return 0;
 }
 
-static int (*g_report)(void *arg, const uint64_t *tokens, size_t count);
+static int (*g_report)(void *arg, const uint64_t *block_refs, size_t count);
 static unsigned g_starved_reports;
 
-/* The placer looks again just as the tokens have left the index, and are not yet free blocks. */
+/* The placer looks again just as the block references have left the index, and are not yet free
+ * blocks. */
 static int
-report_slowly(void *arg, const uint64_t *tokens, size_t count)
+report_slowly(void *arg, const uint64_t *block_refs, size_t count)
 {
 	struct mls_blocks *blocks = arg;
 
 	g_starved_reports += blocks->order.starved;
 	mls_event_signal(&blocks->order.to_place);
 	mls_fiber_sleep(MLS_MS);
-	return g_report(arg, tokens, count);
+	return g_report(arg, block_refs, count);
 }
 
 static int
 checkpoint(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
 {
-	volume->blocks.keeper.goal.checkpoint = true;
-	return mls_keeper_reclaim(&volume->blocks);
+	volume->blocks.maintenance.goal.checkpoint = true;
+	return mls_maintenance_reclaim(&volume->blocks);
 }
 
 static void
@@ -224,7 +226,7 @@ a_starved_write_waits_for_blocks_that_are_being_reported(void)
 	g_report = blocks->index.params.client.report;
 	blocks->index.params.client.report = report_slowly;
 
-	begin(stall_keeper);
+	begin(stall_maintenance);
 	while (!g_v.waiter.done) {
 		CHECK_OK(write_blocks(0, 8, 2));
 	}

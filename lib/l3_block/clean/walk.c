@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "l3_block/clean/walk.h"
+
+struct mls_walk *
+mls_walk_create(uint64_t position)
+{
+	struct mls_walk *walk = malloc(sizeof(*walk));
+
+	if (walk) {
+		walk->position = position;
+		walk->repair = false;
+		walk->count = 0;
+		walk->span = MLS_WALK_RECORDS;
+	}
+	return walk;
+}
+
+static int
+keep_records(struct mls_scan *scan, const uint8_t *records, size_t count)
+{
+	struct mls_walk *walk = MLS_CONTAINER(scan, struct mls_walk, scan);
+	size_t taken = mls_min(count, MLS_WALK_RECORDS - walk->count);
+
+	memcpy(walk->records + walk->count, records, taken * MLS_RECORD_SIZE);
+	walk->count += taken;
+	return taken < count;
+}
+
+int
+mls_walk_next(struct mls_walk *walk, struct mls_blocks *blocks)
+{
+	uint64_t end = mls_min(blocks->size, walk->position + walk->span);
+	int rc;
+
+	walk->scan = (struct mls_scan){.family = MLS_FAMILY_MAIN,
+				       .first = walk->position,
+				       .end = end,
+				       .visit = keep_records,
+				       .repair = walk->repair};
+	walk->count = 0;
+	rc = mls_index_scan(&blocks->index, &walk->scan);
+	if (rc < 0) {
+		return rc;
+	}
+	if (rc > 0) {
+		end = mls_record_end(walk->records[walk->count - 1].bytes);
+	}
+	/* A scan sorts the memtables' share of its range, so the range follows the density. */
+	walk->span = rc > 0 ? end - walk->position : mls_min(4 * walk->span, MLS_KEY_LIMIT);
+	walk->position = end;
+	return 0;
+}

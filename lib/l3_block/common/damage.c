@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "l3_block/common/damage.h"
+
+/* The first range that ends above a block. */
+static size_t
+find(const struct mls_damage *damage, uint64_t block)
+{
+	size_t low = 0;
+	size_t high = damage->count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (damage->ranges[middle].end <= block) {
+			low = middle + 1;
+		} else {
+			high = middle;
+		}
+	}
+	return low;
+}
+
+/* Makes `added` entries of the `removed` that start at `at`. */
+static void
+resize(struct mls_damage *damage, size_t at, size_t removed, size_t added)
+{
+	memmove(&damage->ranges[at + added], &damage->ranges[at + removed],
+		(damage->count - at - removed) * sizeof(damage->ranges[0]));
+	damage->count = damage->count - removed + added;
+}
+
+/* When the list is too long it errs on the side of naming too much. */
+static void
+join_nearest(struct mls_damage *damage)
+{
+	size_t best = 0;
+
+	if (damage->count <= MLS_DAMAGE_RANGES) {
+		return;
+	}
+	for (size_t i = 1; i + 1 < damage->count; i++) {
+		if (damage->ranges[i + 1].first - damage->ranges[i].end <
+		    damage->ranges[best + 1].first - damage->ranges[best].end) {
+			best = i;
+		}
+	}
+	damage->ranges[best + 1].first = damage->ranges[best].first;
+	resize(damage, best, 1, 0);
+}
+
+void
+mls_damage_add(struct mls_damage *damage, uint64_t first, uint64_t end)
+{
+	size_t at = first > 0 ? find(damage, first - 1) : 0;
+	size_t stop = at;
+
+	for (; stop < damage->count && damage->ranges[stop].first <= end; stop++) {
+		first = mls_min(first, damage->ranges[stop].first);
+		end = mls_max(end, damage->ranges[stop].end);
+	}
+	resize(damage, at, stop - at, 1);
+	damage->ranges[at].first = first;
+	damage->ranges[at].end = end;
+	join_nearest(damage);
+}
+
+void
+mls_damage_heal(struct mls_damage *damage, uint64_t first, uint64_t end)
+{
+	size_t at = find(damage, first);
+	size_t stop = at;
+	uint64_t before;
+	uint64_t after;
+
+	while (stop < damage->count && damage->ranges[stop].first < end) {
+		stop++;
+	}
+	if (stop == at) {
+		return;
+	}
+	before = damage->ranges[at].first;
+	after = damage->ranges[stop - 1].end;
+	resize(damage, at, stop - at, 0);
+	if (before < first) {
+		mls_damage_add(damage, before, first);
+	}
+	if (after > end) {
+		mls_damage_add(damage, end, after);
+	}
+}
+
+bool
+mls_damage_has(const struct mls_damage *damage, uint64_t block)
+{
+	size_t at = find(damage, block);
+
+	return at < damage->count && damage->ranges[at].first <= block;
+}
+
+uint64_t
+mls_damage_blocks(const struct mls_damage *damage)
+{
+	uint64_t blocks = 0;
+
+	for (size_t i = 0; i < damage->count; i++) {
+		blocks += damage->ranges[i].end - damage->ranges[i].first;
+	}
+	return blocks;
+}

@@ -1,0 +1,250 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ *      0  magic "BDEV_MLS"            64  spare percent (4), tuned (4)
+ *      8  format version (4)          72  scale: eight fields of 4
+ *     12  required features (4)      104  journal: copy A, copy B, blocks of an area (8 each)
+ *     16  write features (4)         128  retired journal: the same
+ *     20  block size (4)             152  region count (4)
+ *     24  UUID (16)                  256  regions: 32 of 32
+ *     40  generation (8)            1280  slots: 16 of 144
+ *     48  size (8)                  4032  BLAKE3 of all before, keyed with the header key
+ *     56  base blocks (8)           4064  BLAKE3 of all before
+ *
+ * The last digest tells damage from a wrong key, and is the one that commits name.
+ */
+
+#include "volume/format/header.h"
+
+#include "base/secret.h"
+#include "mls/version.h"
+
+#define MAGIC "BDEV_MLS"
+#define KNOWN_REQUIRED_FEATURES 0u
+#define KNOWN_WRITE_FEATURES 0u
+
+enum {
+	AT_VERSION = 8,
+	AT_REQUIRED = 12,
+	AT_WRITE_FEATURES = 16,
+	AT_UUID = 24,
+	AT_GENERATION = 40,
+	AT_REGIONS = 256,
+	AT_SLOTS = AT_REGIONS + 32 * MLS_MAX_REGIONS,
+	SLOTS_SIZE = 144 * MLS_KEY_SLOTS,
+	AT_MAC = MLS_BLOCK_SIZE - 2 * MLS_DIGEST_SIZE,
+	AT_DIGEST = MLS_BLOCK_SIZE - MLS_DIGEST_SIZE,
+};
+
+_Static_assert(sizeof(((struct mls_header *)0)->slots) == SLOTS_SIZE, "slots are bytes alone");
+_Static_assert(AT_SLOTS + SLOTS_SIZE <= AT_MAC, "the header fits its block");
+
+/* Walks the fields once for both directions, so that the two cannot differ. */
+struct transfer {
+	uint8_t *block;
+	size_t at;
+	bool encoding;
+};
+
+static void
+field(struct transfer *transfer, void *value, size_t size)
+{
+	if (transfer->encoding) {
+		memcpy(transfer->block + transfer->at, value, size);
+	} else {
+		memcpy(value, transfer->block + transfer->at, size);
+	}
+	transfer->at += size;
+}
+
+static void
+journal_fields(struct transfer *transfer, struct mls_journal_layout *layout)
+{
+	field(transfer, &layout->copy[0], 8);
+	field(transfer, &layout->copy[1], 8);
+	field(transfer, &layout->area_blocks, 8);
+}
+
+static void
+fields(struct transfer *transfer, struct mls_header *header)
+{
+	struct mls_geometry *geometry = &header->geometry;
+	struct mls_scale *scale = &geometry->scale;
+	uint32_t tuned = geometry->tuned;
+
+	transfer->at = AT_WRITE_FEATURES;
+	field(transfer, &header->write_features, 4);
+	field(transfer, &geometry->block_size, 4);
+	field(transfer, header->uuid, MLS_UUID_SIZE);
+	field(transfer, &header->generation, 8);
+	field(transfer, &geometry->size, 8);
+	field(transfer, &geometry->base_blocks, 8);
+	field(transfer, &geometry->spare_percent, 4);
+	field(transfer, &tuned, 4);
+	field(transfer, &scale->memtable_entries, 4);
+	field(transfer, &scale->table_leaves, 4);
+	field(transfer, &scale->level_ratio, 4);
+	field(transfer, &scale->merkle_fanout, 4);
+	field(transfer, &scale->segment_blocks, 4);
+	field(transfer, &scale->journal_edits, 4);
+	field(transfer, &scale->lineage_epochs, 4);
+	field(transfer, &scale->data_keys, 4);
+	journal_fields(transfer, &geometry->journal);
+	journal_fields(transfer, &geometry->retired_journal);
+	field(transfer, &geometry->region_count, 4);
+	geometry->tuned = tuned != 0;
+	geometry->journal.edit_blocks = scale->journal_edits;
+
+	transfer->at = AT_REGIONS;
+	for (struct mls_region *region = geometry->regions; transfer->at < AT_SLOTS; region++) {
+		field(transfer, &region->chunk_start, 8);
+		field(transfer, &region->chunk_count, 4);
+		field(transfer, &region->chunk_blocks, 4);
+		field(transfer, &region->data_start, 8);
+		field(transfer, &region->segment_count, 4);
+		field(transfer, &region->segment_blocks, 4);
+	}
+	field(transfer, header->slots, SLOTS_SIZE);
+}
+
+static int
+compute_mac(const uint8_t *block, const uint8_t *volume_key, uint8_t *mac)
+{
+	uint8_t key[MLS_KEY_SIZE];
+	int rc = mls_derive(key, volume_key, block + AT_UUID, "header", NULL, 0);
+
+	if (rc == 0) {
+		mls_digest_keyed(mac, key, block, AT_MAC);
+	}
+	mls_wipe(key, sizeof(key));
+	return rc;
+}
+
+int
+mls_header_encode(const struct mls_header *header, const uint8_t *volume_key, uint8_t *block)
+{
+	struct mls_header copy = *header;
+	int rc;
+
+	memset(block, 0, MLS_BLOCK_SIZE);
+	memcpy(block, MAGIC, AT_VERSION);
+	mls_store(block + AT_VERSION, 4, MLS_FORMAT_VERSION);
+	fields(&(struct transfer){.block = block, .encoding = true}, &copy);
+	rc = compute_mac(block, volume_key, block + AT_MAC);
+	mls_digest(block + AT_DIGEST, block, AT_DIGEST);
+	return rc;
+}
+
+int
+mls_header_decode(const uint8_t *block, struct mls_header *header, struct mls_error *error)
+{
+	uint32_t version = mls_load(block + AT_VERSION, 4);
+	uint32_t unknown = mls_load(block + AT_REQUIRED, 4) & ~KNOWN_REQUIRED_FEATURES;
+	uint8_t digest[MLS_DIGEST_SIZE];
+
+	if (memcmp(block, MAGIC, AT_VERSION) != 0) {
+		return mls_error_set(error, -ENODATA,
+				     "there is no volume on the base; to make one, format it");
+	}
+	if (version != MLS_FORMAT_VERSION) {
+		return mls_error_set(error, -ENOTSUP,
+				     "the volume has format version %" PRIu32
+				     ", and this release knows version %d; use a later release",
+				     version, MLS_FORMAT_VERSION);
+	}
+	mls_digest(digest, block, AT_DIGEST);
+	if (memcmp(digest, block + AT_DIGEST, MLS_DIGEST_SIZE) != 0) {
+		return mls_error_set(error, -EBADMSG, "the volume's header is damaged");
+	}
+	if (unknown != 0) {
+		return mls_error_set(error, -ENOTSUP,
+				     "the volume requires feature flags 0x%" PRIx32
+				     ", which this release does not know; use a later release",
+				     unknown);
+	}
+	memset(header, 0, sizeof(*header));
+	fields(&(struct transfer){.block = (uint8_t *)block}, header);
+	for (unsigned i = 0; i < MLS_KEY_SLOTS; i++) {
+		header->slots[i].name[MLS_KEY_NAME_SIZE - 1] = '\0';
+	}
+	if (!mls_geometry_is_valid(&header->geometry)) {
+		return mls_error_set(error, -EBADMSG,
+				     "the volume's header is damaged: its geometry is impossible");
+	}
+	return 0;
+}
+
+int
+mls_header_require_writable(const struct mls_header *header, struct mls_error *error)
+{
+	uint32_t unknown = header->write_features & ~KNOWN_WRITE_FEATURES;
+
+	if (unknown == 0) {
+		return 0;
+	}
+	return mls_error_set(
+		error, -ENOTSUP,
+		"writing to the volume requires feature flags 0x%" PRIx32
+		", which this release does not know; use a later release, or read_only",
+		unknown);
+}
+
+int
+mls_header_authenticate(const uint8_t *block, const uint8_t *volume_key)
+{
+	uint8_t mac[MLS_DIGEST_SIZE];
+	int rc = compute_mac(block, volume_key, mac);
+
+	return rc == 0 && !mls_same_secret(mac, block + AT_MAC, MLS_DIGEST_SIZE) ? -EBADMSG : rc;
+}
+
+struct mls_header_stamp
+mls_header_stamp(const uint8_t *block)
+{
+	struct mls_header_stamp stamp = {.generation = mls_load(block + AT_GENERATION, 8)};
+
+	memcpy(stamp.digest, block + AT_DIGEST, MLS_DIGEST_SIZE);
+	return stamp;
+}
+
+void
+mls_header_info(const struct mls_header *header, struct mls_info *info)
+{
+	*info = (struct mls_info){
+		.format_version = MLS_FORMAT_VERSION,
+		.generation = header->generation,
+		.block_size = header->geometry.block_size,
+		.spare_percent = header->geometry.spare_percent,
+		.size_bytes = mls_bytes(header->geometry.size),
+		.base_bytes = mls_bytes(header->geometry.base_blocks),
+	};
+	memcpy(info->uuid, header->uuid, MLS_UUID_SIZE);
+	for (unsigned i = 0; i < MLS_KEY_SLOTS; i++) {
+		info->slots[i].used = mls_slot_is_used(&header->slots[i]);
+		memcpy(info->slots[i].name, header->slots[i].name, MLS_KEY_NAME_SIZE);
+	}
+}
+
+int
+mls_header_inspect(const void *block, struct mls_info *info, struct mls_error *error)
+{
+	struct mls_header header;
+	int rc = mls_header_decode(block, &header, error);
+
+	if (rc == 0) {
+		mls_header_info(&header, info);
+	}
+	return rc;
+}
+
+void
+mls_header_erase_slots(void *block)
+{
+	uint8_t *bytes = block;
+	bool sound = mls_header_decode(bytes, &(struct mls_header){0}, NULL) == 0;
+
+	memset(bytes + AT_SLOTS, 0, SLOTS_SIZE);
+	if (sound) {
+		mls_digest(bytes + AT_DIGEST, bytes, AT_DIGEST);
+	}
+}

@@ -1,0 +1,140 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Faults in commits, space, the index, the ciphers and the anchor."""
+
+from mutants import Mutant
+
+MUTANTS = {
+    "no_flush_before_commit": Mutant(
+        "mls_journal_commit", "mls_disk_flush(journal->disk)", "0", "crash_commits"
+    ),
+    "failed_flush_ignored": Mutant(
+        "mls_disk_flush", "submit_and_wait(", "0 * submit_and_wait(", "failing_base"
+    ),
+    "failed_write_ignored": Mutant(
+        "write_done", "batch->failed_write = request;", "", "failing_base"
+    ),
+    "flush_ends_before_its_commit": Mutant(
+        "mls_commit_flush", "(commit->flushing)", "(false)", "crash_commits"
+    ),
+    "wal_not_drained": Mutant(
+        "mls_commit_cut", "mls_index_sync(&blocks->index)", "0", "crash_random"
+    ),
+    "indexed_before_written": Mutant(
+        "start_writes",
+        "batch->writes_pending = count;",
+        "batch->writes_pending = count; batch->written = true;",
+        "crash_commits",
+    ),
+    "snapshot_overwrites_itself": Mutant(
+        "mls_journal_commit",
+        "rc = write_parts(journal, &block, stamp, &rest);",
+        "journal->area ^= snapshot; rc = write_parts(journal, &block, stamp, &rest);",
+        "crash_commits",
+    ),
+    "journal_written_once": Mutant(
+        "write_window", "(layout, 1, area", "(layout, 0, area", "damage_root"
+    ),
+    "data_freed_early": Mutant(
+        "mls_commit_cut",
+        "mls_space_cut(&blocks->space);",
+        "mls_space_cut(&blocks->space); mls_space_durable(&blocks->space);",
+        "crash_full",
+    ),
+    "chunks_freed_early": Mutant(
+        "mls_commit_cut",
+        "mls_store_cut(blocks->store);",
+        "mls_store_cut(blocks->store); mls_store_durable(blocks->store);",
+        "crash_compaction",
+    ),
+    "freed_under_a_read": Mutant(
+        "mls_maintenance_prepare", "mls_grace_wait(&blocks->reads);", "", "slow_reads"
+    ),
+    "freed_twice": Mutant("take_key", "if (!settled)", "if (true)", "full_volume"),
+    "hole_dropped_early": Mutant("take_key", "!merge->bottom ||", "", "clean_run"),
+    "stale_write_counts": Mutant(
+        "check_condition", "batch->outdated |= mls_bit(i);", "", "racing_writes"
+    ),
+    "tag_unchecked": Mutant(
+        "mls_aead_open", "CRYPTO_memcmp(computed, tag, MLS_TAG_SIZE)", "0", "tamper_closed"
+    ),
+    "bad_block_not_wiped": Mutant("mls_aead_open", "mls_wipe(out, len);", "", "damage_data"),
+    "lost_leaf_reads_as_hole": Mutant("mls_index_get", "MLS_POISON", "MLS_HOLE", "damage_table"),
+    "lost_leaf_falls_through": Mutant(
+        "show_poison", "MLS_POISON | MLS_SETTLED", "MLS_HOLE | MLS_SETTLED", "damage_table"
+    ),
+    "lease_not_advanced": Mutant(
+        "mls_cipher_lease", "(&key->leased, size)", "(&key->leased, size - 1)", "clean_run"
+    ),
+    "journal_key_ignores_epoch": Mutant(
+        "use_epoch", "epoch, MLS_EPOCH_SIZE); if (rc == 0)", "epoch, 0); if (rc == 0)", "receipts"
+    ),
+    "cut_journal_taken_for_a_crash": Mutant(
+        "refuse_later_commits", "return -EBADMSG;", "continue;", "cut_journal"
+    ),
+    "headers_not_mended": Mutant(
+        "mls_volume_check_headers", "mend && bad[i]", "false", "damage_root"
+    ),
+    "recovery_trusts_the_cache": Mutant(
+        "open_volume", "mls_disk_flush(&volume->disk)", "0", "anchor_faults"
+    ),
+    "replay_skips_frees": Mutant("replay_reported", "i < count", "false", "crash_compaction"),
+    "space_not_awaited": Mutant(
+        "wait_for_space", "!space_is_coming(blocks, batch)", "true", "full_volume"
+    ),
+    "plaintext_to_the_base": Mutant(
+        "mls_cipher_encrypt",
+        "record->bytes + MLS_AT_TAG);",
+        "record->bytes + MLS_AT_TAG); memcpy(out, in, 16);",
+        "clean_run",
+    ),
+    "secrets_not_wiped": Mutant("mls_secret_free", "mls_wipe(secret, len);", "", "crash_commits"),
+    "formats_what_is_not_blank": Mutant("is_blank", "return -ENODATA;", "", "refusals"),
+    "old_header_accepted": Mutant(
+        "try_candidate", "memcmp(&contents->stamp, &stamp, sizeof(stamp))", "0", "crash_keys"
+    ),
+    "flush_skips_the_anchor": Mutant(
+        "mls_anchoring_flushed", "!volume->params.anchor", "true", "rollback"
+    ),
+    "fork_accepted": Mutant("mls_lineage_judge", "return MLS_FORK;", "", "receipts"),
+    "takeover_unnoticed": Mutant(
+        "read_again", "memcmp(record.owner, anchoring->owner, MLS_EPOCH_SIZE)", "0", "fencing"
+    ),
+    "rekey_keeps_the_volume_key": Mutant(
+        "reseal_slots", "mls_random(change->volume_key, MLS_KEY_SIZE)", "0", "revocation"
+    ),
+    "epoch_id_is_its_seed": Mutant(
+        "derive_id",
+        'mls_derive_id(id, seed, uuid, "epoch")',
+        "!memcpy(id, seed, MLS_SEED_SIZE)",
+        "forgery",
+    ),
+    "rekey_keeps_the_epoch": Mutant(
+        "begin_generation",
+        "mls_volume_enter_epoch(volume)",
+        "mls_blocks_new_key(&volume->blocks, meta->key_generation)",
+        "forgery",
+    ),
+    "seed_under_the_old_key": Mutant(
+        "switch_header",
+        "blocks->commit.stamp =",
+        "mls_commit_cut(blocks); mls_commit_end(blocks, mls_commit_write(blocks));"
+        "blocks->commit.stamp =",
+        "forgery",
+    ),
+    "rekey_skips_the_anchor": Mutant(
+        "rekey", "return update_anchor(", "return 0 && update_anchor(", "forgery"
+    ),
+    "rekeys_outrun_the_anchor": Mutant(
+        "rekey", "volume->anchoring.sync_id < volume->epoch_first_sync_id", "false", "rekey_anchor"
+    ),
+    "age_from_the_next_epoch": Mutant(
+        "mls_volume_mark", "earlier_first_sync_id", "epoch_first_sync_id", "crash_epochs"
+    ),
+    "outage_taken_for_damage": Mutant("open_any_copy", "PATIENT_TRIES", "TRIES", "outage"),
+    "failed_forced_write_commits": Mutant(
+        "mark_written", "cancelled = true", "cancelled = false", "failed_forced_write"
+    ),
+    "atomic_commits_by_itself": Mutant(
+        "may_cut", "mls_commit_is_free(blocks)", "true", "crash_atomic"
+    ),
+}
