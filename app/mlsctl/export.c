@@ -2,9 +2,15 @@
 
 /* export: the volume's content in clear. What --salvage cannot read is zeroes. */
 
-#include "ctl.h"
+#include "commands.h"
 
 #include <unistd.h>
+
+#include "files.h"
+#include "report.h"
+#include "session.h"
+#include "terminal.h"
+#include "text.h"
 
 struct export_job {
 	struct ctl *ctl;
@@ -50,7 +56,7 @@ write_chunk(struct export_job *job, uint64_t offset, size_t len)
 	while (next_data_run(job->buf, len, &at, &run)) {
 		if (skip_to(job, offset + run.offset) != 0 ||
 		    write_fully(job->output.fd, job->buf + run.offset, run.length) != 0) {
-			return fail_system(job->ctl, "write to", job->output.name);
+			return fail_with_errno(job->ctl, "write to", job->output.name);
 		}
 		job->position += run.length;
 		job->written += run.length;
@@ -124,10 +130,10 @@ copy(struct export_job *job)
 	if (rc != 0) {
 		return rc;
 	}
-	rc = volume_walk(ctl, copy_range, job);
+	rc = volume_for_each_mapped(ctl, copy_range, job);
 	if (rc == 0 && (skip_to(job, job->size) != 0 ||
 			(output->temporary && ftruncate(output->fd, (off_t)job->size) != 0))) {
-		rc = fail_system(ctl, "write to", output->name);
+		rc = fail_with_errno(ctl, "write to", output->name);
 	}
 	return output_close(ctl, output, rc);
 }
@@ -139,7 +145,7 @@ open_for_salvage(struct ctl *ctl)
 	int rc = volume_open(ctl, READ_ONLY);
 
 	if (rc == -EBADMSG || (rc == -EIO && ctl->file != NULL)) {
-		say(ctl->error.message);
+		print_message(ctl->error.message);
 		ctl->params.salvage = true;
 		rc = volume_open(ctl, READ_ONLY);
 	}
@@ -147,7 +153,7 @@ open_for_salvage(struct ctl *ctl)
 }
 
 static int
-judge_salvage(struct export_job *job)
+report_salvage(struct export_job *job)
 {
 	struct ctl *ctl = job->ctl;
 
@@ -176,8 +182,8 @@ command_export(struct ctl *ctl)
 	struct export_job job = {.ctl = ctl};
 	int rc;
 
-	ctl->stdout_taken = is_stream(ctl->options.path);
-	if (ctl->stdout_taken && isatty(STDOUT_FILENO)) {
+	ctl->stdout_has_data = is_stdio_path(ctl->options.path);
+	if (ctl->stdout_has_data && isatty(STDOUT_FILENO)) {
 		return mls_error_set(&ctl->error, -EINVAL, "standard output is a terminal");
 	}
 	rc = salvage ? open_for_salvage(ctl) : volume_open(ctl, READ_ONLY);
@@ -194,5 +200,5 @@ command_export(struct ctl *ctl)
 	}
 	report_number(ctl, "size_bytes", job.size);
 	report_number(ctl, "data_bytes", job.written);
-	return salvage ? judge_salvage(&job) : 0;
+	return salvage ? report_salvage(&job) : 0;
 }

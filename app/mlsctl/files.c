@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "ctl.h"
+#include "files.h"
 
 #include <fcntl.h>
 #include <libgen.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "terminal.h"
+
 int
-fail_system(struct ctl *ctl, const char *verb, const char *path)
+fail_with_errno(struct ctl *ctl, const char *verb, const char *path)
 {
 	return mls_error_set(&ctl->error, -EIO, "cannot %s %s: %s", verb, path, strerror(errno));
 }
@@ -55,13 +57,13 @@ next_data_run(const uint8_t *buf, size_t len, size_t *at, struct mls_range *run)
 }
 
 int
-hold_standard_streams(struct ctl *ctl)
+reserve_standard_fds(struct ctl *ctl)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
 		/* Opened the wrong way round, so that using it still fails. */
 		if (fcntl(fd, F_GETFD) < 0 &&
 		    open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) != fd) {
-			return fail_system(ctl, "open", "/dev/null");
+			return fail_with_errno(ctl, "open", "/dev/null");
 		}
 	}
 	return 0;
@@ -70,10 +72,10 @@ hold_standard_streams(struct ctl *ctl)
 int
 claim_stdin(struct ctl *ctl)
 {
-	if (ctl->stdin_taken) {
+	if (ctl->stdin_claimed) {
 		return mls_error_set(&ctl->error, -EINVAL, "only one file can be standard input");
 	}
-	ctl->stdin_taken = true;
+	ctl->stdin_claimed = true;
 	return 0;
 }
 
@@ -82,14 +84,14 @@ is_same_file(const struct stat *known, const char *path)
 {
 	struct stat other;
 
-	return path != NULL && !is_stream(path) && stat(path, &other) == 0 &&
+	return path != NULL && !is_stdio_path(path) && stat(path, &other) == 0 &&
 	       ((known->st_dev == other.st_dev && known->st_ino == other.st_ino) ||
 		(S_ISBLK(known->st_mode) && S_ISBLK(other.st_mode) &&
 		 known->st_rdev == other.st_rdev));
 }
 
 int
-refuse_own_file(struct ctl *ctl, const char *path)
+refuse_image_or_key_file(struct ctl *ctl, const char *path)
 {
 	struct stat status;
 
@@ -106,10 +108,10 @@ refuse_own_file(struct ctl *ctl, const char *path)
 }
 
 int
-sync_parent(struct ctl *ctl, const char *path)
+sync_parent_directory(struct ctl *ctl, const char *path)
 {
 	int fd = open(dirname(strdupa(path)), O_RDONLY | O_DIRECTORY);
-	int rc = fd >= 0 && fsync(fd) == 0 ? 0 : fail_system(ctl, "sync the folder of", path);
+	int rc = fd >= 0 && fsync(fd) == 0 ? 0 : fail_with_errno(ctl, "sync the folder of", path);
 
 	if (fd >= 0) {
 		close(fd);
@@ -117,9 +119,9 @@ sync_parent(struct ctl *ctl, const char *path)
 	return rc;
 }
 
-/* Makes sure that nobody uses what is at the output's name, and that it may go. */
+/* Opens an output that exists, checks that it is not in use, and asks before overwriting it. */
 static int
-claim_existing(struct ctl *ctl, struct output *output, const struct stat *status, uint64_t size)
+open_existing(struct ctl *ctl, struct output *output, const struct stat *status, uint64_t size)
 {
 	int rc;
 
@@ -130,7 +132,7 @@ claim_existing(struct ctl *ctl, struct output *output, const struct stat *status
 				     output->name);
 	}
 	if (output->fd < 0) {
-		return fail_system(ctl, "write to", output->name);
+		return fail_with_errno(ctl, "write to", output->name);
 	}
 	if (!S_ISREG(status->st_mode) && !S_ISBLK(status->st_mode)) {
 		return 0;
@@ -156,14 +158,14 @@ create_temporary(struct ctl *ctl, struct output *output, bool replaces)
 	output->final = replaces ? realpath(output->name, NULL) : strdup(output->name);
 	if (output->final == NULL ||
 	    asprintf(&temporary, "%s/.mlsctl-XXXXXX", dirname(strdupa(output->final))) < 0) {
-		return fail_system(ctl, "create", output->name);
+		return fail_with_errno(ctl, "create", output->name);
 	}
 	if (replaces) {
 		close(output->fd);
 	}
 	output->fd = mkstemp(temporary);
 	if (output->fd < 0) {
-		fail_system(ctl, "create", output->name);
+		fail_with_errno(ctl, "create", output->name);
 		free(temporary);
 		return -EIO;
 	}
@@ -178,16 +180,16 @@ output_open(struct ctl *ctl, struct output *output, const char *path, uint64_t s
 	bool exists;
 	int rc;
 
-	if (is_stream(path)) {
+	if (is_stdio_path(path)) {
 		*output = (struct output){.fd = dup(STDOUT_FILENO), .name = "standard output"};
-		ctl->stdout_taken = true;
+		ctl->stdout_has_data = true;
 		return 0;
 	}
 	*output = (struct output){.fd = -1, .name = path};
 	exists = stat(path, &status) == 0;
-	rc = refuse_own_file(ctl, path);
+	rc = refuse_image_or_key_file(ctl, path);
 	if (rc == 0 && exists) {
-		rc = claim_existing(ctl, output, &status, size);
+		rc = open_existing(ctl, output, &status, size);
 	}
 	if (rc == 0 && (!exists || S_ISREG(status.st_mode))) {
 		rc = create_temporary(ctl, output, exists);
@@ -200,17 +202,17 @@ output_close(struct ctl *ctl, struct output *output, int rc)
 {
 	/* A pipe or a terminal has nothing to sync. */
 	if (rc == 0 && fsync(output->fd) != 0 && errno != EINVAL) {
-		rc = fail_system(ctl, "write to", output->name);
+		rc = fail_with_errno(ctl, "write to", output->name);
 	}
 	if (output->fd >= 0) {
 		close(output->fd);
 	}
 	if (output->temporary != NULL) {
 		if (rc == 0 && rename(output->temporary, output->final) != 0) {
-			rc = fail_system(ctl, "create", output->name);
+			rc = fail_with_errno(ctl, "create", output->name);
 		}
 		if (rc == 0) {
-			rc = sync_parent(ctl, output->final);
+			rc = sync_parent_directory(ctl, output->final);
 		} else {
 			unlink(output->temporary);
 		}

@@ -2,11 +2,18 @@
 
 /* format and grow, which both may set the size of the image. */
 
-#include "ctl.h"
+#include "commands.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "files.h"
+#include "header.h"
+#include "report.h"
+#include "session.h"
+#include "terminal.h"
+#include "text.h"
 
 /* Checks that --size, if given, fits the image. */
 static int
@@ -37,12 +44,12 @@ apply_size(struct ctl *ctl)
 	uint64_t size = ctl->options.number[OPT_SIZE];
 
 	if (size > image_size(ctl) && ftruncate(mls_file_fd(ctl->file), (off_t)size) != 0) {
-		return fail_system(ctl, "extend", ctl->options.image);
+		return fail_with_errno(ctl, "extend", ctl->options.image);
 	}
 	return 0;
 }
 
-/* By the rule of MLS_FORMAT_IF_BLANK, which would open a volume instead of telling of it. */
+/* The same test as MLS_FORMAT_IF_BLANK. That mode would open an existing volume, not report it. */
 static bool
 is_blank(int fd)
 {
@@ -84,7 +91,7 @@ format_image(struct ctl *ctl)
 {
 	int rc;
 
-	label_key(ctl, ctl->keys->given);
+	apply_key_name(ctl, ctl->keys->given);
 	if ((rc = image_open(ctl, READ_WRITE)) != 0 || (rc = check_size(ctl)) != 0 ||
 	    (rc = mls_volume_params_check(&ctl->params, &ctl->error)) != 0 ||
 	    (rc = choose_format_mode(ctl)) != 0 || (rc = apply_size(ctl)) != 0 ||
@@ -110,7 +117,7 @@ command_format(struct ctl *ctl)
 	}
 	fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0666);
 	if (fd < 0) {
-		return fail_system(ctl, "create", path);
+		return fail_with_errno(ctl, "create", path);
 	}
 	close(fd);
 	rc = format_image(ctl);
@@ -118,7 +125,7 @@ command_format(struct ctl *ctl)
 		unlink(path);
 		return rc;
 	}
-	return sync_parent(ctl, path);
+	return sync_parent_directory(ctl, path);
 }
 
 int

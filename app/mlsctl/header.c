@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "ctl.h"
+#include "header.h"
 
 #include <unistd.h>
 
@@ -30,7 +30,7 @@ headers_present(const struct header *copies)
 }
 
 int
-headers_pick(struct ctl *ctl, const struct header *copies, const struct mls_info **info)
+headers_newest(struct ctl *ctl, const struct header *copies, const struct mls_info **info)
 {
 	const struct header *a = &copies[0], *b = &copies[1], *best = a;
 

@@ -2,11 +2,16 @@
 
 /* import: the volume becomes the plain image, followed by zeroes. */
 
-#include "ctl.h"
+#include "commands.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "files.h"
+#include "report.h"
+#include "session.h"
+#include "terminal.h"
 
 struct import_job {
 	struct ctl *ctl;
@@ -36,21 +41,21 @@ open_source(struct import_job *job)
 	struct ctl *ctl = job->ctl;
 	const char *path = ctl->options.path;
 	struct stat status;
-	int rc = is_stream(path) ? claim_stdin(ctl) : refuse_own_file(ctl, path);
+	int rc = is_stdio_path(path) ? claim_stdin(ctl) : refuse_image_or_key_file(ctl, path);
 
 	if (rc != 0) {
 		return rc;
 	}
-	job->name = is_stream(path) ? "standard input" : path;
-	job->fd = is_stream(path) ? dup(STDIN_FILENO) : open(path, O_RDONLY);
+	job->name = is_stdio_path(path) ? "standard input" : path;
+	job->fd = is_stdio_path(path) ? dup(STDIN_FILENO) : open(path, O_RDONLY);
 	if (job->fd < 0 || fstat(job->fd, &status) != 0) {
-		return fail_system(ctl, "read", job->name);
+		return fail_with_errno(ctl, "read", job->name);
 	}
-	if (!is_stream(path) && (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode))) {
+	if (!is_stdio_path(path) && (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode))) {
 		off_t size = lseek(job->fd, 0, SEEK_END);
 
 		if (size < 0 || lseek(job->fd, 0, SEEK_SET) != 0) {
-			return fail_system(ctl, "read", path);
+			return fail_with_errno(ctl, "read", path);
 		}
 		job->size = (uint64_t)size;
 	}
@@ -99,13 +104,13 @@ write_chunk(struct import_job *job, size_t len)
 }
 
 static int
-note_data(void *arg, struct mls_range range)
+stop_at_data(void *arg, struct mls_range range)
 {
 	((struct import_job *)arg)->volume_has_data = true;
 	return 1;
 }
 
-/* Does all that can refuse the import while the image is still as it was. */
+/* Makes every check that can refuse the import, before anything is written. */
 static int
 prepare(struct import_job *job)
 {
@@ -113,7 +118,7 @@ prepare(struct import_job *job)
 	struct mls_info info;
 	int rc = volume_preview(ctl);
 
-	if (rc != 0 || (rc = volume_walk(ctl, note_data, job)) < 0) {
+	if (rc != 0 || (rc = volume_for_each_mapped(ctl, stop_at_data, job)) < 0) {
 		return rc;
 	}
 	mls_volume_get_info(ctl->volume, &info);
@@ -135,7 +140,7 @@ copy(struct import_job *job)
 	int rc;
 
 	if (len < 0) {
-		return fail_system(ctl, "read", job->name);
+		return fail_with_errno(ctl, "read", job->name);
 	}
 	/* The likely cause is a failure further up a pipe, and that must not empty the volume. */
 	if (len == 0 && job->size == 0) {
@@ -153,7 +158,7 @@ copy(struct import_job *job)
 		len = (size_t)len < CHUNK_SIZE ? 0 : read_chunk(job);
 	}
 	if (rc == 0) {
-		rc = len < 0 ? fail_system(ctl, "read", job->name)
+		rc = len < 0 ? fail_with_errno(ctl, "read", job->name)
 			     : volume_io(ctl, MLS_IO_FLUSH, 0, NULL, 0);
 	}
 	if (rc != 0) {

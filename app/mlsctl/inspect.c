@@ -2,7 +2,13 @@
 
 /* info and check, which write nothing. */
 
-#include "ctl.h"
+#include "commands.h"
+
+#include "header.h"
+#include "report.h"
+#include "session.h"
+#include "terminal.h"
+#include "text.h"
 
 static const char *
 header_state(int status)
@@ -23,7 +29,7 @@ header_state(int status)
 
 /* Returns how many copies are bad. */
 static unsigned
-report_copies(struct ctl *ctl, const struct header *copies)
+report_header_copies(struct ctl *ctl, const struct header *copies)
 {
 	static const char *const names[HEADER_COPIES] = {"header_a", "header_b"};
 	unsigned bad = 0;
@@ -36,10 +42,10 @@ report_copies(struct ctl *ctl, const struct header *copies)
 }
 
 static int
-report_public(struct ctl *ctl, const struct header *copies)
+report_without_key(struct ctl *ctl, const struct header *copies)
 {
 	const struct mls_info *info;
-	int rc = headers_pick(ctl, copies, &info);
+	int rc = headers_newest(ctl, copies, &info);
 
 	if (rc == 0) {
 		report_header(ctl, info);
@@ -48,7 +54,7 @@ report_public(struct ctl *ctl, const struct header *copies)
 }
 
 static int
-report_private(struct ctl *ctl)
+report_with_key(struct ctl *ctl)
 {
 	struct mls_stats stats;
 	int rc = volume_open(ctl, READ_ONLY);
@@ -76,10 +82,10 @@ command_info(struct ctl *ctl)
 		return rc;
 	}
 	headers_read(ctl, copies);
-	rc = has_key ? report_private(ctl) : report_public(ctl, copies);
+	rc = has_key ? report_with_key(ctl) : report_without_key(ctl, copies);
 	if (rc == 0) {
 		report_number(ctl, "image_bytes", image_size(ctl));
-		report_copies(ctl, copies);
+		report_header_copies(ctl, copies);
 		report_flag(ctl, "authenticated", has_key);
 	}
 	return rc;
@@ -91,7 +97,7 @@ scrub(struct ctl *ctl, struct mls_stats *stats)
 	int rc;
 
 	mls_volume_scrub_start(ctl->volume, (uint32_t)ctl->options.number[OPT_RATE_MIB]);
-	while ((rc = volume_step(ctl, stats)) == 0 && stats->scrub_running) {
+	while ((rc = volume_poll(ctl, stats)) == 0 && stats->scrub_running) {
 		progress_show("check", stats->scrub_checked_bytes,
 			      stats->space_live_bytes + stats->space_reserved_used_bytes);
 	}
@@ -134,7 +140,7 @@ command_check(struct ctl *ctl)
 	mls_volume_get_stats(ctl->volume, &stats);
 	headers_read(ctl, copies);
 	report_number(ctl, "checked_bytes", stats.scrub_checked_bytes);
-	bad_metadata = report_copies(ctl, copies) > 0 || rc != 0 ||
+	bad_metadata = report_header_copies(ctl, copies) > 0 || rc != 0 ||
 		       stats.scrub_bad_metadata_blocks > 0 || stats.failed_metadata_checks > 0;
 	report_number(ctl, "bad_metadata_blocks", stats.scrub_bad_metadata_blocks);
 	report_text(ctl, "tables", rc == 0 ? "agree" : ctl->error.message);

@@ -2,12 +2,18 @@
 
 /* keygen, add-key, remove-key, rekey and erase. */
 
-#include "ctl.h"
+#include "commands.h"
 
 #include <strings.h>
 #include <unistd.h>
 
 #include <openssl/evp.h>
+
+#include "files.h"
+#include "header.h"
+#include "report.h"
+#include "session.h"
+#include "terminal.h"
 
 /* Returns the length of the key file, or 0 if there is no such encoding. */
 static size_t
@@ -55,17 +61,9 @@ command_keygen(struct ctl *ctl)
 		return rc;
 	}
 	if (write_fully(output.fd, keys->text, len) != 0) {
-		rc = fail_system(ctl, "write to", output.name);
+		rc = fail_with_errno(ctl, "write to", output.name);
 	}
 	return output_close(ctl, &output, rc);
-}
-
-void
-label_key(struct ctl *ctl, struct mls_key *key)
-{
-	if (ctl->options.text[OPT_KEY_NAME] != NULL) {
-		strncpy(key->name, ctl->options.text[OPT_KEY_NAME], sizeof(key->name) - 1);
-	}
 }
 
 int
@@ -76,7 +74,7 @@ command_add_key(struct ctl *ctl)
 	if (rc != 0) {
 		return rc;
 	}
-	label_key(ctl, &ctl->keys->other);
+	apply_key_name(ctl, &ctl->keys->other);
 	mls_volume_add_key(ctl->volume, &ctl->keys->other, &ctl->call);
 	rc = volume_wait(ctl);
 	if (rc == 0) {
@@ -85,7 +83,7 @@ command_add_key(struct ctl *ctl)
 	return rc == -ENOSPC ? -EPERM : rc;
 }
 
-/* Whoever holds both the key that goes and one that stays can put it back, and is not asked. */
+/* No prompt if the user gave both the removed key and another, and so can add it again. */
 static int
 confirm_removal(struct ctl *ctl, const struct mls_key *key, const char *name)
 {
@@ -131,20 +129,21 @@ command_remove_key(struct ctl *ctl)
 	rc = volume_wait(ctl);
 	if (rc == 0) {
 		report_volume(ctl);
-		say("to revoke the key, run \"mlsctl rekey\": until then, with an old copy of the "
-		    "header, it still decrypts everything");
+		print_message("to revoke the key, run \"mlsctl rekey\": until then, with an old "
+			      "copy of the "
+			      "header, it still decrypts everything");
 	}
 	return rc;
 }
 
 static int
-await_rekey(struct ctl *ctl)
+wait_for_rekey(struct ctl *ctl)
 {
 	struct mls_stats stats;
 	uint64_t total = 0;
 	int rc;
 
-	while ((rc = volume_step(ctl, &stats)) == 0 && stats.rekey_running) {
+	while ((rc = volume_poll(ctl, &stats)) == 0 && stats.rekey_running) {
 		total = mls_max(total, stats.rekey_remaining_bytes);
 		progress_show("rekey", total - stats.rekey_remaining_bytes, total);
 	}
@@ -166,7 +165,7 @@ command_rekey(struct ctl *ctl)
 	if (rc != 0) {
 		return rc;
 	}
-	rc = await_rekey(ctl);
+	rc = wait_for_rekey(ctl);
 	if (rc != 0) {
 		return mls_error_set(
 			&ctl->error, rc,
@@ -189,7 +188,7 @@ command_erase(struct ctl *ctl)
 		return rc;
 	}
 	headers_read(ctl, copies);
-	rc = headers_pick(ctl, copies, &info);
+	rc = headers_newest(ctl, copies, &info);
 	/* A damaged header may still hold a whole slot. An unknown one may keep them elsewhere. */
 	if (rc == -ENODATA || rc == -ENOTSUP) {
 		return rc;
@@ -204,7 +203,7 @@ command_erase(struct ctl *ctl)
 		if (pwrite(fd, copy->block, MLS_BLOCK_SIZE, (off_t)copy->offset) !=
 			    MLS_BLOCK_SIZE ||
 		    fdatasync(fd) != 0) {
-			rc = fail_system(ctl, "erase a header of", path);
+			rc = fail_with_errno(ctl, "erase a header of", path);
 		}
 	}
 	report_flag(ctl, "erased", rc == 0);

@@ -2,17 +2,22 @@
 
 /* mlsctl works on a volume in a file or on a block device, with no SPDK. */
 
-#include "ctl.h"
+#include "commands.h"
 
 #include "mls/version.h"
 
-#define OPENS (OPT(KEY_FILE) | OPT(UUID) | OPT(ANCHOR) | OPT(RECEIPT) | OPT(ACCEPT_ROLLBACK))
+#include "files.h"
+#include "report.h"
+#include "session.h"
+#include "terminal.h"
+
+#define OPEN_OPTIONS (OPT(KEY_FILE) | OPT(UUID) | OPT(ANCHOR) | OPT(RECEIPT) | OPT(ACCEPT_ROLLBACK))
 
 static const struct command COMMANDS[] = {
 	{
 		.name = "keygen",
 		.operands = {"FILE"},
-		.takes = OPT(ENCODING) | OPT(FORCE),
+		.allowed = OPT(ENCODING) | OPT(FORCE),
 		.summary = "Make a random key",
 		.details = "Only its owner can read FILE. - is standard output.",
 		.example = "disk.key",
@@ -21,9 +26,9 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "format",
 		.operands = {"IMAGE"},
-		.takes = OPT(KEY_FILE) | OPT(KEY_NAME) | OPT(SIZE) | OPT(BLOCK_SIZE) |
-			 OPT(SPARE_PERCENT) | OPT(UUID) | OPT(ANCHOR) | OPT(FORCE),
-		.needs = OPT(KEY_FILE),
+		.allowed = OPT(KEY_FILE) | OPT(KEY_NAME) | OPT(SIZE) | OPT(BLOCK_SIZE) |
+			   OPT(SPARE_PERCENT) | OPT(UUID) | OPT(ANCHOR) | OPT(FORCE),
+		.required = OPT(KEY_FILE),
 		.summary = "Make an empty volume",
 		.details = "With --size, IMAGE is created if it is not there. Asks first, unless "
 			   "IMAGE\n"
@@ -34,7 +39,7 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "info",
 		.operands = {"IMAGE"},
-		.takes = OPENS,
+		.allowed = OPEN_OPTIONS,
 		.summary = "Show a volume's size, key slots and state",
 		.details = "With no key, shows what the header says in clear, which anyone could "
 			   "have\n"
@@ -46,8 +51,8 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "check",
 		.operands = {"IMAGE"},
-		.takes = OPENS | OPT(RATE_MIB),
-		.needs = OPT(KEY_FILE),
+		.allowed = OPEN_OPTIONS | OPT(RATE_MIB),
+		.required = OPT(KEY_FILE),
 		.summary = "Check all data and metadata",
 		.details = "Also proves that the tables agree with each other. Writes nothing, and "
 			   "exits\n"
@@ -58,8 +63,8 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "add-key",
 		.operands = {"IMAGE"},
-		.takes = OPENS | OPT(NEW_KEY_FILE) | OPT(KEY_NAME),
-		.needs = OPT(KEY_FILE) | OPT(NEW_KEY_FILE),
+		.allowed = OPEN_OPTIONS | OPT(NEW_KEY_FILE) | OPT(KEY_NAME),
+		.required = OPT(KEY_FILE) | OPT(NEW_KEY_FILE),
 		.summary = "Let another key open the volume",
 		.details = "The slot's label defaults to the new key file's name.",
 		.example = "--key-file disk.key --new-key-file spare.key disk.img",
@@ -68,8 +73,8 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "remove-key",
 		.operands = {"IMAGE"},
-		.takes = OPENS | OPT(OLD_KEY_FILE) | OPT(KEY_NAME) | OPT(FORCE),
-		.needs = OPT(KEY_FILE),
+		.allowed = OPEN_OPTIONS | OPT(OLD_KEY_FILE) | OPT(KEY_NAME) | OPT(FORCE),
+		.required = OPT(KEY_FILE),
 		.summary = "Clear a key's slot",
 		.details = "The slot is that of --old-key-file, of --key-name, or else of "
 			   "--key-file.\n"
@@ -80,8 +85,8 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "rekey",
 		.operands = {"IMAGE"},
-		.takes = OPENS | OPT(RATE_MIB),
-		.needs = OPT(KEY_FILE),
+		.allowed = OPEN_OPTIONS | OPT(RATE_MIB),
+		.required = OPT(KEY_FILE),
 		.many_keys = true,
 		.summary = "Replace the volume key and re-encrypt everything",
 		.details = "Give --key-file once for each slot. If it is interrupted, the work "
@@ -93,8 +98,8 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "grow",
 		.operands = {"IMAGE"},
-		.takes = OPENS | OPT(SIZE),
-		.needs = OPT(KEY_FILE),
+		.allowed = OPEN_OPTIONS | OPT(SIZE),
+		.required = OPT(KEY_FILE),
 		.summary = "Take up the image's new size",
 		.details = "A volume can grow 31 times, and never shrinks.",
 		.example = "--key-file disk.key --size 2G disk.img",
@@ -103,8 +108,8 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "import",
 		.operands = {"PLAIN", "IMAGE"},
-		.takes = OPENS | OPT(FORCE),
-		.needs = OPT(KEY_FILE),
+		.allowed = OPEN_OPTIONS | OPT(FORCE),
+		.required = OPT(KEY_FILE),
 		.summary = "Replace the volume's content with a plain image",
 		.details = "Holes and blocks of zeroes take no space. - is standard input. Asks "
 			   "first,\n"
@@ -115,8 +120,8 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "export",
 		.operands = {"IMAGE", "PLAIN"},
-		.takes = OPENS | OPT(SALVAGE) | OPT(FORCE),
-		.needs = OPT(KEY_FILE),
+		.allowed = OPEN_OPTIONS | OPT(SALVAGE) | OPT(FORCE),
+		.required = OPT(KEY_FILE),
 		.summary = "Decrypt the volume into a plain image",
 		.details = "Holes stay holes. - is standard output. With --salvage, what cannot be "
 			   "read\n"
@@ -127,7 +132,7 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "erase",
 		.operands = {"IMAGE"},
-		.takes = OPENS | OPT(FORCE),
+		.allowed = OPEN_OPTIONS | OPT(FORCE),
 		.summary = "Destroy every key slot, and so the data",
 		.details =
 			"Asks first. It needs no key; if one is given, it must open the volume.\n"
@@ -137,11 +142,11 @@ static const struct command COMMANDS[] = {
 	},
 };
 
-/* An outcome's place is its exit status. The last takes every other error. */
+/* Indexed by exit status. The last entry covers all errors that are not listed. */
 static const struct {
 	const char *meaning;
 	int errors[4];
-} OUTCOMES[] = {
+} EXIT_STATUSES[] = {
 	{"success", {0}},
 	{"the volume is damaged", {EBADMSG}},
 	{"a bad argument, or one that does not fit the volume", {EINVAL}},
@@ -160,9 +165,9 @@ exit_status(int rc)
 {
 	size_t status;
 
-	for (status = 0; status < MLS_COUNT_OF(OUTCOMES) - 1; status++) {
-		for (size_t i = 0; i < MLS_COUNT_OF(OUTCOMES[status].errors); i++) {
-			if (OUTCOMES[status].errors[i] == -rc) {
+	for (status = 0; status < MLS_COUNT_OF(EXIT_STATUSES) - 1; status++) {
+		for (size_t i = 0; i < MLS_COUNT_OF(EXIT_STATUSES[status].errors); i++) {
+			if (EXIT_STATUSES[status].errors[i] == -rc) {
 				return (int)status;
 			}
 		}
@@ -187,8 +192,8 @@ print_help(void)
 		printf("  mlsctl %s %s\n", COMMANDS[i].name, COMMANDS[i].example);
 	}
 	printf("\nExit status:\n");
-	for (size_t i = 0; i < MLS_COUNT_OF(OUTCOMES); i++) {
-		printf("  %zu  %s\n", i, OUTCOMES[i].meaning);
+	for (size_t i = 0; i < MLS_COUNT_OF(EXIT_STATUSES); i++) {
+		printf("  %zu  %s\n", i, EXIT_STATUSES[i].meaning);
 	}
 }
 
@@ -244,18 +249,18 @@ int
 main(int argc, char **argv)
 {
 	struct ctl ctl = {.report = json_object()};
-	int rc = hold_standard_streams(&ctl);
+	int rc = reserve_standard_fds(&ctl);
 
 	if (rc == 0) {
 		rc = run(&ctl, argc, argv);
 	}
 	if (fflush(stdout) != 0 && rc == 0) {
-		rc = fail_system(&ctl, "write to", "standard output");
+		rc = fail_with_errno(&ctl, "write to", "standard output");
 	}
 	if (rc != 0) {
-		say(ctl.error.message);
+		print_message(ctl.error.message);
 	}
 	json_decref(ctl.report);
-	resend_interrupt();
+	reraise_interrupt();
 	return exit_status(rc);
 }

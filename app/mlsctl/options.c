@@ -18,7 +18,7 @@ static const struct option_spec {
 	/* NULL for a flag. */
 	const char *argument;
 	const char *help;
-	/* The range of a number. The engine has the last word on it. */
+	/* The range of a numeric option. The engine may restrict it further. */
 	uint64_t min, max;
 } OPTIONS[OPT_COUNT] = {
 	[OPT_KEY_FILE] = {"key-file", "FILE", .help = "a key of the volume; - is standard input"},
@@ -47,15 +47,15 @@ static const struct option_spec {
 };
 
 bool
-is_stream(const char *path)
+is_stdio_path(const char *path)
 {
 	return path != NULL && strcmp(path, "-") == 0;
 }
 
 static bool
-takes(const struct command *command, enum option_id id)
+is_allowed(const struct command *command, enum option_id id)
 {
-	return ((command->takes | OPT(JSON) | OPT(HELP)) & 1u << id) != 0;
+	return ((command->allowed | OPT(JSON) | OPT(HELP)) & 1u << id) != 0;
 }
 
 /* The power of two that a unit stands for, or -1. "GB" might mean 10^9, so it is no unit. */
@@ -104,13 +104,13 @@ parse_number(struct options *options, enum option_id id, struct mls_error *error
 }
 
 static int
-take_option(struct options *options, const struct command *command, enum option_id id,
-	    const char *text, struct mls_error *error)
+parse_option(struct options *options, const struct command *command, enum option_id id,
+	     const char *text, struct mls_error *error)
 {
 	const struct option_spec *spec = &OPTIONS[id];
 	bool repeats = spec->argument == NULL || (id == OPT_KEY_FILE && command->many_keys);
 
-	if (!takes(command, id)) {
+	if (!is_allowed(command, id)) {
 		return mls_error_set(error, -EINVAL, "%s does not take --%s", command->name,
 				     spec->name);
 	}
@@ -164,8 +164,8 @@ next_operand(struct options *options, const struct command *command, const char 
 }
 
 static int
-take_operand(struct options *options, const struct command *command, const char *text,
-	     struct mls_error *error)
+parse_operand(struct options *options, const struct command *command, const char *text,
+	      struct mls_error *error)
 {
 	const char *name;
 	const char **operand = next_operand(options, command, &name);
@@ -184,7 +184,7 @@ check_complete(struct options *options, const struct command *command, struct ml
 	const char *name;
 
 	for (int id = 0; id < OPT_COUNT; id++) {
-		if ((command->needs & 1u << id) != 0 && options->text[id] == NULL) {
+		if ((command->required & 1u << id) != 0 && options->text[id] == NULL) {
 			return mls_error_set(error, -EINVAL, "%s needs --%s %s", command->name,
 					     OPTIONS[id].name, OPTIONS[id].argument);
 		}
@@ -214,7 +214,7 @@ options_parse(struct options *options, const struct command *command, int argc, 
 		char letter[] = {'-', (char)optopt, '\0'};
 
 		if (found == GETOPT_OPERAND) {
-			rc |= take_operand(options, command, optarg, first);
+			rc |= parse_operand(options, command, optarg, first);
 		} else if (found == ':') {
 			rc |= mls_error_set(first, -EINVAL, "%s needs a value", argv[optind - 1]);
 		} else if (found == '?') {
@@ -223,13 +223,13 @@ options_parse(struct options *options, const struct command *command, int argc, 
 										: argv[optind - 1],
 					    command->name);
 		} else {
-			rc |= take_option(options, command,
-					  found == 'h' ? OPT_HELP : found - GETOPT_FIRST, optarg,
-					  first);
+			rc |= parse_option(options, command,
+					   found == 'h' ? OPT_HELP : found - GETOPT_FIRST, optarg,
+					   first);
 		}
 	}
 	while (rc == 0 && optind < argc) {
-		rc = take_operand(options, command, argv[optind++], error);
+		rc = parse_operand(options, command, argv[optind++], error);
 	}
 	if (rc != 0 || check_complete(options, command, error) != 0) {
 		return mls_error_set(error, -EINVAL, "%s; see \"mlsctl %s --help\"", error->message,
@@ -243,7 +243,7 @@ options_print_help(const struct command *command)
 {
 	printf("Usage: mlsctl %s [OPTION...]", command->name);
 	for (int id = 0; id < OPT_COUNT; id++) {
-		if ((command->needs & 1u << id) != 0) {
+		if ((command->required & 1u << id) != 0) {
 			printf(" --%s %s", OPTIONS[id].name, OPTIONS[id].argument);
 		}
 	}
@@ -254,7 +254,7 @@ options_print_help(const struct command *command)
 	for (int id = 0; id < OPT_COUNT; id++) {
 		const struct option_spec *spec = &OPTIONS[id];
 
-		if (takes(command, id)) {
+		if (is_allowed(command, id)) {
 			printf("  --%s %-*s%s\n", spec->name, 19 - (int)strlen(spec->name),
 			       spec->argument != NULL ? spec->argument : "", spec->help);
 		}

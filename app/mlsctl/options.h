@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The command line: what each command takes, and the help that says so. */
+/* Parsing of the command line, and the help text of each command. */
 
 #ifndef MLSCTL_OPTIONS_H
 #define MLSCTL_OPTIONS_H
@@ -38,9 +38,10 @@ struct command {
 	const char *name;
 	/* The operands' names, in order. "IMAGE" is the one that holds the volume. */
 	const char *operands[2];
-	/* Sets of OPT(): the options that it takes beside --json and --help, and those it needs. */
-	unsigned takes;
-	unsigned needs;
+	/* Masks of OPT(). Every command also allows --json and --help. */
+	unsigned allowed;
+	unsigned required;
+	/* --key-file may be repeated. */
 	bool many_keys;
 	const char *summary;
 	const char *details;
@@ -51,23 +52,23 @@ struct command {
 struct options {
 	/* NULL if the option is absent; "" for a flag. */
 	const char *text[OPT_COUNT];
-	/* The value of a numeric option, which is 0 only if it is absent or may be. */
+	/* The value of a numeric option; 0 if it is absent. */
 	uint64_t number[OPT_COUNT];
 	uint8_t uuid[MLS_UUID_SIZE];
 	const char *key_files[MLS_KEY_SLOTS];
 	size_t key_count;
 	const char *image;
-	/* The other operand. */
+	/* The operand that is not IMAGE. */
 	const char *path;
 };
 
-/* `argv[0]` is the command's name. Returns 0 or -EINVAL; --json and --help are noted even then. */
+/* `argv[0]` is the command's name. Returns 0 or -EINVAL. Records --json and --help either way. */
 int options_parse(struct options *options, const struct command *command, int argc, char **argv,
 		  struct mls_error *error);
 
 void options_print_help(const struct command *command);
 
-/* Whether a path stands for standard input or output. */
-bool is_stream(const char *path);
+/* Whether the path is "-", which means standard input or output. */
+bool is_stdio_path(const char *path);
 
 #endif

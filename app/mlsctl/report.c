@@ -2,24 +2,14 @@
 
 /* A command builds one JSON object. The text form is made from that, so the two cannot differ. */
 
-#include "ctl.h"
+#include "report.h"
 
 #include <uuid/uuid.h>
 
+#include "text.h"
+
 #define LABEL_WIDTH 22
 #define BYTES_SUFFIX "_bytes"
-
-struct size_text
-size_text(uint64_t bytes)
-{
-	static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-	int unit = bytes == 0 ? 0 : (63 - __builtin_clzll(bytes)) / 10;
-	struct size_text size;
-
-	snprintf(size.text, sizeof(size.text), "%.4g %s",
-		 (double)bytes / (double)(UINT64_C(1) << 10 * unit), units[unit]);
-	return size;
-}
 
 /* A JSON string of any bytes. What is not UTF-8 becomes "?". */
 static json_t *
@@ -118,7 +108,7 @@ static void
 print_scalar(FILE *stream, json_t *value)
 {
 	if (json_is_string(value)) {
-		print_plainly(stream, json_string_value(value));
+		print_sanitized(stream, json_string_value(value));
 	} else if (json_is_boolean(value)) {
 		fputs(json_is_true(value) ? "yes" : "no", stream);
 	} else {
@@ -181,7 +171,7 @@ print_field(FILE *stream, const char *name, json_t *value)
 void
 report_print(struct ctl *ctl)
 {
-	FILE *stream = ctl->stdout_taken ? stderr : stdout;
+	FILE *stream = ctl->stdout_has_data ? stderr : stdout;
 	const char *name;
 	json_t *value;
 

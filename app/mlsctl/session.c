@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "ctl.h"
+#include "session.h"
 
 #include <fcntl.h>
 #include <unistd.h>
+
+#include "files.h"
+#include "terminal.h"
 
 #define STEP_MS 20
 #define RANGES_PER_QUERY 256
@@ -13,22 +16,22 @@ struct request {
 	struct mls_loop *loop;
 };
 
-/* A key is named as its file is, less the folder and the extension. */
+/* A key's name is its file's name without the directory and the extension. */
 static int
 read_key(struct ctl *ctl, const char *path, struct mls_key *key)
 {
-	const char *name = is_stream(path) ? "stdin" : basename(path);
+	const char *name = is_stdio_path(path) ? "stdin" : basename(path);
 	char *text = ctl->keys->text, *extension;
 	ssize_t len;
 	int fd, rc;
 
-	if (is_stream(path) && (rc = claim_stdin(ctl)) != 0) {
+	if (is_stdio_path(path) && (rc = claim_stdin(ctl)) != 0) {
 		return rc;
 	}
-	fd = is_stream(path) ? dup(STDIN_FILENO) : open(path, O_RDONLY);
+	fd = is_stdio_path(path) ? dup(STDIN_FILENO) : open(path, O_RDONLY);
 	len = fd < 0 ? -1 : read_fully(fd, text, sizeof(ctl->keys->text));
 	if (len < 0) {
-		rc = fail_system(ctl, "read the key file", path);
+		rc = fail_with_errno(ctl, "read the key file", path);
 	} else {
 		rc = mls_key_parse(key, name, text, (size_t)len, &ctl->error);
 	}
@@ -46,7 +49,7 @@ static void
 log_line(struct mls_executor *executor, enum mls_log_level level, const char *line)
 {
 	if (level != MLS_LOG_NOTICE) {
-		say(line);
+		print_message(line);
 	}
 }
 
@@ -106,6 +109,14 @@ session_end(struct ctl *ctl, int rc)
 	mls_loop_destroy(ctl->loop);
 	mls_secret_free(ctl->keys, sizeof(*ctl->keys));
 	return rc != 0 ? rc : close_rc;
+}
+
+void
+apply_key_name(struct ctl *ctl, struct mls_key *key)
+{
+	if (ctl->options.text[OPT_KEY_NAME] != NULL) {
+		strncpy(key->name, ctl->options.text[OPT_KEY_NAME], sizeof(key->name) - 1);
+	}
 }
 
 int
@@ -222,7 +233,7 @@ volume_io(struct ctl *ctl, enum mls_io_type type, uint64_t offset, void *buf, ui
 }
 
 int
-volume_walk(struct ctl *ctl, int (*visit)(void *arg, struct mls_range range), void *arg)
+volume_for_each_mapped(struct ctl *ctl, int (*visit)(void *arg, struct mls_range range), void *arg)
 {
 	struct mls_range ranges[RANGES_PER_QUERY];
 	struct mls_mapped_query query = {.ranges = ranges, .max = RANGES_PER_QUERY};
@@ -241,7 +252,7 @@ volume_walk(struct ctl *ctl, int (*visit)(void *arg, struct mls_range range), vo
 }
 
 int
-volume_step(struct ctl *ctl, struct mls_stats *stats)
+volume_poll(struct ctl *ctl, struct mls_stats *stats)
 {
 	mls_loop_step(ctl->loop, STEP_MS);
 	mls_volume_get_stats(ctl->volume, stats);

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "ctl.h"
+#include "terminal.h"
 
 #include <signal.h>
 #include <stdarg.h>
 #include <strings.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "text.h"
 
 #define BAR_WIDTH 24
 #define REDRAW_NS (100 * MLS_MS)
@@ -16,7 +18,7 @@ static volatile sig_atomic_t g_signal;
 static bool g_bar_shown;
 
 static void
-note_signal(int number)
+record_signal(int number)
 {
 	g_signal = number;
 }
@@ -26,14 +28,14 @@ catch_interrupts(void)
 {
 	static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
 	/* A second signal of the kind ends the process at once, which a volume survives too. */
-	struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESETHAND}, before;
+	struct sigaction action = {.sa_handler = record_signal, .sa_flags = SA_RESETHAND}, before;
 
 	for (size_t i = 0; i < MLS_COUNT_OF(numbers); i++) {
 		if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN) {
 			sigaction(numbers[i], &action, NULL);
 		}
 	}
-	/* Both come as errors of write instead. */
+	/* With these ignored, write() fails with EPIPE or EFBIG, which we report. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 }
@@ -54,7 +56,7 @@ check_interrupt(struct ctl *ctl)
 }
 
 void
-resend_interrupt(void)
+reraise_interrupt(void)
 {
 	if (g_signal != 0) {
 		raise(g_signal);
@@ -62,44 +64,32 @@ resend_interrupt(void)
 }
 
 void
-print_plainly(FILE *stream, const char *text)
-{
-	for (const uint8_t *at = (const uint8_t *)text; *at != '\0'; at++) {
-		/* U+0080 to U+009F are control characters as well. */
-		bool is_c1 = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
-
-		fputc(is_c1 || *at < ' ' || *at == 0x7f ? '?' : *at, stream);
-		at += is_c1;
-	}
-}
-
-void
-say(const char *line)
+print_message(const char *line)
 {
 	progress_clear();
 	fputs("mlsctl: ", stderr);
-	print_plainly(stderr, line);
+	print_sanitized(stderr, line);
 	fputc('\n', stderr);
 }
 
 int
 confirm(struct ctl *ctl, const char *format, ...)
 {
-	char deed[sizeof(ctl->error.message)], answer[16];
+	char action[sizeof(ctl->error.message)], answer[16];
 	va_list args;
 
 	if (ctl->options.text[OPT_FORCE] != NULL) {
 		return 0;
 	}
 	va_start(args, format);
-	vsnprintf(deed, sizeof(deed), format, args);
+	vsnprintf(action, sizeof(action), format, args);
 	va_end(args);
-	if (ctl->stdin_taken || !isatty(STDIN_FILENO)) {
+	if (ctl->stdin_claimed || !isatty(STDIN_FILENO)) {
 		return mls_error_set(&ctl->error, -ECANCELED,
-				     "this would %s; give --force if you mean it", deed);
+				     "this would %s; give --force if you mean it", action);
 	}
 	fputs("This will ", stderr);
-	print_plainly(stderr, deed);
+	print_sanitized(stderr, action);
 	fputs(".\nType \"yes\" to go on: ", stderr);
 	if (fgets(answer, sizeof(answer), stdin) == NULL || strcasecmp(answer, "yes\n") != 0) {
 		return mls_error_set(&ctl->error, -ECANCELED, "not confirmed; nothing was changed");

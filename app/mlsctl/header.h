@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Reading the two copies of the volume header without a key, so without authenticating them. */
+
+#ifndef MLSCTL_HEADER_H
+#define MLSCTL_HEADER_H
+
+#include "ctl.h"
+
+#define HEADER_COPIES 2
+
+struct header {
+	uint64_t offset;
+	/* The result of mls_header_inspect, or -EIO if the block could not be read. */
+	int status;
+	struct mls_info info;
+	struct mls_error error;
+	uint8_t block[MLS_BLOCK_SIZE];
+};
+
+/* Fills HEADER_COPIES elements of `copies` from the open image. */
+void headers_read(struct ctl *ctl, struct header *copies);
+
+/* Whether either copy looks like a header, even a damaged one. */
+bool headers_present(const struct header *copies);
+
+/* Points `*info` at the valid copy with the higher generation. Fails if neither is valid. */
+int headers_newest(struct ctl *ctl, const struct header *copies, const struct mls_info **info);
+
+#endif

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The keys, the image and its volume. Each function runs the engine until its work is done. */
+
+#ifndef MLSCTL_SESSION_H
+#define MLSCTL_SESSION_H
+
+#include "ctl.h"
+
+enum access {
+	READ_WRITE,
+	READ_ONLY,
+};
+
+/* Reads the key files, and fills `ctl->params` from the options. */
+int session_begin(struct ctl *ctl);
+
+/* Closes everything. Returns `rc`, or the result of closing the volume if `rc` is 0. */
+int session_end(struct ctl *ctl, int rc);
+
+/* Gives the key the name from --key-name, if that option is present. */
+void apply_key_name(struct ctl *ctl, struct mls_key *key);
+
+/* Opens and locks the image file or block device. */
+int image_open(struct ctl *ctl, enum access access);
+uint64_t image_size(struct ctl *ctl);
+
+/* Opens the volume, and the image if necessary. If the volume is open already, reopens it. */
+int volume_open(struct ctl *ctl, enum access access);
+
+/* Locks the image for writing but opens the volume read-only, to inspect it before a prompt. */
+int volume_preview(struct ctl *ctl);
+int volume_close(struct ctl *ctl);
+
+/* Waits for an engine call that was started with `ctl->call`, and returns its status. */
+int volume_wait(struct ctl *ctl);
+int volume_io(struct ctl *ctl, enum mls_io_type type, uint64_t offset, void *buf, uint64_t length);
+
+/* Calls `visit` for each mapped range, in order. A non-zero result stops it and is returned. */
+int volume_for_each_mapped(struct ctl *ctl, int (*visit)(void *arg, struct mls_range range),
+			   void *arg);
+
+/* Runs background work briefly and gets the stats. Fails on a signal, or if the volume has. */
+int volume_poll(struct ctl *ctl, struct mls_stats *stats);
+
+#endif
