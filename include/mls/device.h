@@ -41,7 +41,10 @@ struct mls_device_queue {
 struct mls_device {
 	/* The size now. Asked at open and by mls_volume_grow. */
 	uint64_t (*block_count)(struct mls_device *device);
-	/* Memory fit for I/O, aligned to a block; NULL if there is none. */
+	/*
+	 * Memory fit for I/O, aligned to a block; NULL if there is none. The base may read and
+	 * change it at any time, but must not reach the rest of the process's memory.
+	 */
 	void *(*alloc)(struct mls_device *device, size_t len);
 	void (*free)(struct mls_device *device, void *buf);
 	/* If false, a write is taken to be durable when it completes. */

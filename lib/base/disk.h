@@ -35,9 +35,16 @@ struct mls_disk {
 	mls_counter failed_checks;
 };
 
-/* Memory fit for I/O, or NULL. */
+/*
+ * Memory fit for I/O, or NULL. It is exposed: the base can read and change it at any time. So it
+ * never holds plaintext, and what is written to it is never read back. There are two ways to read
+ * it: mls_aead_open, and mls_copy_exposed with every check and use made on the copy.
+ */
 uint8_t *mls_disk_alloc(struct mls_disk *disk, uint64_t blocks);
 void mls_disk_free(struct mls_disk *disk, void *buf);
+
+/* Unlike with memcpy, the compiler cannot turn a later use of `copy` into a read of `exposed`. */
+void mls_copy_exposed(void *copy, const void *exposed, size_t len);
 
 /* These take any count, and return 0 or -EIO: the base's own code is not trusted to mean more. */
 int mls_disk_read(struct mls_disk *disk, uint64_t block, uint64_t count, void *buf);

@@ -31,7 +31,22 @@ struct flight {
 	struct mls_device_request *request;
 	uint64_t submitted;
 	int fault;
+	/* The fault's range; no blocks stand for all. */
+	struct mls_range range;
 };
+
+static bool
+is_struck(const struct flight *flight, enum sim_fault_kind kind, uint64_t block)
+{
+	return flight->fault == (int)kind &&
+	       (flight->range.length == 0 || block - flight->range.offset < flight->range.length);
+}
+
+static bool
+fails(const struct flight *flight)
+{
+	return flight->fault == SIM_FAULT_FAIL || flight->fault == SIM_FAULT_REFUSE;
+}
 
 static void
 apply(struct sim_image *image, const struct sim_change *change)
@@ -178,7 +193,7 @@ end_change(struct sim_device *device, const struct flight *flight)
 					   block_of(request, change->block - request->block),
 					   MLS_BLOCK_SIZE) == 0,
 			    "the buffer for block %" PRIu64 " changed in flight", change->block);
-		if (flight->fault == SIM_FAULT_FAIL && sim_one_in(&device->executor->rng, 2)) {
+		if (fails(flight) && sim_one_in(&device->executor->rng, 2)) {
 			sim_page_release(change->page);
 			continue;
 		}
@@ -203,6 +218,9 @@ end_read(struct sim_device *device, const struct flight *flight)
 	}
 	for (uint32_t i = 0; i < request->count; i++) {
 		sim_image_read(image, request->block + i, block_of(request, i));
+		if (is_struck(flight, SIM_FAULT_SCRAMBLE, request->block + i)) {
+			sim_fill(&device->executor->rng, block_of(request, i), MLS_BLOCK_SIZE);
+		}
 	}
 	if (flight->fault == SIM_FAULT_GARBLE) {
 		uint64_t bit =
@@ -231,14 +249,17 @@ end_request(void *arg)
 	if (device->on_end != NULL) {
 		device->on_end(device->hook_arg, flight.request);
 	}
-	flight.request->done(flight.request, flight.fault == SIM_FAULT_FAIL ? -EIO : 0);
+	flight.request->done(flight.request, fails(&flight) ? -EIO : 0);
 }
 
-static int
-pick_fault(struct sim_device *device, const struct mls_device_request *request)
+static void
+pick_fault(struct sim_device *device, struct flight *flight)
 {
+	const struct mls_device_request *request = flight->request;
+
 	for (struct sim_fault *f = device->faults; f < device->faults + device->fault_count; f++) {
 		if (f->times == 0 || !(f->ops & SIM_OP(request->op)) ||
+		    (f->until_ns != 0 && device->executor->now >= f->until_ns) ||
 		    (f->count != 0 && (request->block >= f->block + f->count ||
 				       f->block >= request->block + request->count))) {
 			continue;
@@ -249,9 +270,24 @@ pick_fault(struct sim_device *device, const struct mls_device_request *request)
 		}
 		f->times -= f->times != SIM_FOREVER;
 		device->faults_struck++;
-		return f->kind;
+		flight->fault = f->kind;
+		flight->range = (struct mls_range){f->block, f->count};
+		return;
 	}
-	return NO_FAULT;
+}
+
+/* One request may touch the ranges of several faults. */
+static bool
+is_refused(const struct sim_device *device, const struct flight *flight, uint64_t block)
+{
+	for (unsigned i = 0; i < device->fault_count && flight->fault == SIM_FAULT_REFUSE; i++) {
+		const struct sim_fault *f = &device->faults[i];
+
+		if (f->kind == SIM_FAULT_REFUSE && block - f->block < f->count) {
+			return true;
+		}
+	}
+	return is_struck(flight, SIM_FAULT_REFUSE, block);
 }
 
 static bool
@@ -300,7 +336,8 @@ submit(struct mls_device_queue *queue, struct mls_device_request *request)
 	if (device->on_submit != NULL) {
 		device->on_submit(device->hook_arg, request);
 	}
-	*flight = (struct flight){device, request, ++device->clock, pick_fault(device, request)};
+	*flight = (struct flight){device, request, ++device->clock, .fault = NO_FAULT};
+	pick_fault(device, flight);
 	device->requests[request->op]++;
 	device->request_blocks[request->op] += request->count;
 	device->in_flight++;
@@ -308,7 +345,8 @@ submit(struct mls_device_queue *queue, struct mls_device_request *request)
 		add_change(device, request->block, request->count, NULL);
 	} else if (request->op == MLS_DEVICE_WRITE && flight->fault != SIM_FAULT_IGNORE) {
 		for (uint32_t i = 0; i < request->count; i++) {
-			if (!is_dropped(device, request->block + i)) {
+			if (!is_dropped(device, request->block + i) &&
+			    !is_refused(device, flight, request->block + i)) {
 				add_change(device, request->block + i, 1,
 					   sim_page_create(block_of(request, i)));
 			}
@@ -508,6 +546,13 @@ sim_device_add_fault(struct sim_device *device, struct sim_fault fault)
 {
 	SIM_REQUIRE(device->fault_count < SIM_MAX_FAULTS, "too many faults");
 	device->faults[device->fault_count++] = fault;
+}
+
+void
+sim_device_refuse_writes(struct sim_device *device, uint64_t block, uint64_t count)
+{
+	sim_device_add_fault(device, (struct sim_fault){SIM_FAULT_REFUSE, SIM_OP(MLS_DEVICE_WRITE),
+							block, count, .times = SIM_FOREVER});
 }
 
 void

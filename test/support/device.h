@@ -30,6 +30,10 @@ enum sim_fault_kind {
 	SIM_FAULT_GARBLE,
 	/* A read gets the blocks of sim_device.other. */
 	SIM_FAULT_SUBSTITUTE,
+	/* A write gets -EIO. Its blocks in the range stay as they were, and its others may land. */
+	SIM_FAULT_REFUSE,
+	/* A read gets noise for each of its blocks in the range; the disk keeps the right ones. */
+	SIM_FAULT_SCRAMBLE,
 };
 
 struct sim_fault {
@@ -42,6 +46,8 @@ struct sim_fault {
 	/* It lets `skip` such requests pass, then strikes `times` times, or SIM_FOREVER. */
 	uint64_t skip;
 	uint64_t times;
+	/* Unless it is 0, the fault passes when sim_executor.now reaches this. */
+	uint64_t until_ns;
 };
 
 /* What becomes of the writes that are in flight or unflushed when the power goes. */
@@ -128,6 +134,8 @@ void sim_device_poke(struct sim_device *device, uint64_t block, const void *byte
 void sim_device_flip_bit(struct sim_device *device, uint64_t block, unsigned bit);
 
 void sim_device_add_fault(struct sim_device *device, struct sim_fault fault);
+/* These blocks refuse every write, until the faults are cleared. They can still be read. */
+void sim_device_refuse_writes(struct sim_device *device, uint64_t block, uint64_t count);
 void sim_device_clear_faults(struct sim_device *device);
 
 /* Writes to these blocks succeed from now on but are not kept, so a huge volume is cheap. */

@@ -126,6 +126,36 @@ an_ignored_or_dropped_write_succeeds_and_leaves_nothing(void)
 	}
 }
 
+static void
+a_refused_write_never_lands(void)
+{
+	run(MLS_DEVICE_WRITE, 7, 1);
+	sim_device_refuse_writes(&g_device, 7, 1);
+	for (unsigned i = 0; i < 20; i++) {
+		CU_ASSERT_EQUAL(run(MLS_DEVICE_WRITE, 7, 2), -EIO);
+		CU_ASSERT_EQUAL(surviving(SIM_LOSE_NONE, 7, 1), 0xff);
+	}
+	CU_ASSERT_EQUAL(run(MLS_DEVICE_WRITE, 8, 2), 0);
+}
+
+static void
+a_lie_passes_and_leaves_the_image_alone(void)
+{
+	uint8_t written[MLS_BLOCK_SIZE];
+
+	memset(written, 1, sizeof(written));
+	run(MLS_DEVICE_WRITE, 7, 1);
+	sim_device_add_fault(&g_device,
+			     (struct sim_fault){SIM_FAULT_SCRAMBLE, SIM_OP(MLS_DEVICE_READ),
+						.times = SIM_FOREVER,
+						.until_ns = g_executor.now + SIM_SECOND});
+	CU_ASSERT_EQUAL(run(MLS_DEVICE_READ, 7, 0), 0);
+	CU_ASSERT(memcmp(g_buf, written, sizeof(written)) != 0);
+	sim_run_for(&g_executor, SIM_SECOND);
+	CU_ASSERT_EQUAL(run(MLS_DEVICE_READ, 7, 0), 0);
+	CU_ASSERT(memcmp(g_buf, written, sizeof(written)) == 0);
+}
+
 int
 main(void)
 {
@@ -138,6 +168,8 @@ main(void)
 	CU_ADD_TEST(suite, a_crash_tears_and_reorders);
 	CU_ADD_TEST(suite, a_later_flush_does_not_make_up_for_one_that_failed);
 	CU_ADD_TEST(suite, an_ignored_or_dropped_write_succeeds_and_leaves_nothing);
+	CU_ADD_TEST(suite, a_refused_write_never_lands);
+	CU_ADD_TEST(suite, a_lie_passes_and_leaves_the_image_alone);
 	CU_basic_run_tests();
 	failures = CU_get_number_of_failures();
 	CU_cleanup_registry();
