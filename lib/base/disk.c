@@ -111,6 +111,17 @@ mls_disk_write_twice(struct mls_disk *disk, enum mls_cause cause, const uint64_t
 }
 
 int
+mls_disk_write_block(struct mls_disk *disk, uint64_t block, void *buf)
+{
+	int rc = -EIO;
+
+	for (unsigned i = 0; i < MLS_DISK_TRIES && rc != 0; i++) {
+		rc = mls_disk_write(disk, MLS_CAUSE_JOURNAL, block, 1, buf);
+	}
+	return rc;
+}
+
+int
 mls_disk_unmap(struct mls_disk *disk, uint64_t block, uint32_t count)
 {
 	struct mls_device_request request = {

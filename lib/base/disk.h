@@ -8,6 +8,9 @@
 #include "base/fiber.h"
 #include "mls/device.h"
 
+/* How often a block of the header or journal is read or written before a failure is believed. */
+#define MLS_DISK_TRIES 3u
+
 /* Why a block is written. */
 enum mls_cause {
 	MLS_CAUSE_DATA,
@@ -53,6 +56,8 @@ int mls_disk_write(struct mls_disk *disk, enum mls_cause cause, uint64_t block, 
 /* Writes the same blocks, one request's worth at most, to two places at once. */
 int mls_disk_write_twice(struct mls_disk *disk, enum mls_cause cause, const uint64_t *places,
 			 uint32_t count, void *buf);
+/* Writes one block of the header or journal, with up to MLS_DISK_TRIES tries. */
+int mls_disk_write_block(struct mls_disk *disk, uint64_t block, void *buf);
 int mls_disk_unmap(struct mls_disk *disk, uint64_t block, uint32_t count);
 
 /* Returns 0, -EILSEQ if the queue found that writes were lost, or -EIO. */

@@ -56,8 +56,13 @@ struct mls_journal {
 	uint64_t mirrored_length;
 	bool needs_snapshot;
 	bool failed;
+	/* A copy has refused a live block; and the same of the other area, when it was left. */
+	bool reduced;
+	bool other_area_reduced;
+	mls_journal_refusal_fn on_refusal;
+	void *refusal_arg;
 
-	/* A window for each copy, fit for I/O. */
+	/* A window for each copy, in exposed memory. */
 	uint8_t *window[2];
 };
 
@@ -76,7 +81,17 @@ mls_journal_reach(const struct mls_journal *journal, uint64_t snapshot_blocks)
 		       2 * snapshot_blocks + journal->layout.edit_blocks);
 }
 
-/* Returns 0 or -ENOMEM. */
+/*
+ * Writes the start of the first window to both copies. Sets `refused`, for each copy, to the mask
+ * of the blocks that it would not take.
+ */
+void mls_journal_write_window(struct mls_journal *journal, const struct mls_journal_layout *layout,
+			      unsigned area, uint64_t index, uint32_t count, uint32_t *refused);
+
+/* The highest floor under the journal's key, or sync id 0. Returns 0 or -ENOMEM. */
+int mls_journal_read_floor(struct mls_journal *journal, struct mls_commit_id *highest);
+
+/* `raw` is in private memory, for both. Returns 0 or -ENOMEM. */
 int mls_journal_seal(struct mls_journal *journal, const struct mls_journal_block *block,
 		     uint8_t *raw);
 

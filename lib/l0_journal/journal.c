@@ -76,16 +76,56 @@ mls_journal_takes_edit(const struct mls_journal *journal, size_t len)
 		       mls_journal_reach(journal, journal->snapshot_blocks);
 }
 
-/* Writes the start of the first window to both copies. */
-static int
-write_window(struct mls_journal *journal, const struct mls_journal_layout *layout, unsigned area,
-	     uint64_t index, uint64_t count)
+void
+mls_journal_on_refusal(struct mls_journal *journal, mls_journal_refusal_fn fn, void *arg)
+{
+	journal->on_refusal = fn;
+	journal->refusal_arg = arg;
+}
+
+unsigned
+mls_journal_missing_copies(const struct mls_journal *journal)
+{
+	return journal->reduced;
+}
+
+void
+mls_journal_write_window(struct mls_journal *journal, const struct mls_journal_layout *layout,
+			 unsigned area, uint64_t index, uint32_t count, uint32_t *refused)
 {
 	uint64_t places[2] = {mls_journal_address(layout, 0, area, index),
 			      mls_journal_address(layout, 1, area, index)};
 
-	return mls_disk_write_twice(journal->disk, MLS_CAUSE_JOURNAL, places, count,
-				    journal->window[0]);
+	refused[0] = refused[1] = 0;
+	if (mls_disk_write_twice(journal->disk, MLS_CAUSE_JOURNAL, places, count,
+				 journal->window[0]) == 0) {
+		return;
+	}
+	for (unsigned copy = 0; copy < 2; copy++) {
+		for (uint32_t i = 0; i < count; i++) {
+			if (mls_disk_write_block(journal->disk, places[copy] + i,
+						 journal->window[0] + mls_bytes(i)) != 0) {
+				refused[copy] |= UINT32_C(1) << i;
+			}
+		}
+	}
+}
+
+/* Each block must reach a copy. `*refusing` gets a block of the base that refused, if one did. */
+static int
+write_somewhere(struct mls_journal *journal, unsigned area, uint64_t index, uint32_t count,
+		uint64_t *refusing)
+{
+	uint32_t refused[2];
+
+	mls_journal_write_window(journal, &journal->layout, area, index, count, refused);
+	for (unsigned copy = 0; copy < 2; copy++) {
+		if (refused[copy] != 0) {
+			*refusing = mls_journal_address(&journal->layout, copy, area,
+							index + __builtin_ctz(refused[copy]));
+		}
+	}
+	return refused[0] & refused[1] ? -EIO : 0;
 }
 
 static void
@@ -110,7 +150,7 @@ fill_payload(struct mls_journal_block *block, const struct mls_header_stamp *sta
 /* Leaves the digest of the commit's last block in `block->previous`. */
 static int
 write_parts(struct mls_journal *journal, struct mls_journal_block *block,
-	    const struct mls_header_stamp *stamp, struct mls_decoder *rest)
+	    const struct mls_header_stamp *stamp, struct mls_decoder *rest, uint64_t *refusing)
 {
 	unsigned area = block->snapshot ? !journal->area : journal->area;
 	uint64_t start = block->snapshot ? 0 : journal->length;
@@ -118,18 +158,40 @@ write_parts(struct mls_journal *journal, struct mls_journal_block *block,
 
 	for (block->part = 0; block->part < block->parts && rc == 0; block->part++) {
 		uint32_t slot = block->part % MLS_JOURNAL_WINDOW;
-		uint8_t *raw = journal->window[0] + mls_bytes(slot);
+		uint8_t raw[MLS_BLOCK_SIZE];
 
 		fill_payload(block, stamp, rest);
 		rc = mls_journal_seal(journal, block, raw);
+		if (rc != 0) {
+			return rc;
+		}
 		mls_digest(block->previous, raw, MLS_BLOCK_SIZE);
-		if (rc == 0 &&
-		    (slot + 1 == MLS_JOURNAL_WINDOW || block->part + 1 == block->parts)) {
-			rc = write_window(journal, &journal->layout, area,
-					  start + block->part - slot, slot + 1);
+		memcpy(journal->window[0] + mls_bytes(slot), raw, MLS_BLOCK_SIZE);
+		if (slot + 1 == MLS_JOURNAL_WINDOW || block->part + 1 == block->parts) {
+			rc = write_somewhere(journal, area, start + block->part - slot, slot + 1,
+					     refusing);
 		}
 	}
 	return rc;
+}
+
+/* The last commit is durable, but part of it is in one copy only. */
+static int
+go_on_reduced(struct mls_journal *journal, uint64_t refusing)
+{
+	int rc = mls_journal_write_floor(journal, MLS_JOURNAL_FLOOR, journal->volume_key);
+
+	if (rc != 0) {
+		journal->failed = true;
+		return rc == -EAGAIN ? -EIO : rc;
+	}
+	if (!journal->reduced && journal->on_refusal) {
+		journal->on_refusal(journal->refusal_arg, refusing);
+	}
+	journal->reduced = true;
+	/* A snapshot in the other area is in both copies again, unless that area is as bad. */
+	journal->needs_snapshot = !journal->other_area_reduced;
+	return 0;
 }
 
 int
@@ -142,6 +204,7 @@ mls_journal_commit(struct mls_journal *journal, bool snapshot, const struct mls_
 		.parts = mls_journal_blocks(len),
 		.snapshot = snapshot,
 	};
+	uint64_t refusing = 0;
 	int rc;
 
 	assert(snapshot || mls_journal_takes_edit(journal, len));
@@ -157,7 +220,7 @@ mls_journal_commit(struct mls_journal *journal, bool snapshot, const struct mls_
 	/* What the commit refers to must be durable before the commit can be. */
 	rc = mls_disk_flush(journal->disk);
 	if (rc == 0) {
-		rc = write_parts(journal, &block, stamp, &rest);
+		rc = write_parts(journal, &block, stamp, &rest, &refusing);
 	}
 	if (rc == 0) {
 		rc = mls_disk_flush(journal->disk);
@@ -173,52 +236,12 @@ mls_journal_commit(struct mls_journal *journal, bool snapshot, const struct mls_
 		journal->snapshot_blocks = block.parts;
 		journal->length = 0;
 		journal->needs_snapshot = false;
+		journal->other_area_reduced = journal->reduced;
+		journal->reduced = false;
 	}
 	journal->length += block.parts;
 	journal->mirrored_length = journal->length;
 	journal->last = block.commit;
 	memcpy(journal->last_digest, block.previous, MLS_DIGEST_SIZE);
-	return 0;
-}
-
-/* Zeroes each area of `layout` from `from[area]` to `to`. */
-static int
-wipe(struct mls_journal *journal, const struct mls_journal_layout *layout, const uint64_t *from,
-     uint64_t to)
-{
-	int rc = 0;
-
-	memset(journal->window[0], 0, mls_bytes(MLS_JOURNAL_WINDOW));
-	for (unsigned area = 0; area < 2; area++) {
-		for (uint64_t i = from[area]; i < to && rc == 0; i += MLS_JOURNAL_WINDOW) {
-			rc = write_window(journal, layout, area, i,
-					  mls_min(to - i, MLS_JOURNAL_WINDOW));
-		}
-	}
-	return rc != 0 ? rc : mls_disk_flush(journal->disk);
-}
-
-int
-mls_journal_wipe_stale(struct mls_journal *journal)
-{
-	uint64_t from[2] = {0, 0};
-
-	from[journal->area] = journal->length;
-	return wipe(journal, &journal->layout, from, journal->layout.area_blocks);
-}
-
-int
-mls_journal_wipe_retired(struct mls_journal *journal, const struct mls_journal_layout *layout)
-{
-	static const uint64_t from[2] = {0, 0};
-
-	return wipe(journal, layout, from, 1);
-}
-
-int
-mls_journal_wipe_place(struct mls_journal *journal, const struct mls_journal_layout *layout)
-{
-	static const uint64_t from[2] = {0, 0};
-
-	return wipe(journal, layout, from, layout->area_blocks);
+	return refusing != 0 ? go_on_reduced(journal, refusing) : 0;
 }

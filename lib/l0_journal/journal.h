@@ -8,6 +8,9 @@
  * goes on with edits; the next snapshot goes to the other area, so the last commit is never
  * overwritten. Each block authenticates alone and holds the digest of the one before it.
  *
+ * A block that one copy refuses is written to the other alone, and a floor (floor.c) then keeps the
+ * stale copy from ever passing for the latest.
+ *
  * All calls wait, on the writer thread, one at a time.
  */
 
@@ -19,6 +22,12 @@
 #include "crypto/derive.h"
 
 #define MLS_EPOCH_SIZE 16u
+
+/* The floors lie between the headers: the journal's own, then one for each place of the header. */
+#define MLS_FLOOR_BLOCK 64u
+#define MLS_FLOORS 4u
+#define MLS_JOURNAL_FLOOR 0u
+#define MLS_HEADER_FLOORS 1u
 
 /* With the volume's UUID, the name of a commit. */
 struct mls_commit_id {
@@ -44,11 +53,18 @@ struct mls_journal_layout {
 struct mls_journal_contents {
 	struct mls_commit_id last;
 	struct mls_header_stamp stamp;
+	/* The last commit is a snapshot. */
+	bool ends_with_snapshot;
+	/* A floor shows that there was a later one. */
+	bool below_floor;
 	/* The snapshot and its edits, end to end. The caller frees it, also after a failure. */
 	struct mls_encoder bytes;
 };
 
 struct mls_journal;
+
+/* Told of a block of the base that refused a write, when that leaves part of the journal single. */
+typedef void (*mls_journal_refusal_fn)(void *arg, uint64_t block);
 
 /* The blocks that a snapshot or an edit of `len` bytes takes. */
 uint64_t mls_journal_blocks(uint64_t len);
@@ -57,15 +73,22 @@ uint64_t mls_journal_blocks(uint64_t len);
 struct mls_journal *mls_journal_create(struct mls_disk *disk);
 void mls_journal_destroy(struct mls_journal *journal);
 
+void mls_journal_on_refusal(struct mls_journal *journal, mls_journal_refusal_fn fn, void *arg);
+
 /* Sets or changes the place and the key. The next commit is a snapshot. */
 void mls_journal_place(struct mls_journal *journal, const struct mls_journal_layout *layout,
 		       const uint8_t *uuid, const uint8_t *volume_key);
 
 /*
  * Finds the last whole commit, and writes nothing. Returns 0, -ENODATA if there is none under this
- * key, -EBADMSG if a commit that a later one follows is lost in both copies, -EIO or -ENOMEM.
+ * key, -EIO, -ENOMEM, or -EBADMSG if a later block or a floor shows that commits are lost. After
+ * that one, `contents` and mls_journal_last hold the last whole commit before the damage.
  */
 int mls_journal_recover(struct mls_journal *journal, struct mls_journal_contents *contents);
+
+/* The same once more, as if the last commit that it found, a snapshot, had been torn. */
+int mls_journal_recover_previous(struct mls_journal *journal,
+				 struct mls_journal_contents *contents);
 
 /* Names the commits from here on. The epoch must be fresh: the key and nonces depend on it. */
 void mls_journal_begin_epoch(struct mls_journal *journal, const uint8_t *epoch);
@@ -76,16 +99,31 @@ void mls_journal_want_snapshot(struct mls_journal *journal);
 bool mls_journal_takes_edit(const struct mls_journal *journal, size_t len);
 
 /*
- * Flushes the base, writes the commit to both copies and flushes again. After a failure the commit
- * may or may not stand, and the journal takes no other.
+ * Flushes the base, writes the commit to both copies and flushes again. One copy of each block is
+ * enough. After a failure the commit may or may not stand, and the journal takes no other.
  */
 int mls_journal_commit(struct mls_journal *journal, bool snapshot,
 		       const struct mls_header_stamp *stamp, const void *bytes, size_t len);
 
 struct mls_commit_id mls_journal_last(const struct mls_journal *journal);
 
+/* 1 while a live block is in one copy only because the other refused it, or else 0. */
+unsigned mls_journal_missing_copies(const struct mls_journal *journal);
+
+/*
+ * Makes sure that no recovery under `volume_key` ends before the last commit, which must be
+ * durable. It replaces the floor that `slot` had. Returns 0, -ENOMEM, -EAGAIN if the base refuses
+ * the write, or the error of the flush.
+ */
+int mls_journal_write_floor(struct mls_journal *journal, unsigned slot, const uint8_t *volume_key);
+
 /* Reads the live blocks again, and returns how many copies are bad. A snapshot mends them. */
 uint64_t mls_journal_verify(struct mls_journal *journal);
+
+/*
+ * The wipes return 0, the error of their flush, or -EAGAIN if a block refuses its zeroes and may
+ * still open under the volume key. That does no harm to the journal, and may be tried again.
+ */
 
 /* Zeroes every block but the live ones, which holds old keys. */
 int mls_journal_wipe_stale(struct mls_journal *journal);

@@ -5,8 +5,6 @@
 #include "base/secret.h"
 #include "l0_journal/block.h"
 
-#define READ_TRIES 3u
-
 struct scan {
 	struct mls_journal *journal;
 	/* What the windows hold, and which of their blocks could not be read. */
@@ -15,13 +13,18 @@ struct scan {
 	uint64_t count;
 	uint32_t unreadable[2];
 
+	/* Snapshots from this sync id on are passed over. */
+	uint64_t limit;
+	struct mls_commit_id floor;
+
 	struct mls_journal_block block;
 	uint8_t digest[MLS_DIGEST_SIZE];
 };
 
 /* A block that could start the journal. */
 struct head {
-	uint64_t sync_id;
+	/* Twice the sync id, and one more in the floor's epoch, which settles a tie. */
+	uint64_t rank;
 	unsigned area;
 	unsigned copy;
 };
@@ -29,7 +32,7 @@ struct head {
 static bool
 read_patiently(struct mls_disk *disk, uint64_t address, uint8_t *raw)
 {
-	for (unsigned i = 0; i < READ_TRIES; i++) {
+	for (unsigned i = 0; i < MLS_DISK_TRIES; i++) {
 		if (mls_disk_read(disk, address, 1, raw) == 0) {
 			return true;
 		}
@@ -65,7 +68,7 @@ load_windows(struct scan *scan, unsigned area, uint64_t index)
 static int
 open_block(struct scan *scan, unsigned area, uint64_t index, unsigned copy)
 {
-	const uint8_t *raw;
+	uint8_t raw[MLS_BLOCK_SIZE];
 	uint32_t bit;
 	int rc;
 
@@ -76,12 +79,33 @@ open_block(struct scan *scan, unsigned area, uint64_t index, unsigned copy)
 	if (scan->unreadable[copy] & bit) {
 		return scan->unreadable[!copy] & bit ? -EIO : -EBADMSG;
 	}
-	raw = scan->journal->window[copy] + mls_bytes(index - scan->first);
+	mls_copy_exposed(raw, scan->journal->window[copy] + mls_bytes(index - scan->first),
+			 MLS_BLOCK_SIZE);
 	rc = mls_journal_open(scan->journal, raw, &scan->block);
 	if (rc == 0) {
 		mls_digest(scan->digest, raw, MLS_BLOCK_SIZE);
 	}
 	mls_fiber_pause();
+	return rc;
+}
+
+/* As open_block, but one bad read does not make a bad block. */
+static int
+open_patiently(struct scan *scan, unsigned area, uint64_t index, unsigned copy)
+{
+	struct mls_journal *journal = scan->journal;
+	int rc = open_block(scan, area, index, copy);
+	const uint64_t slot = index - scan->first;
+
+	for (unsigned i = 1;
+	     i < MLS_DISK_TRIES && rc == -EBADMSG && !(scan->unreadable[copy] >> slot & 1); i++) {
+		if (!read_patiently(journal->disk,
+				    mls_journal_address(&journal->layout, copy, area, index),
+				    journal->window[copy] + mls_bytes(slot))) {
+			scan->unreadable[copy] |= UINT32_C(1) << slot;
+		}
+		rc = open_block(scan, area, index, copy);
+	}
 	return rc;
 }
 
@@ -93,7 +117,7 @@ open_successor(struct scan *scan, unsigned area, uint64_t index, const uint8_t *
 		return -EBADMSG;
 	}
 	for (unsigned copy = 0; copy < 2; copy++) {
-		int rc = open_block(scan, area, index, copy);
+		int rc = open_patiently(scan, area, index, copy);
 
 		if (rc == 0 && memcmp(scan->block.previous, previous, MLS_DIGEST_SIZE) == 0) {
 			return 0;
@@ -137,6 +161,7 @@ take_commit(struct scan *scan, unsigned area, uint64_t index, struct mls_journal
 
 	contents->last = journal->last = commit;
 	contents->stamp = stamp;
+	contents->ends_with_snapshot = index == 0;
 	memcpy(journal->last_digest, digest, MLS_DIGEST_SIZE);
 	journal->area = area;
 	/* A crash may have left the last commit in one copy only. */
@@ -153,17 +178,20 @@ find_heads(struct scan *scan, struct head *heads)
 
 	for (unsigned i = 0; i < 4; i++) {
 		struct head head = {.area = i / 2, .copy = i % 2};
-		int rc = open_block(scan, head.area, 0, head.copy);
+		int rc = open_patiently(scan, head.area, 0, head.copy);
 		int at = count;
 
 		if (rc != 0 && rc != -EBADMSG) {
 			return rc;
 		}
-		if (rc != 0 || !scan->block.snapshot || scan->block.part != 0) {
+		if (rc != 0 || !scan->block.snapshot || scan->block.part != 0 ||
+		    scan->block.commit.sync_id >= scan->limit) {
 			continue;
 		}
-		head.sync_id = scan->block.commit.sync_id;
-		for (; at > 0 && heads[at - 1].sync_id < head.sync_id; at--) {
+		head.rank =
+			2 * scan->block.commit.sync_id +
+			(memcmp(scan->block.commit.epoch, scan->floor.epoch, MLS_EPOCH_SIZE) == 0);
+		for (; at > 0 && heads[at - 1].rank < head.rank; at--) {
 			heads[at] = heads[at - 1];
 		}
 		heads[at] = head;
@@ -179,7 +207,7 @@ take_newest_snapshot(struct scan *scan, struct mls_journal_contents *contents)
 	int count = find_heads(scan, heads);
 
 	for (int i = 0; i < count; i++) {
-		int rc = open_block(scan, heads[i].area, 0, heads[i].copy);
+		int rc = open_patiently(scan, heads[i].area, 0, heads[i].copy);
 
 		/* The base may answer a second read differently. */
 		if (rc == 0 && (!scan->block.snapshot || scan->block.part != 0)) {
@@ -246,12 +274,16 @@ refuse_later_commits(struct scan *scan, unsigned area)
 	return 0;
 }
 
-int
-mls_journal_recover(struct mls_journal *journal, struct mls_journal_contents *contents)
+static int
+recover(struct mls_journal *journal, uint64_t limit, struct mls_journal_contents *contents)
 {
-	struct scan scan = {.journal = journal};
-	int rc = take_newest_snapshot(&scan, contents);
+	struct scan scan = {.journal = journal, .limit = limit};
+	int rc = mls_journal_read_floor(journal, &scan.floor);
 
+	mls_encoder_reset(&contents->bytes);
+	if (rc == 0) {
+		rc = take_newest_snapshot(&scan, contents);
+	}
 	if (rc == 0) {
 		journal->snapshot_sync_id = journal->last.sync_id;
 		journal->snapshot_blocks = journal->length;
@@ -260,8 +292,25 @@ mls_journal_recover(struct mls_journal *journal, struct mls_journal_contents *co
 	for (unsigned area = 0; area < 2 && rc == 0; area++) {
 		rc = refuse_later_commits(&scan, area);
 	}
+	contents->below_floor = rc == 0 && journal->last.sync_id < scan.floor.sync_id;
+	if (contents->below_floor) {
+		rc = -EBADMSG;
+	}
 	mls_wipe(&scan, sizeof(scan));
 	return rc;
+}
+
+int
+mls_journal_recover(struct mls_journal *journal, struct mls_journal_contents *contents)
+{
+	return recover(journal, UINT64_MAX, contents);
+}
+
+int
+mls_journal_recover_previous(struct mls_journal *journal, struct mls_journal_contents *contents)
+{
+	assert(contents->ends_with_snapshot);
+	return recover(journal, contents->last.sync_id, contents);
 }
 
 uint64_t
@@ -277,7 +326,7 @@ mls_journal_verify(struct mls_journal *journal)
 		unsigned good = 0;
 
 		for (unsigned copy = 0; copy < 2; copy++) {
-			if (open_block(&scan, journal->area, i, copy) == 0 &&
+			if (open_patiently(&scan, journal->area, i, copy) == 0 &&
 			    scan.block.commit.sync_id >= journal->snapshot_sync_id &&
 			    (!linked ||
 			     memcmp(scan.block.previous, previous, MLS_DIGEST_SIZE) == 0)) {

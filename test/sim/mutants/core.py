@@ -27,12 +27,12 @@ MUTANTS = {
     ),
     "snapshot_overwrites_itself": Mutant(
         "mls_journal_commit",
-        "rc = write_parts(journal, &block, stamp, &rest);",
-        "journal->area ^= snapshot; rc = write_parts(journal, &block, stamp, &rest);",
+        "rc = write_parts(",
+        "journal->area ^= snapshot; rc = write_parts(",
         "crash_commits",
     ),
     "journal_written_once": Mutant(
-        "write_window", "(layout, 1, area", "(layout, 0, area", "damage_root"
+        "mls_journal_write_window", "(layout, 1, area", "(layout, 0, area", "damage_root"
     ),
     "data_freed_early": Mutant(
         "mls_commit_cut",

@@ -328,6 +328,137 @@ after_a_failure_no_commit_succeeds(void)
 	stop();
 }
 
+/* The last commit of `image`, with the whole of `copy` destroyed. */
+static int64_t
+reopen_without(const struct sim_image *image, unsigned copy)
+{
+	sim_device_load(&g_rig.device, image);
+	for (uint64_t i = 0; i < 2 * g_layout.area_blocks; i++) {
+		sim_device_poke(&g_rig.device, g_layout.copy[copy] + i, NULL);
+	}
+	return reopen();
+}
+
+static void
+a_copy_that_refuses_writes_neither_stops_commits_nor_passes_for_the_latest(void)
+{
+	for (unsigned copy = 0; copy < 2; copy++) {
+		struct sim_image image;
+
+		sim_device_load(&g_rig.device, &(struct sim_image){0});
+		image = write_seven_commits();
+		sim_device_refuse_writes(&g_rig.device, g_layout.copy[copy],
+					 2 * g_layout.area_blocks);
+		for (int64_t id = 8; id < 30; id++) {
+			CHECK_OK(commit(some_length(), false));
+			CHECK_EQ(mls_journal_missing_copies(g_journal), 1);
+			sim_image_free(&image);
+			image = sim_device_crash_image(&g_rig.device, SIM_LOSE_ALL, &g_rig.rng);
+			if (id % 4 == 0) {
+				CHECK_EQ(reopen_without(&image, !copy), -EBADMSG);
+				CHECK_EQ(last(), 7);
+				CHECK_EQ(reopen_without(&image, copy), id);
+				sim_device_load(&g_rig.device, &image);
+				CHECK_EQ(reopen(), id);
+			}
+		}
+		sim_device_clear_faults(&g_rig.device);
+		CHECK_OK(commit(10, true));
+		CHECK_EQ(mls_journal_missing_copies(g_journal), 0);
+		CHECK_EQ(mls_journal_verify(g_journal), 0);
+		sim_image_free(&image);
+	}
+	stop();
+}
+
+static void
+a_commit_needs_one_copy_of_each_block_and_then_its_floor(void)
+{
+	const size_t three_blocks = 2 * MLS_JOURNAL_PAYLOAD;
+	struct sim_image sound = write_seven_commits();
+
+	sim_device_refuse_writes(&g_rig.device, address(0, 7), 1);
+	sim_device_refuse_writes(&g_rig.device, address(1, 8), 1);
+	CHECK_OK(commit(three_blocks, false));
+	CHECK_EQ(g_journal->length, 10);
+	CHECK_EQ(mls_journal_verify(g_journal), 2);
+	/* The next commit moves to the area that takes writes. */
+	CHECK_OK(commit(10, false));
+	CHECK_EQ(mls_journal_missing_copies(g_journal), 0);
+	CHECK_EQ(mls_journal_verify(g_journal), 0);
+
+	for (unsigned i = 0; i < 2; i++) {
+		sim_device_clear_faults(&g_rig.device);
+		sim_device_load(&g_rig.device, &(struct sim_image){0});
+		sim_image_free(&sound);
+		sound = write_seven_commits();
+		sim_device_refuse_writes(&g_rig.device, address(0, 8), 1);
+		sim_device_refuse_writes(&g_rig.device, i ? address(1, 8) : MLS_FLOOR_BLOCK, 1);
+		CHECK_EQ(commit(three_blocks, false), -EIO);
+		CHECK_EQ(commit(10, true), -EIO);
+	}
+	sim_image_free(&sound);
+	stop();
+}
+
+static void
+of_two_snapshots_with_one_sync_id_the_acknowledged_one_is_taken(void)
+{
+	struct sim_image sound = write_seven_commits();
+	uint8_t abandoned[MLS_BLOCK_SIZE];
+	uint64_t head;
+
+	/* A crash leaves commit 8 in the first copy, which is unreadable at the next open. */
+	CHECK_OK(commit(10, true));
+	head = address(0, 0);
+	sim_image_read(&g_rig.device.image, head, abandoned);
+	restore(&sound);
+	sim_device_poke(&g_rig.device, head, abandoned);
+	sim_device_refuse_writes(&g_rig.device, head, 1);
+	CHECK_OK(commit(20, true));
+	CHECK_EQ(reopen(), 8);
+	sim_image_free(&sound);
+	stop();
+}
+
+static void
+bad_reads_that_pass_lose_no_commit(void)
+{
+	struct sim_image sound = write_seven_commits();
+
+	for (unsigned i = 0; i < 7 * 2; i++) {
+		for (unsigned copy = 0; copy < 2; copy++) {
+			sim_device_add_fault(&g_rig.device,
+					     (struct sim_fault){SIM_FAULT_SCRAMBLE,
+								SIM_OP(MLS_DEVICE_READ),
+								address(copy, i / 2), 1,
+								.times = MLS_DISK_TRIES - 1});
+		}
+		CHECK_EQ(i % 2 ? reopen() : 7 + (int64_t)mls_journal_verify(g_journal), 7);
+		restore(&sound);
+	}
+	sim_image_free(&sound);
+	stop();
+}
+
+static void
+a_wipe_says_if_a_block_that_still_opens_refuses_it(void)
+{
+	struct sim_image sound = write_seven_commits();
+
+	sim_device_refuse_writes(&g_rig.device, address(0, 20), 1);
+	CHECK_OK(mls_journal_wipe_stale(g_journal));
+	restore(&sound);
+	sim_device_refuse_writes(&g_rig.device,
+				 mls_journal_address(&g_layout, 1, !g_journal->area, 1), 1);
+	CHECK_EQ(mls_journal_wipe_stale(g_journal), -EAGAIN);
+	g_key[0] ^= 1;
+	mls_journal_place(g_journal, &g_layout, g_uuid, g_key);
+	CHECK_OK(mls_journal_wipe_stale(g_journal));
+	sim_image_free(&sound);
+	stop();
+}
+
 static void
 wiping_leaves_the_live_blocks_alone(void)
 {
@@ -362,6 +493,11 @@ main(void)
 		TEST(a_block_of_another_history_does_not_extend_the_chain),
 		TEST(the_same_commit_in_two_epochs_shares_no_key_stream),
 		TEST(after_a_failure_no_commit_succeeds),
+		TEST(a_copy_that_refuses_writes_neither_stops_commits_nor_passes_for_the_latest),
+		TEST(a_commit_needs_one_copy_of_each_block_and_then_its_floor),
+		TEST(of_two_snapshots_with_one_sync_id_the_acknowledged_one_is_taken),
+		TEST(bad_reads_that_pass_lose_no_commit),
+		TEST(a_wipe_says_if_a_block_that_still_opens_refuses_it),
 		TEST(wiping_leaves_the_live_blocks_alone),
 	};
 
