@@ -3,8 +3,8 @@
 /*
  * AES-256-GCM, by ISA-L crypto, which picks the best code for the processor at run time.
  *
- * The ciphertext may lie in memory that the base can change at any time, if `len` is a multiple of
- * 16: each of ISA-L's code paths loads its input once, never loads its output, and stores only
+ * The ciphertext may lie in memory that the base can change at any time, if it is a whole
+ * block: each of ISA-L's code paths loads its input once, never loads its output, and stores only
  * final bytes. ISA-L does not promise that, so a test watches every access. The plaintext, the
  * binding and the tag must be in private memory.
  */
