@@ -267,11 +267,14 @@ mls_mutex_lock(struct mls_mutex *mutex)
 	while (mutex->serving != ticket) {
 		mls_event_wait(&mutex->unlocked);
 	}
+	mutex->holder = mls_fiber_self();
 }
 
 void
 mls_mutex_unlock(struct mls_mutex *mutex)
 {
+	assert(mls_mutex_is_held(mutex));
+	mutex->holder = NULL;
 	mutex->serving++;
 	mls_event_signal(&mutex->unlocked);
 }

@@ -51,11 +51,19 @@ void mls_event_signal(struct mls_event *event);
 struct mls_mutex {
 	uint64_t tickets;
 	uint64_t serving;
+	struct mls_fiber *holder;
 	struct mls_event unlocked;
 };
 
 void mls_mutex_lock(struct mls_mutex *mutex);
 void mls_mutex_unlock(struct mls_mutex *mutex);
+
+/* Whether the calling fiber holds it. For assertions. */
+static inline bool
+mls_mutex_is_held(const struct mls_mutex *mutex)
+{
+	return mutex->holder == mls_fiber_self();
+}
 
 /* Fibers of one thread that are waited for together. Zero it. */
 struct mls_fiber_group {

@@ -266,6 +266,7 @@ mls_index_put(struct mls_index *index, const struct mls_record *records, uint32_
 {
 	int rc;
 
+	assert(mls_mutex_is_held(index->params.lock));
 	index->wal_putting = MLS_FRAME_SIZE + (uint64_t)count * MLS_RECORD_SIZE;
 	rc = mls_wal_append(index->wal_appender, MLS_FRAME_ENTRIES, records, count, 0);
 	index->wal_putting = 0;

@@ -1,238 +1,163 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * L3: the block device. Cores encrypt and decrypt through channels; the rest is fibers of the
- * writer thread:
+ * L3, the block device, as the volume layer sees it. This is the only header of L3 that the layer
+ * above includes; parts.h lists the parts behind it.
  *
- *   placer     gives each batch its blocks, and starts their writes        place.c
- *   applier    indexes written batches and unmaps, in the one order       order.c, unmap.c
- *   committer  cuts that order, and takes the cut through the journal     commit.c
- *   keeper     compacts, finds dead blocks, rebuilds what damage took     keeper.c, rebuild.c
- *   cleaner    makes whole free segments, and unmaps them on the base     cleaner.c
- *   loaders    look up what the cache could not answer                    chore.c
- *
- * The locks are between those fibers, and are taken in the order `keeping`, `commit.lock`, `lock`.
+ * Calls are made on the writer thread. Those that return a status wait, unless they say otherwise.
  */
 
 #ifndef MLS_BLOCK_BLOCKS_H
 #define MLS_BLOCK_BLOCKS_H
 
 #include "l0_journal/journal.h"
-#include "l3_block/common/damage.h"
-#include "l3_block/common/item.h"
-#include "l3_block/keys/keys.h"
-#include "l3_block/space/space.h"
+#include "l1_logstore/store.h"
+#include "l2_index/shape.h"
+#include "l3_block/common/limits.h"
+#include "l3_block/common/requests.h"
+#include "mls/admin.h"
+#include "mls/io.h"
 
-/* An empty log, whose meta (1) says that the validity and reverse tables are to be rebuilt. */
-#define MLS_BUCKET_REBUILD 3u
-
-/* A volume is quiet when hosts have changed nothing for so long. */
-#define MLS_QUIET_NS (200 * MLS_MS)
-
-#define MLS_MAX_LOADERS 32u
+struct mls_blocks;
 
 struct mls_blocks_params {
-	uint8_t uuid[MLS_UUID_SIZE];
+	/* Of these: the threads, the device, the mode and the switches. */
+	const struct mls_volume_params *volume;
+	const uint8_t *uuid;
 	uint32_t block_size;
-	enum mls_sync_mode sync_mode;
-	bool read_only;
-	bool salvage;
-	bool unmap_base;
-	bool clean;
-	/* Every write must go through the writer's queue. */
-	bool one_queue;
-
-	struct mls_thread *writer;
 	struct mls_journal *journal;
-	/* The store, the disks and the shape; the lock and the client are filled in here. */
-	struct mls_index_params index;
+	/* Names the header in each commit. It may change in the stage before a cut. */
+	const struct mls_header_stamp *stamp;
+	struct mls_store *store;
+	struct mls_disk *disk;
+	struct mls_disk *compactor_disk;
+	struct mls_index_shape shape;
+	uint32_t cache_pages;
 	uint32_t key_limit;
 	uint64_t key_blocks;
 
-	/* Takes over flushes whose commit is durable, to end them. */
+	/* Takes over flushes whose commit is durable, for mls_blocks_end_flushes. */
 	void (*flushed)(void *arg, struct mls_task_list *flushes);
-	/* The keys need attention, or the volume has failed. */
+	/* The data keys need attention, or the volume has failed or is closing. */
 	void (*alert)(void *arg);
 	void *arg;
 };
 
-struct mls_order {
-	struct mls_task_list items;
-	/* The first of them that the placer has not dealt with. */
-	struct mls_item *unplaced;
-	struct mls_event to_place;
-	struct mls_event to_apply;
-	/* The placer has no blocks. */
-	bool starved;
-	/* Atomic mode: changes were applied after a waiting flush, so the cut awaits the next. */
-	bool between_flushes;
-	uint64_t last_change_ns;
-	/* Records that unmaps looked at in vain since the last range delete. */
-	uint64_t wasted;
-};
+/* Lifetime, in this order. */
 
-struct mls_commit {
-	/* Held from a cut until its commit has ended. */
-	struct mls_mutex lock;
-	struct mls_event wanted;
-	struct mls_header_stamp stamp;
-	struct mls_encoder bytes;
-	bool snapshot;
-	bool running;
-	/* Hosts' changes since the last cut, and in the commit under way. */
-	bool unflushed;
-	bool flushing;
-	/* When the next commit is due with no flush, or 0. */
-	uint64_t due_ns;
-	uint64_t last_ns;
-	/* Flushes for the next cut, and for the commit under way. */
-	struct mls_task_list waiting;
-	struct mls_task_list covered;
-	/* Blocks moved since the last cut. */
-	uint64_t moved;
-};
-
-struct mls_maintenance {
-	struct mls_event wanted;
-	struct mls_goal goal;
-	/* Settle the memtable until the index's count of puts was this. */
-	uint64_t settle_until;
-	/* Merge down what is unsettled in the tables. */
-	bool reclaim;
-	/* Tickets of those who wait for the maintenance fiber to run out of work. */
-	uint64_t asked;
-	uint64_t answered;
-	struct mls_log *rebuild_log;
-	/* Counts the damage that calls for a rebuild. */
-	uint64_t damage_seen;
-	/* Tries at the rebuild under way. */
-	uint64_t rebuild_tries;
-};
-
-struct mls_writer_jobs {
-	struct mls_task_list queue;
-	unsigned loaders;
-	struct mls_fiber *idle[MLS_MAX_LOADERS];
-	unsigned idle_count;
-};
-
-struct mls_blocks_counters {
-	uint64_t host_blocks;
-	uint64_t unmapped_blocks;
-	uint64_t flushes;
-	uint64_t commits;
-	uint64_t snapshots;
-	uint64_t space_waits;
-	uint64_t index_waits;
-	uint64_t range_deletes;
-	uint64_t rebuilds;
-	uint64_t replayed;
-	uint64_t cleaned_segments;
-	uint64_t moved_blocks;
-	uint64_t failed_checks;
-};
-
-struct mls_blocks {
-	/* What cores read. */
-	struct mls_blocks_params params;
-	_Atomic uint64_t size;
-	_Atomic enum mls_state state;
-	/* Keeps a block from reuse while a read may hold its address. Tallies the bytes read. */
-	struct mls_grace reads;
-	/* Keeps a data key while a batch under it is on its way. Tallies the channels' memory. */
-	struct mls_grace writes;
-	struct mls_keys keys;
-	struct mls_index index;
-	struct mls_space space;
-
-	struct mls_disk *disk;
-	struct mls_store *store;
-	/* Held for each change to the index and the store, and for a cut. */
-	struct mls_mutex lock;
-	/* Held by the maintenance fiber for each piece of its work. */
-	struct mls_mutex keeping;
-	/* Signalled after work of the maintenance fiber, the end of a commit, or a change of state.
-	 */
-	struct mls_event progress;
-	struct mls_event cleaner_wanted;
-	/* An unmap on the base is under way, or hosts' unmaps have asked for one. */
-	bool unmapping_base;
-	bool host_unmapped;
-	struct mls_order order;
-	struct mls_commit commit;
-	struct mls_maintenance maintenance;
-	struct mls_writer_jobs jobs;
-	struct mls_fiber_group fibers;
-	struct mls_fiber_group background;
-	bool winding_down;
-	bool stopping;
-
-	struct mls_damage damage;
-	struct mls_blocks_counters counters;
-	struct mls_error last_error;
-	uint64_t next_warning_ns;
-};
-
-/* `blocks` is zeroed. Regions are then added to its space. Destroy it whatever this returns. */
-int mls_blocks_init(struct mls_blocks *blocks, const struct mls_blocks_params *params);
+/* Does not wait. Unless `*blocks` is left NULL, destroy it whatever this returns. */
+int mls_blocks_create(const struct mls_blocks_params *params, struct mls_blocks **blocks);
+/* Adds to the data area. Does not wait. 0 or -ENOMEM. */
+int mls_blocks_add_segments(struct mls_blocks *blocks, uint64_t start, uint32_t segment_blocks,
+			    uint32_t count);
+/* One of these two. A failure of recovery is explained in `error`. */
+int mls_blocks_format(struct mls_blocks *blocks);
+int mls_blocks_recover(struct mls_blocks *blocks, bool salvage, struct mls_error *error);
+/* Starts the fibers of a writable volume. */
+int mls_blocks_start(struct mls_blocks *blocks);
+/* On the port's thread. Does not wait. */
+int mls_blocks_open_channel(struct mls_blocks *blocks, struct mls_port port,
+			    struct mls_channel **channel);
+/* Waits for background work and then every fiber to end. Nothing may be submitted any more. */
+void mls_blocks_stop(struct mls_blocks *blocks);
+/* After that: commits what is left, if the volume is free to; and unmaps free segments. Both wait.
+ */
+void mls_blocks_commit_last(struct mls_blocks *blocks);
+void mls_blocks_unmap_base(struct mls_blocks *blocks);
+/* `blocks` is stopped. */
 void mls_blocks_destroy(struct mls_blocks *blocks);
 
-/* One of these two comes next. They wait; a failure of recovery is explained in `error`. */
-int mls_blocks_format(struct mls_blocks *blocks);
-int mls_blocks_recover(struct mls_blocks *blocks, struct mls_error *error);
+/* Health. None of these waits. */
 
-/* Starts the fibers. 0 or -ENOMEM; mls_blocks_stop is due either way. */
-int mls_blocks_start(struct mls_blocks *blocks);
-/* Tells background work to end. Its writes are still served. */
-void mls_blocks_wind_down(struct mls_blocks *blocks);
-/* Waits for every fiber to end. Nothing may be submitted any more. */
-void mls_blocks_stop(struct mls_blocks *blocks);
+enum mls_state mls_blocks_state(const struct mls_blocks *blocks);
+bool mls_blocks_is_closing(const struct mls_blocks *blocks);
+/* Why the volume failed, or else the latest trouble that it got over. */
+const char *mls_blocks_last_error(const struct mls_blocks *blocks);
+/* Turns the volume read-only because `what` went wrong, and returns `status`. */
+int mls_blocks_fail(struct mls_blocks *blocks, int status, const char *what);
+/* The same, because another instance has taken the volume over. */
+void mls_blocks_fence(struct mls_blocks *blocks, const char *why);
+/* Notes trouble that the volume gets over. The log gets one line a second at most. */
+void mls_blocks_warn(struct mls_blocks *blocks, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+/* Fills in L3's figures. */
+void mls_blocks_get_stats(const struct mls_blocks *blocks, struct mls_stats *stats);
+size_t mls_blocks_get_damage(const struct mls_blocks *blocks, struct mls_range *ranges, size_t max);
 
 static inline bool
 mls_blocks_writable(const struct mls_blocks *blocks)
 {
-	return atomic_load_explicit(&blocks->state, memory_order_relaxed) == MLS_STATE_ONLINE;
+	return mls_blocks_state(blocks) == MLS_STATE_ONLINE;
 }
 
 /* Whether background work should go on. */
 static inline bool
 mls_blocks_working(const struct mls_blocks *blocks)
 {
-	return mls_blocks_writable(blocks) && !blocks->winding_down;
+	return mls_blocks_writable(blocks) && !mls_blocks_is_closing(blocks);
 }
 
-static inline bool
-mls_blocks_atomic(const struct mls_blocks *blocks)
-{
-	return blocks->params.sync_mode == MLS_SYNC_ATOMIC;
-}
+/* Commits. A failure other than -EBUSY or -ECANCELED leaves the volume read-only. */
 
-static inline uint64_t
-mls_blocks_spare(const struct mls_blocks *blocks)
-{
-	return blocks->space.segments.total_blocks - blocks->size;
-}
+/* Commits all that is indexed. `stages` may be NULL. -EBUSY in atomic mode with writes unflushed.
+ */
+int mls_blocks_commit(struct mls_blocks *blocks, const struct mls_commit_stages *stages);
+/* Asks for a commit as soon as the volume is free to make one. Does not wait. */
+void mls_blocks_commit_soon(struct mls_blocks *blocks);
+/* Waits for a commit that writes a journal snapshot: one made now or else a host's next. */
+int mls_blocks_commit_snapshot(struct mls_blocks *blocks);
+/* Calls `run` while no commit is under way, so that it may use the journal. Returns its result. */
+int mls_blocks_between_commits(struct mls_blocks *blocks, int (*run)(void *arg), void *arg);
+void mls_blocks_end_flushes(struct mls_task_list *flushes, int status);
+/* In the last stage of a commit that pauses maintenance, once the new segments are added. */
+void mls_blocks_grow(struct mls_blocks *blocks, const struct mls_index_shape *shape,
+		     uint32_t key_limit);
 
-/* Turns the volume read-only, for a reason that the stats and the log give. Returns `status`. */
-int mls_blocks_fail(struct mls_blocks *blocks, int status, const char *what);
-void mls_blocks_fence(struct mls_blocks *blocks, const char *why);
+/* Background work. */
 
-/* Notes trouble that the volume gets over. The log gets one line a second at most. */
-void mls_blocks_warn(struct mls_blocks *blocks, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
+/* Asks for work on the index. Returns 0, or -EROFS if a wait ended with the work not done. */
+int mls_blocks_request(struct mls_blocks *blocks, struct mls_work work);
+/* Starts a fiber that must end once mls_blocks_is_closing. Does not wait. 0 or -ENOMEM. */
+int mls_blocks_spawn(struct mls_blocks *blocks, void (*fn)(void *arg), void *arg);
+/* For the calling fiber. NULL if memory is short. */
+struct mls_sweep *mls_blocks_sweep(struct mls_blocks *blocks, enum mls_move move);
+/* As mls_store_create, but waits for room. */
+int mls_blocks_create_log(struct mls_blocks *blocks, uint32_t bucket, unsigned copies,
+			  uint64_t bytes, uint32_t meta_len, struct mls_log **log);
+/* Checks every copy of a log's next few blocks from `*at`. Waits. Returns how many are bad. */
+unsigned mls_blocks_verify_log(struct mls_blocks *blocks, struct mls_reader *reader,
+			       struct mls_log *log, uint64_t *at);
+/* As mls_volume_check and mls_volume_list_mapped. */
+int mls_blocks_check(struct mls_blocks *blocks, struct mls_error *error);
+int mls_blocks_list_mapped(struct mls_blocks *blocks, struct mls_mapped_query *query);
 
-/* Lists the range of an unreadable record, unless the address has a new one by now. Waits. */
-int mls_blocks_note_damage(struct mls_blocks *blocks, mls_lba lba, const struct mls_record *record);
+/* Data keys. One fiber at a time changes them. */
+
+struct mls_key_count {
+	uint32_t count;
+	uint32_t limit;
+	/* The current key has encrypted its share. */
+	bool spent;
+};
+
+struct mls_key_count mls_blocks_count_keys(const struct mls_blocks *blocks);
+/* A key is *retiring* while its blocks are to be encrypted anew. None of these four waits. */
+uint64_t mls_blocks_under_retiring_keys(const struct mls_blocks *blocks);
+bool mls_blocks_has_older_keys(const struct mls_blocks *blocks, uint32_t generation);
+void mls_blocks_retire_older_keys(struct mls_blocks *blocks, uint32_t generation);
+/* Retires the half of the keys that have the fewest blocks. */
+void mls_blocks_retire_least_used_keys(struct mls_blocks *blocks);
 
 /*
- * A change of data key, in three stages that wait: make room for it in the log; make it current,
- * under `lock`; let the old one go once no write under it is on its way. One fiber at a time.
+ * A change of the current key that must fall in one commit: make room for it in the log; make it
+ * current, in the stage before the cut; and afterwards let the old one go.
  */
 int mls_blocks_prepare_key(struct mls_blocks *blocks);
 int mls_blocks_new_key(struct mls_blocks *blocks, uint32_t generation);
 void mls_blocks_unpin_keys(struct mls_blocks *blocks);
-
-/* Writes the log of keys anew, without those that are gone. Waits. */
+/* All three, for a change that needs no commit of its own. */
+int mls_blocks_replace_key(struct mls_blocks *blocks, uint32_t generation);
+/* Writes the log of keys anew, without those that are gone. */
 int mls_blocks_rewrite_keys(struct mls_blocks *blocks);
 
 #endif

@@ -2,17 +2,16 @@
 
 /* L3's first state, and its state at the last commit. */
 
+#include "l3_block/parts.h"
 #include "l3_block/space/bvt.h"
-#include "l3_block/services.h"
 
 int
 mls_blocks_format(struct mls_blocks *blocks)
 {
-	int rc = mls_store_add_marker(blocks->store, MLS_BUCKET_REBUILD, 1,
-				      &blocks->maintenance.rebuild_log);
+	int rc = mls_maintenance_open(&blocks->maintenance, true);
 
 	if (rc == 0) {
-		rc = mls_index_format(&blocks->index);
+		rc = mls_index_format(&blocks->common.index);
 	}
 	return rc != 0 ? rc : mls_blocks_rewrite_keys(blocks);
 }
@@ -80,28 +79,27 @@ explain(struct mls_error *error, int status, const char *what)
 }
 
 int
-mls_blocks_recover(struct mls_blocks *blocks, struct mls_error *error)
+mls_blocks_recover(struct mls_blocks *blocks, bool salvage, struct mls_error *error)
 {
 	const struct mls_replay replay = {replay_note, replay_added, replay_reported, blocks};
 	int rc;
 
-	blocks->maintenance.rebuild_log = mls_store_next(blocks->store, MLS_BUCKET_REBUILD, 0);
-	if (!blocks->maintenance.rebuild_log || blocks->maintenance.rebuild_log->meta_len != 1) {
+	if (mls_maintenance_open(&blocks->maintenance, false) != 0) {
 		return explain(error, -EBADMSG, "table of logs");
 	}
-	rc = mls_keys_load(&blocks->keys, blocks->store, blocks->disk);
+	rc = mls_keys_load(&blocks->keys, blocks->common.store, blocks->common.disk);
 	if (rc != 0) {
 		return explain(error, rc, "log of data keys");
 	}
-	blocks->space.replaying = true;
+	mls_space_set_replaying(&blocks->space, true);
 	rc = mls_bvt_load_counts(&blocks->space);
 	if (rc != 0) {
 		return explain(error, rc, "validity table");
 	}
-	rc = mls_index_recover(&blocks->index, &replay);
-	blocks->space.replaying = false;
-	blocks->counters.replayed = blocks->index.puts;
-	if (rc == -EBADMSG && blocks->params.salvage) {
+	rc = mls_index_recover(&blocks->common.index, &replay);
+	mls_space_set_replaying(&blocks->space, false);
+	blocks->replayed = blocks->common.index.puts;
+	if (rc == -EBADMSG && salvage) {
 		mls_blocks_warn(blocks, "the WAL is damaged: reads may return older data, or fail");
 		return 0;
 	}
@@ -115,7 +113,7 @@ mls_blocks_recover(struct mls_blocks *blocks, struct mls_error *error)
 	if (rc != 0) {
 		return explain(error, rc, "WAL");
 	}
-	if (!mls_maintenance_rebuilding(blocks)) {
+	if (!mls_is_rebuilding(&blocks->maintenance)) {
 		mls_keys_drop_idle(&blocks->keys);
 	}
 	return 0;

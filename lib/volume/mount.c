@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What a base holds: which header is the true one, and its last commit. Only a format writes. */
+#include "volume/mount.h"
 
-#include "volume/volume.h"
+#include "base/secret.h"
+#include "volume/build.h"
+#include "volume/create.h"
+#include "volume/state/epoch.h"
 
 #define READ_TRIES 3u
 
@@ -10,6 +13,7 @@
 struct candidate {
 	uint8_t block[MLS_BLOCK_SIZE];
 	struct mls_header header;
+	uint8_t volume_key[MLS_KEY_SIZE];
 	int status;
 	/* Its journal is there, and may have been committed to under it. */
 	bool has_commits;
@@ -26,7 +30,7 @@ read_candidate(struct mls_volume *volume, uint64_t place, struct candidate *cand
 	} else {
 		unsigned tries = 0;
 
-		while (mls_disk_read(&volume->disk, place, 1, volume->buffer) != 0) {
+		while (mls_disk_read(&volume->disk, place, 1, volume->state.buffer) != 0) {
 			if (++tries == READ_TRIES) {
 				candidate->status =
 					mls_error_set(&candidate->error, -EIO,
@@ -34,7 +38,7 @@ read_candidate(struct mls_volume *volume, uint64_t place, struct candidate *cand
 				return;
 			}
 		}
-		memcpy(candidate->block, volume->buffer, MLS_BLOCK_SIZE);
+		memcpy(candidate->block, volume->state.buffer, MLS_BLOCK_SIZE);
 	}
 	candidate->status =
 		mls_header_decode(candidate->block, &candidate->header, &candidate->error);
@@ -70,12 +74,12 @@ try_candidate(struct mls_volume *volume, struct candidate *candidate,
 	const struct mls_header_stamp stamp = mls_header_stamp(candidate->block);
 	uint64_t base_blocks = volume->params.device->block_count(volume->params.device);
 	struct mls_error *error = &candidate->error;
-	int rc = mls_slot_find(&candidate->header, volume->params.key, volume->volume_key);
+	int rc = mls_slot_find(&candidate->header, volume->params.key, candidate->volume_key);
 
 	if (rc == -EKEYREJECTED) {
 		return refuse_key(volume, error);
 	}
-	rc = rc < 0 ? rc : mls_header_authenticate(candidate->block, volume->volume_key);
+	rc = rc < 0 ? rc : mls_header_authenticate(candidate->block, candidate->volume_key);
 	if (rc != 0) {
 		return mls_error_set(error, rc, "the volume's header %s",
 				     rc == -EBADMSG ? "is damaged: it fails its integrity check"
@@ -90,9 +94,9 @@ try_candidate(struct mls_volume *volume, struct candidate *candidate,
 				     (uint64_t)mls_bytes(geometry->base_blocks));
 	}
 	mls_encoder_reset(&contents->bytes);
-	mls_journal_place(volume->journal, &geometry->journal, candidate->header.uuid,
-			  volume->volume_key);
-	rc = mls_journal_recover(volume->journal, contents);
+	mls_journal_place(volume->state.journal, &geometry->journal, candidate->header.uuid,
+			  candidate->volume_key);
+	rc = mls_journal_recover(volume->state.journal, contents);
 	candidate->has_commits = rc != -ENODATA;
 	if (rc != 0) {
 		return explain_journal(rc, error);
@@ -146,8 +150,8 @@ choose_header(struct mls_volume *volume, struct candidate *copies,
 		}
 		candidate->status = try_candidate(volume, candidate, contents);
 		if (candidate->status == 0) {
-			volume->header = candidate->header;
-			memcpy(volume->header_block, candidate->block, MLS_BLOCK_SIZE);
+			mls_state_set_header(&volume->state, &candidate->header, candidate->block,
+					     candidate->volume_key);
 			return 0;
 		}
 		/* An older header must not stand in for a newer one whose journal is in trouble. */
@@ -165,10 +169,10 @@ static int
 refuse_other_volume(const struct mls_volume *volume, struct mls_error *error)
 {
 	const struct mls_volume_params *params = &volume->params;
-	const struct mls_geometry *geometry = &volume->header.geometry;
+	const struct mls_geometry *geometry = &volume->state.header.geometry;
 
 	if (!mls_is_zero(params->uuid, MLS_UUID_SIZE) &&
-	    memcmp(params->uuid, volume->header.uuid, MLS_UUID_SIZE) != 0) {
+	    memcmp(params->uuid, volume->state.header.uuid, MLS_UUID_SIZE) != 0) {
 		return mls_error_set(error, -EINVAL,
 				     "uuid: the base holds another volume; attach the right base, "
 				     "or leave the uuid out");
@@ -194,6 +198,7 @@ recover(struct mls_volume *volume, struct candidate *copies, struct mls_error *e
 	struct mls_journal_contents contents = {0};
 	int rc = choose_header(volume, copies, &contents, error);
 
+	mls_wipe(copies, 2 * sizeof(*copies));
 	if (rc == 0) {
 		rc = refuse_other_volume(volume, error);
 	}
@@ -202,12 +207,12 @@ recover(struct mls_volume *volume, struct candidate *copies, struct mls_error *e
 	}
 	mls_encoder_free(&contents.bytes);
 	if (rc == 0) {
-		rc = mls_blocks_recover(&volume->blocks, error);
+		rc = mls_blocks_recover(volume->state.blocks, volume->params.salvage, error);
 	}
 	if (rc != 0) {
 		return rc;
 	}
-	rc = mls_lineage_latest(&volume->blocks, &volume->epoch_first_sync_id);
+	rc = mls_state_load_epoch(&volume->state);
 	return rc != 0 ? mls_error_set(error, rc, "cannot read the volume's lineage: %s",
 				       rc == -EBADMSG ? "it is damaged" : strerror(-rc))
 		       : 0;

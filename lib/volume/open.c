@@ -2,11 +2,12 @@
 
 /* A volume's life is one fiber, which opens it, runs the calls of admin.h, and closes it. */
 
-#include "l3_block/io/channel.h"
-#include "l3_block/commit/commit.h"
-#include "l3_block/services.h"
+#include "volume/admin/rekey.h"
+#include "volume/freshness/receipt.h"
+#include "volume/freshness/takeover.h"
+#include "volume/mount.h"
+#include "volume/state/epoch.h"
 #include "device/readback.h"
-#include "volume/volume.h"
 
 static int
 connect_base(struct mls_volume *volume)
@@ -29,22 +30,21 @@ connect_base(struct mls_volume *volume)
 		volume->disk.queue = volume->readback;
 		volume->disk.takes_flush = true;
 	}
-	volume->buffer = mls_disk_alloc(&volume->disk, 1);
-	volume->journal = mls_journal_create(&volume->disk);
-	return volume->buffer && volume->journal ? 0 : -ENOMEM;
+	volume->state.buffer = mls_disk_alloc(&volume->disk, 1);
+	volume->state.journal = mls_journal_create(&volume->disk);
+	return volume->state.buffer && volume->state.journal ? 0 : -ENOMEM;
 }
 
 static int
 draw_epoch(struct mls_volume *volume, struct mls_error *error)
 {
-	int rc = mls_epoch_draw(&volume->next_epoch, volume->header.uuid);
+	int rc = mls_state_draw_epoch(&volume->state);
 
 	if (rc != 0) {
 		return mls_error_set(error, rc, "%s",
 				     rc == -EIO ? "the system gives no random numbers"
 						: "there is too little memory to open a volume");
 	}
-	memcpy(volume->anchoring.owner, volume->next_epoch.id, MLS_EPOCH_SIZE);
 	return 0;
 }
 
@@ -52,46 +52,30 @@ draw_epoch(struct mls_volume *volume, struct mls_error *error)
 static int
 take_charge(struct mls_volume *volume)
 {
-	const struct mls_journal_layout *retired = &volume->header.geometry.retired_journal;
-	int rc = mls_volume_check_headers(volume, true);
+	const struct mls_journal_layout *retired = &volume->state.header.geometry.retired_journal;
+	int rc = mls_state_check_headers(&volume->state, true);
 
 	rc = rc < 0 ? rc : 0;
 	if (rc == 0 && retired->area_blocks > 0) {
-		rc = mls_volume_wipe_retired_journal(volume, retired);
+		rc = mls_state_wipe_retired_journal(&volume->state, retired);
 	}
 	if (rc == 0 && volume->params.anchor) {
-		volume->meta.anchored = true;
-		mls_volume_save_meta(volume);
+		struct mls_volume_meta meta = volume->state.meta;
+
+		meta.anchored = true;
+		mls_state_set_meta(&volume->state, meta);
 	}
-	return rc != 0 ? rc : mls_volume_begin_epoch(volume);
+	return rc != 0 ? rc : mls_state_begin_epoch(&volume->state);
 }
 
 static int
 start_work(struct mls_volume *volume)
 {
-	struct mls_blocks *blocks = &volume->blocks;
-	struct mls_thread *writer = volume->params.writer.thread;
-	int rc = mls_blocks_start(blocks);
+	int rc = mls_blocks_start(volume->state.blocks);
 
-	/* A commit holds the dead blocks not yet found, and atomic mode has only so much room. */
-	if (rc == 0 && mls_blocks_atomic(blocks) &&
-	    mls_index_unsettled(&blocks->index) > mls_blocks_spare(blocks) / 4) {
-		rc = mls_maintenance_reclaim(blocks);
-		rc = rc != 0 ? rc : mls_commit_now(blocks);
-	}
-	if (rc == 0) {
-		rc = mls_rekey_shed_keys(volume);
-	}
-	if (rc == 0) {
-		rc = mls_fiber_group_spawn(&blocks->background, writer, mls_rekey_main, volume);
-	}
-	if (rc == 0 && volume->params.anchor) {
-		/* If this fails, the first flush tries again. */
-		mls_anchoring_update(volume, NULL);
-		rc = mls_fiber_group_spawn(&volume->anchoring.fibers, writer, mls_anchoring_main,
-					   volume);
-	}
-	return rc;
+	rc = rc != 0 ? rc : mls_rekey_shed_keys(&volume->admin);
+	rc = rc != 0 ? rc : mls_blocks_spawn(volume->state.blocks, mls_rekey_main, &volume->admin);
+	return rc == 0 && volume->params.anchor ? mls_anchoring_start(&volume->anchoring) : rc;
 }
 
 static int
@@ -110,10 +94,10 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 		rc = mls_volume_mount(volume, error);
 	}
 	if (rc == 0 && !params->read_only) {
-		rc = mls_header_require_writable(&volume->header, error);
+		rc = mls_header_require_writable(&volume->state.header, error);
 	}
 	if (rc == 0 && params->receipt) {
-		rc = mls_volume_verify_receipt(volume, params->receipt, error);
+		rc = mls_receipt_verify(&volume->state, params->receipt, error);
 	}
 	if (rc == 0 && !params->read_only) {
 		rc = draw_epoch(volume, error);
@@ -128,7 +112,7 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 			"the base fails to flush; the volume may still open with read_only");
 	}
 	if (rc == 0) {
-		rc = mls_anchor_take_over(volume, error);
+		rc = mls_anchor_take_over(&volume->anchoring, error);
 	}
 	if (rc != 0 || params->read_only) {
 		return rc;
@@ -138,7 +122,8 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 		rc = start_work(volume);
 	}
 	if (rc == -EROFS) {
-		return mls_error_set(error, -EIO, "%s", volume->blocks.last_error.message);
+		return mls_error_set(error, -EIO, "%s",
+				     mls_blocks_last_error(volume->state.blocks));
 	}
 	if (rc == -EILSEQ) {
 		return mls_error_set(error, -EIO,
@@ -154,51 +139,39 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 	return rc;
 }
 
-static void
-stop_anchoring(struct mls_volume *volume)
-{
-	volume->anchoring.stopping = true;
-	mls_event_signal(&volume->anchoring.wanted);
-	mls_fiber_group_join(&volume->anchoring.fibers);
-}
-
 static int
 close_volume(struct mls_volume *volume)
 {
-	struct mls_blocks *blocks = &volume->blocks;
+	struct mls_blocks *blocks = volume->state.blocks;
 	int rc = 0;
 
-	mls_blocks_wind_down(blocks);
-	mls_fiber_group_join(&blocks->background);
 	mls_blocks_stop(blocks);
-	stop_anchoring(volume);
+	mls_anchoring_stop(&volume->anchoring);
 	if (volume->params.read_only) {
 		return 0;
 	}
-	if (mls_commit_is_free(blocks) && mls_store_has_changes(&volume->store)) {
-		mls_commit_now(blocks);
-	}
+	mls_blocks_commit_last(blocks);
 	if (mls_blocks_writable(blocks)) {
-		rc = mls_anchoring_update(volume, NULL);
+		rc = mls_anchoring_update(&volume->anchoring, NULL);
 	}
-	mls_cleaner_unmap_base(blocks);
+	mls_blocks_unmap_base(blocks);
 	return mls_blocks_writable(blocks) ? rc : -EIO;
 }
 
 static void
 tear_down(struct mls_volume *volume)
 {
-	if (volume->has_blocks) {
-		mls_blocks_stop(&volume->blocks);
-		stop_anchoring(volume);
-		mls_blocks_destroy(&volume->blocks);
+	if (volume->state.blocks) {
+		mls_blocks_stop(volume->state.blocks);
+		mls_anchoring_stop(&volume->anchoring);
+		mls_blocks_destroy(volume->state.blocks);
 	}
-	mls_epoch_forget(&volume->next_epoch);
+	mls_state_forget_epoch(&volume->state);
 	if (volume->has_store) {
 		mls_store_destroy(&volume->store);
 	}
-	mls_journal_destroy(volume->journal);
-	mls_disk_free(&volume->disk, volume->buffer);
+	mls_journal_destroy(volume->state.journal);
+	mls_disk_free(&volume->disk, volume->state.buffer);
 	if (volume->readback) {
 		mls_readback_destroy(volume->readback);
 	}
@@ -238,7 +211,7 @@ volume_main(void *arg)
 	if (volume->status == 0) {
 		volume->ending.fn = report_open;
 		mls_thread_defer(volume->params.writer.thread, &volume->ending);
-		mls_volume_serve_calls(volume);
+		mls_admin_serve(&volume->admin);
 		volume->status = close_volume(volume);
 	} else if (volume->error) {
 		*volume->error = error;
@@ -260,6 +233,11 @@ mls_volume_open(const struct mls_volume_params *params, struct mls_volume **volu
 			made->tuning = *params->tuning;
 			made->params.tuning = &made->tuning;
 		}
+		made->state = (struct mls_volume_state){
+			.params = &made->params, .disk = &made->disk, .store = &made->store};
+		made->anchoring.state = &made->state;
+		made->admin =
+			(struct mls_admin){.state = &made->state, .anchoring = &made->anchoring};
 		made->opened = volume;
 		made->error = error;
 		made->done = done;
@@ -277,12 +255,5 @@ mls_volume_close(struct mls_volume *volume, mls_done_fn done, void *arg)
 {
 	volume->done = done;
 	volume->done_arg = arg;
-	volume->closing = true;
-	mls_event_signal(&volume->called);
-}
-
-int
-mls_channel_open(struct mls_volume *volume, struct mls_port port, struct mls_channel **channel)
-{
-	return mls_channel_create(&volume->blocks, port, channel);
+	mls_admin_close(&volume->admin);
 }

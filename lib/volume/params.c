@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-#include "volume/volume.h"
+#include "volume/freshness/receipt.h"
 
 #define MAX_CACHE_MIB (UINT32_C(1) << 20)
 #define MAX_ANCHOR_INTERVAL_MS (UINT32_C(3600) * 1000)

@@ -6,6 +6,7 @@
  */
 
 #include "fuzz/harness.h"
+#include "l3_block/parts.h"
 #include "volume/state/lineage.h"
 
 #define MOST_LOGS 10u
@@ -47,8 +48,8 @@ add_logs(struct mls_decoder *input)
 static int
 run(const uint8_t *data, size_t size)
 {
-	static struct mls_blocks blocks = {
-		.disk = &g_fuzz.disk, .store = &g_fuzz.store, .index.params.store = &g_fuzz.store};
+	static struct mls_blocks blocks = {.common.index.params.store = &g_fuzz.store};
+	const struct mls_lineage lineage = {&blocks, &g_fuzz.store, &g_fuzz.disk};
 	struct mls_decoder input = {.data = data, .left = size};
 	uint8_t bytes[MLS_MARK_SIZE];
 	struct mls_mark mark;
@@ -59,15 +60,15 @@ run(const uint8_t *data, size_t size)
 	mark = mls_mark_decode(bytes);
 	sync_id = mls_decode(&input, 8);
 	add_logs(&input);
-	rc = mls_lineage_judge(&blocks, sync_id, &mark);
+	rc = mls_lineage_judge(&lineage, sync_id, &mark);
 	FUZZ_REQUIRE(rc != MLS_DESCENDS || mark.commit.sync_id <= sync_id);
-	if (mls_lineage_latest(&blocks, &first) == 0) {
+	if (mls_lineage_latest(&lineage, &first) == 0) {
 		struct mls_epoch epoch = {0};
 
-		FUZZ_REQUIRE(mls_lineage_prepare(&blocks, 4, &epoch) == 0);
-		FUZZ_REQUIRE(mls_lineage_add(&blocks, 4, &epoch, sync_id + 1) == 0);
+		FUZZ_REQUIRE(mls_lineage_prepare(&lineage, 4, &epoch) == 0);
+		FUZZ_REQUIRE(mls_lineage_add(&lineage, 4, &epoch, sync_id + 1) == 0);
 		mls_epoch_forget(&epoch);
-		mls_lineage_rewrite(&blocks, g_fuzz.store.logs[0]);
+		mls_lineage_rewrite(&lineage, g_fuzz.store.logs[0]);
 	}
 	return rc;
 }

@@ -3,7 +3,7 @@
 /* The input is a receipt. A text that is taken must hold the whole of one. */
 
 #include "fuzz/harness.h"
-#include "volume/volume.h"
+#include "volume/freshness/receipt.h"
 
 #define PREFIX "mls1-"
 #define BODY "x-_0123456789AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"

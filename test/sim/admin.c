@@ -166,12 +166,12 @@ scenario_revocation(struct sim_rng *rng)
 	add_key(world, 1);
 	remove_key(world, 0);
 	world_flush(world);
-	memcpy(volume_key, world->v.volume->volume_key, MLS_KEY_SIZE);
+	memcpy(volume_key, world->v.volume->state.volume_key, MLS_KEY_SIZE);
 	seals_age_keys();
 	mls_volume_rekey(world->v.volume, &key, 1, 0, sim_volume_call(&world->v));
 	world_expect(world, 0, "a rekey");
 	/* The seals cannot tell: a new epoch has a new journal key under any volume key. */
-	SIM_REQUIRE(memcmp(volume_key, world->v.volume->volume_key, MLS_KEY_SIZE) != 0,
+	SIM_REQUIRE(memcmp(volume_key, world->v.volume->state.volume_key, MLS_KEY_SIZE) != 0,
 		    "a rekey keeps the volume key");
 	seals_forbid_old_keys(true, false);
 	if (sim_one_in(rng, 2)) {

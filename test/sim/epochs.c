@@ -5,10 +5,12 @@
  * with an old header, and every state that the base has been in.
  */
 
-#include "l3_block/commit/commit.h"
 #include "sim/recovery.h"
 #include "sim/scenarios.h"
 #include "sim/workload.h"
+#include "l3_block/parts.h"
+#include "volume/freshness/receipt.h"
+#include "volume/state/epoch.h"
 #include "volume/volume.h"
 
 #define ENTRY_SIZE (MLS_SEED_SIZE + 8u)
@@ -43,13 +45,13 @@ note_seed(struct seeds *seeds, const uint8_t *seed)
 }
 
 static int
-read_lineage(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+read_lineage(struct mls_admin *admin, const struct mls_call_args *args, struct mls_error *error)
 {
-	struct mls_reader *reader = mls_reader_create(&volume->disk, NULL, MLS_READ_AHEAD);
+	struct mls_reader *reader = mls_reader_create(admin->state->disk, NULL, MLS_READ_AHEAD);
 	uint8_t seed[MLS_SEED_SIZE];
 
-	for (struct mls_log *log = mls_store_next(&volume->store, MLS_BUCKET_LINEAGE, 0); log;
-	     log = mls_store_next(&volume->store, MLS_BUCKET_LINEAGE, log->id)) {
+	for (struct mls_log *log = mls_store_next(admin->state->store, MLS_BUCKET_LINEAGE, 0); log;
+	     log = mls_store_next(admin->state->store, MLS_BUCKET_LINEAGE, log->id)) {
 		for (uint64_t at = 0; at < log->length; at += ENTRY_SIZE) {
 			SIM_REQUIRE(mls_read(reader, log, at, sizeof(seed), seed) == 0,
 				    "the lineage is unreadable");
@@ -63,8 +65,8 @@ read_lineage(struct mls_volume *volume, const struct mls_call_args *args, struct
 static void
 collect_seeds(struct world *world, struct seeds *seeds)
 {
-	mls_volume_call(world->v.volume, sim_volume_call(&world->v), read_lineage,
-			(struct mls_call_args){.data = seeds});
+	mls_admin_call(&world->v.volume->admin, sim_volume_call(&world->v), read_lineage,
+		       (struct mls_call_args){.data = seeds});
 	world_expect(world, 0, "reading the lineage");
 }
 
@@ -90,7 +92,7 @@ spy_on(struct world *world, struct spy *spy)
 static void
 start_spying(struct world *world, struct spy *spy, void (*at_crash_point)(struct world *world))
 {
-	memcpy(spy->header, world->v.volume->header_block, MLS_BLOCK_SIZE);
+	memcpy(spy->header, world->v.volume->state.header_block, MLS_BLOCK_SIZE);
 	mls_volume_get_receipt(world->v.volume, spy->receipt);
 	spy->known.count = 0;
 	spy_on(world, spy);
@@ -126,21 +128,19 @@ advance(struct world *world, unsigned commits)
 
 /* Lists the seed in `data` as the epoch of every commit from the next up to number `count`. */
 static int
-graft(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+graft(struct mls_admin *admin, const struct mls_call_args *args, struct mls_error *error)
 {
-	struct mls_blocks *blocks = &volume->blocks;
-	int rc = mls_epoch_draw(&volume->next_epoch, volume->header.uuid);
+	struct mls_volume_state *state = admin->state;
+	const struct mls_commit_stages enter = {
+		.what = "a graft", .before_cut = mls_state_enter_epoch, .arg = state};
+	int rc = mls_state_draw_epoch(state);
 
-	memcpy(volume->next_epoch.seed, args->data, MLS_SEED_SIZE);
-	rc = rc != 0 ? rc : mls_volume_prepare_epoch(volume);
-	mls_mutex_lock(&blocks->commit.lock);
-	mls_mutex_lock(&blocks->lock);
-	rc = rc != 0 ? rc : mls_volume_enter_epoch(volume);
-	mls_mutex_unlock(&blocks->lock);
-	mls_mutex_unlock(&blocks->commit.lock);
-	do {
-		rc = rc != 0 ? rc : mls_commit_now(blocks);
-	} while (rc == 0 && mls_journal_last(volume->journal).sync_id < args->count);
+	memcpy(state->next_epoch.seed, args->data, MLS_SEED_SIZE);
+	rc = rc != 0 ? rc : mls_state_prepare_epoch(state);
+	rc = rc != 0 ? rc : mls_blocks_commit(state->blocks, &enter);
+	while (rc == 0 && mls_journal_last(state->journal).sync_id < args->count) {
+		rc = mls_blocks_commit(state->blocks, NULL);
+	}
 	return rc;
 }
 
@@ -154,8 +154,8 @@ forge(struct world *world, const struct snapshot *old, const uint8_t *seed, uint
 	forger->v.key = sim_key(0);
 	forger->v.params.accept_rollback = true;
 	world_open(forger);
-	mls_volume_call(forger->v.volume, sim_volume_call(&forger->v), graft,
-			(struct mls_call_args){.data = seed, .count = sync_id});
+	mls_admin_call(&forger->v.volume->admin, sim_volume_call(&forger->v), graft,
+		       (struct mls_call_args){.data = seed, .count = sync_id});
 	world_expect(forger, 0, "forging");
 	world_close(forger);
 	world_open(forger);

@@ -1,16 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * The greedy cleaner. Writes never depend on it, since they can go into gaps. It makes whole free
- * segments where that pays: when the volume is quiet, or when a segment is so nearly empty that
- * moving its blocks takes fewer requests than writing around them.
- */
+#include "l3_block/clean/cleaner.h"
 
 #include "l2_index/scan.h"
-#include "l3_block/space/bvt.h"
-#include "l3_block/commit/commit.h"
 #include "l3_block/clean/mover.h"
-#include "l3_block/services.h"
+#include "l3_block/space/bvt.h"
 
 /* The fullest segment that is worth cleaning, in sixteenths: under load, and when quiet. */
 #define BUSY_LIMIT 5u
@@ -64,9 +58,10 @@ take_recent_hints(struct victim *victim, const struct mls_memtable *memtable)
 
 /* Lists the segment's valid blocks with their likely addresses. Returns how many, or an errno. */
 static int
-list_candidates(struct mls_blocks *blocks, struct victim *victim)
+list_candidates(struct mls_cleaner *cleaner, struct victim *victim)
 {
-	struct mls_memtable *memtables[2] = {blocks->index.frozen, blocks->index.active};
+	struct mls_memtable *memtables[2] = {cleaner->common->index.frozen,
+					     cleaner->common->index.active};
 	const struct mls_span span = victim->span;
 	int count = 0;
 	int rc;
@@ -82,31 +77,25 @@ list_candidates(struct mls_blocks *blocks, struct victim *victim)
 					 .end = span.start + span.blocks,
 					 .visit = take_hints};
 	victim->poisoned = false;
-	rc = mls_index_scan(&blocks->index, &victim->scan);
+	rc = mls_index_scan(&cleaner->common->index, &victim->scan);
 	for (unsigned i = 0; i < 2; i++) {
 		take_recent_hints(victim, memtables[i]);
 		mls_memtable_put(memtables[i]);
 	}
 	if (victim->poisoned) {
-		mls_maintenance_damaged(blocks);
+		mls_maintenance_damaged(cleaner->maintenance);
 	}
 	if (rc == 0) {
-		rc = mls_bvt_load(&blocks->space, (mls_hba){span.start});
+		rc = mls_bvt_load(cleaner->space, (mls_hba){span.start});
 	}
 	for (uint32_t i = 0; i < span.blocks && rc == 0; i++) {
-		if (victim->candidates[i].lba.block < blocks->size &&
-		    mls_bit_test(mls_space_page(&blocks->space, span.start)->valid,
+		if (victim->candidates[i].lba.block < cleaner->common->size &&
+		    mls_bit_test(mls_space_page(cleaner->space, span.start)->valid,
 				 (span.start + i) % MLS_PAGE_BLOCKS)) {
 			victim->candidates[count++] = victim->candidates[i];
 		}
 	}
 	return rc != 0 ? rc : count;
-}
-
-static bool
-is_quiet(const struct mls_blocks *blocks)
-{
-	return mls_fiber_now() - blocks->order.last_change_ns >= MLS_QUIET_NS;
 }
 
 static bool
@@ -117,16 +106,16 @@ is_within(const struct mls_segments *segments, struct mls_span span, uint32_t si
 
 /* The segment to clean now, if any, while so many others are on their way to being free. */
 static struct mls_span
-choose(struct mls_blocks *blocks, uint32_t draining)
+choose(struct mls_cleaner *cleaner, uint32_t draining)
 {
-	const struct mls_segments *segments = &blocks->space.segments;
-	uint32_t number = mls_segment_pick_victim(segments, blocks->space.open.number);
+	const struct mls_segments *segments = &cleaner->space->segments;
+	uint32_t number = mls_segment_pick_victim(segments, cleaner->space->open.number);
 	uint64_t whole = segments->free_count + draining;
-	bool quiet = is_quiet(blocks);
+	bool quiet = mls_is_quiet(cleaner->common);
 	struct mls_span span;
 
-	if (number == MLS_NO_SEGMENT || segments->table[number].draining || !blocks->params.clean ||
-	    mls_maintenance_rebuilding(blocks)) {
+	if (number == MLS_NO_SEGMENT || segments->table[number].draining ||
+	    !cleaner->moves_blocks || mls_is_rebuilding(cleaner->maintenance)) {
 		return (struct mls_span){0};
 	}
 	span = mls_segment_span(segments, number);
@@ -141,37 +130,38 @@ choose(struct mls_blocks *blocks, uint32_t draining)
 
 /* Work begun only because of the quiet ends at a host's write, and pauses for a host's reads. */
 static int
-give_way(struct mls_blocks *blocks, uint64_t *read_bytes)
+give_way(struct mls_cleaner *cleaner, uint64_t *read_bytes)
 {
 	uint64_t before = *read_bytes;
 
-	*read_bytes = mls_grace_tally(&blocks->reads);
+	*read_bytes = mls_grace_tally(&cleaner->common->reads);
 	if (*read_bytes != before) {
 		mls_fiber_sleep(PAUSE_FOR_READS_NS);
 	}
-	return is_quiet(blocks) ? 0 : -ECANCELED;
+	return mls_is_quiet(cleaner->common) ? 0 : -ECANCELED;
 }
 
 static int
-move_blocks(struct mls_blocks *blocks, struct mls_mover *mover, struct victim *victim)
+move_blocks(struct mls_cleaner *cleaner, struct mls_mover *mover, struct victim *victim)
 {
-	const bool pays =
-		is_within(&blocks->space.segments, victim->span, BUSY_LIMIT) && !is_quiet(blocks);
-	uint64_t read_bytes = mls_grace_tally(&blocks->reads);
-	int count = list_candidates(blocks, victim);
+	const bool pays = is_within(&cleaner->space->segments, victim->span, BUSY_LIMIT) &&
+			  !mls_is_quiet(cleaner->common);
+	uint64_t read_bytes = mls_grace_tally(&cleaner->common->reads);
+	int count = list_candidates(cleaner, victim);
 
 	for (int at = 0; at < count;) {
 		uint32_t moved;
 		int taken;
 
-		if ((!pays && give_way(blocks, &read_bytes) != 0) || !mls_blocks_working(blocks)) {
+		if ((!pays && give_way(cleaner, &read_bytes) != 0) ||
+		    !mls_is_working(cleaner->common)) {
 			return -ECANCELED;
 		}
 		taken = mls_mover_run(mover, victim->candidates + at, count - at, &moved);
 		if (taken < 0) {
 			return taken;
 		}
-		blocks->counters.moved_blocks += moved;
+		cleaner->stats.moved_blocks += moved;
 		at += taken;
 	}
 	return count < 0 ? count : 0;
@@ -185,56 +175,58 @@ struct round {
 
 /* Counts those not yet free or opened for writes: the ones with valid blocks, or those without. */
 static uint32_t
-count_draining(const struct mls_blocks *blocks, const struct round *round, bool with_valid)
+count_draining(const struct mls_cleaner *cleaner, const struct round *round, bool with_valid)
 {
 	uint32_t count = 0;
 
 	for (uint32_t i = 0; i < round->count; i++) {
 		const struct mls_segment *segment =
-			&blocks->space.segments.table[round->spans[i].number];
+			&cleaner->space->segments.table[round->spans[i].number];
 
 		count += segment->draining && (segment->valid > 0) == with_valid;
 	}
 	return count;
 }
 
-/* Waits until the maintenance fiber has found the blocks left behind, and a commit has let them go.
- */
+/* Waits until maintenance has found the blocks left behind, and a commit has let them go. */
 static void
-await_release(struct mls_blocks *blocks, const struct round *round)
+await_release(struct mls_cleaner *cleaner, const struct round *round)
 {
-	mls_find_dead_blocks(blocks);
-	while (mls_is_finding_dead_blocks(blocks) && mls_blocks_working(blocks)) {
-		mls_event_wait(&blocks->progress);
+	mls_maintenance_request(cleaner->maintenance,
+				(struct mls_work){.kind = MLS_WORK_FIND_DEAD});
+	while (mls_is_finding_dead(cleaner->maintenance) && mls_is_working(cleaner->common)) {
+		mls_await_progress(cleaner->common);
 	}
-	if (count_draining(blocks, round, true) > 0 && is_quiet(blocks)) {
-		mls_maintenance_reclaim(blocks);
+	if (count_draining(cleaner, round, true) > 0 && mls_is_quiet(cleaner->common)) {
+		mls_maintenance_request(
+			cleaner->maintenance,
+			(struct mls_work){.kind = MLS_WORK_FIND_ALL_DEAD, .wait = true});
 	}
-	while (count_draining(blocks, round, false) > 0 && mls_blocks_working(blocks)) {
-		mls_commit_hurry(blocks);
-		mls_event_wait(&blocks->progress);
+	while (count_draining(cleaner, round, false) > 0 && mls_is_working(cleaner->common)) {
+		mls_commit_hurry(cleaner->commit);
+		mls_await_progress(cleaner->common);
 	}
 }
 
 /* Returns whether every segment that it took came free. */
 static bool
-clean_round(struct mls_blocks *blocks, struct mls_mover *mover, struct victim *victim)
+clean_round(struct mls_cleaner *cleaner, struct mls_mover *mover, struct victim *victim)
 {
-	struct mls_segments *segments = &blocks->space.segments;
+	struct mls_segments *segments = &cleaner->space->segments;
 	struct round round = {0};
 	uint32_t stuck;
 	int rc = 0;
 
 	while (rc == 0 && round.count < ROUND_SEGMENTS &&
-	       (victim->span = choose(blocks, round.count)).number != MLS_NO_SEGMENT) {
+	       (victim->span = choose(cleaner, round.count)).number != MLS_NO_SEGMENT) {
 		round.spans[round.count++] = victim->span;
 		mls_segment_set_draining(segments, victim->span, true);
-		rc = move_blocks(blocks, mover, victim);
+		rc = move_blocks(cleaner, mover, victim);
 	}
-	await_release(blocks, &round);
-	stuck = count_draining(blocks, &round, true);
+	await_release(cleaner, &round);
+	stuck = count_draining(cleaner, &round, true);
 	for (uint32_t i = 0; i < round.count; i++) {
-		blocks->counters.cleaned_segments +=
+		cleaner->stats.cleaned_segments +=
 			segments->table[round.spans[i].number].valid == 0;
 		mls_segment_set_draining(segments, round.spans[i], false);
 	}
@@ -242,83 +234,71 @@ clean_round(struct mls_blocks *blocks, struct mls_mover *mover, struct victim *v
 }
 
 static void
-clean(struct mls_blocks *blocks)
+clean(struct mls_cleaner *cleaner)
 {
-	struct mls_mover *mover = mls_mover_create(blocks, MLS_MOVE_CLEAN);
+	struct mls_mover *mover = mls_mover_create(cleaner->order, MLS_MOVE_CLEAN);
 	struct victim *victim = malloc(sizeof(*victim));
 
-	while (mover && victim && mls_blocks_working(blocks) &&
-	       clean_round(blocks, mover, victim)) {
+	while (mover && victim && mls_is_working(cleaner->common) &&
+	       clean_round(cleaner, mover, victim)) {
 	}
 	free(victim);
 	mls_mover_destroy(mover);
 }
 
 void
-mls_cleaner_unmap_base(struct mls_blocks *blocks)
+mls_cleaner_unmap_base(struct mls_cleaner *cleaner)
 {
-	struct mls_space *space = &blocks->space;
-	struct mls_segments *segments = &space->segments;
+	const struct mls_segments *segments = &cleaner->space->segments;
 
-	for (uint32_t number = 1; blocks->params.unmap_base && number <= segments->count &&
-				  segments->to_unmap_count > 0 && mls_blocks_writable(blocks);
+	for (uint32_t number = 1; cleaner->unmaps_base && number <= segments->count &&
+				  segments->to_unmap_count > 0 && mls_is_writable(cleaner->common);
 	     number++) {
 		struct mls_span span;
 
 		if (!segments->table[number].to_unmap) {
 			continue;
 		}
-		/* It counts as placed meanwhile, so that no write can race with the unmap. */
 		span = mls_segment_span(segments, number);
-		if (space->open.number == number) {
-			space->next = span.start + span.blocks;
+		if (mls_space_unmap_segment(cleaner->space, cleaner->common->disk, span) != 0) {
+			mls_warn(cleaner->common, "the base failed an unmap at block %" PRIu64,
+				 span.start);
 		}
-		mls_segment_change(segments, span, 0, (int)span.blocks);
-		space->placed_blocks += span.blocks;
-		blocks->unmapping_base = true;
-		if (mls_disk_unmap(blocks->disk, span.start, span.blocks) != 0) {
-			mls_blocks_warn(blocks, "the base failed an unmap at block %" PRIu64,
-					span.start);
-		}
-		blocks->unmapping_base = false;
-		space->placed_blocks -= span.blocks;
-		mls_segment_change(segments, span, 0, -(int)span.blocks);
-		segments->table[number].to_unmap = false;
-		segments->to_unmap_count--;
-		mls_event_signal(&blocks->order.to_place);
+		mls_signal_progress(cleaner->common);
 	}
 }
 
 void
 mls_cleaner_main(void *arg)
 {
-	struct mls_blocks *blocks = arg;
+	struct mls_cleaner *cleaner = arg;
 	/*
 	 * A segment with a damaged block never comes free. So after a try, the next is due only
 	 * when hosts have written some more, or have fallen quiet.
 	 */
 	uint64_t due_blocks = 0;
 	uint64_t tried_quiet_ns = UINT64_MAX;
+	uint64_t seen_unmaps = 0;
 
-	while (mls_blocks_working(blocks)) {
-		bool quiet = is_quiet(blocks);
-		bool due = quiet ? tried_quiet_ns != blocks->order.last_change_ns
-				 : blocks->counters.host_blocks >= due_blocks;
-		struct mls_span span = due ? choose(blocks, 0) : (struct mls_span){0};
+	while (mls_is_working(cleaner->common)) {
+		bool quiet = mls_is_quiet(cleaner->common);
+		bool due = quiet ? tried_quiet_ns != cleaner->common->last_change_ns
+				 : cleaner->order->stats.host_blocks >= due_blocks;
+		struct mls_span span = due ? choose(cleaner, 0) : (struct mls_span){0};
 
 		if (span.number != MLS_NO_SEGMENT) {
-			due_blocks = blocks->counters.host_blocks + span.blocks / 2;
-			tried_quiet_ns = quiet ? blocks->order.last_change_ns : UINT64_MAX;
-			clean(blocks);
-		} else if (blocks->params.unmap_base && blocks->space.segments.to_unmap_count > 0 &&
-			   (quiet || blocks->host_unmapped)) {
+			due_blocks = cleaner->order->stats.host_blocks + span.blocks / 2;
+			tried_quiet_ns = quiet ? cleaner->common->last_change_ns : UINT64_MAX;
+			clean(cleaner);
+		} else if (cleaner->unmaps_base && cleaner->space->segments.to_unmap_count > 0 &&
+			   (quiet || seen_unmaps != cleaner->order->stats.unmaps)) {
 			/* Under a load of plain writes a free segment is soon filled again. */
-			blocks->host_unmapped = false;
-			mls_cleaner_unmap_base(blocks);
+			seen_unmaps = cleaner->order->stats.unmaps;
+			mls_cleaner_unmap_base(cleaner);
 		} else {
-			mls_event_wait_until(&blocks->cleaner_wanted,
+			mls_event_wait_until(&cleaner->common->progress,
 					     quiet ? MLS_FOREVER
-						   : blocks->order.last_change_ns + MLS_QUIET_NS);
+						   : mls_quiet_from_ns(cleaner->common));
 		}
 	}
 }

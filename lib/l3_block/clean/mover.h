@@ -5,26 +5,18 @@
 #ifndef MLS_BLOCK_MOVER_H
 #define MLS_BLOCK_MOVER_H
 
-#include "l3_block/blocks.h"
-
-enum mls_move {
-	/* Only check the block. */
-	MLS_MOVE_CHECK,
-	/* Write its ciphertext elsewhere, if it is still at `from`. */
-	MLS_MOVE_CLEAN,
-	/* Encrypt it anew if its key is retiring. If it fails its check, mark it as lost. */
-	MLS_MOVE_REKEY,
-};
+#include "l3_block/order/order.h"
 
 struct mls_candidate {
 	mls_lba lba;
+	/* For MLS_MOVE_CLEAN: the block is moved only if it is still here. */
 	mls_hba from;
 };
 
 struct mls_mover;
 
 /* NULL if memory is short. */
-struct mls_mover *mls_mover_create(struct mls_blocks *blocks, enum mls_move move);
+struct mls_mover *mls_mover_create(struct mls_order *order, enum mls_move move);
 void mls_mover_destroy(struct mls_mover *mover);
 
 /*

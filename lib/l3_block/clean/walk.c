@@ -28,9 +28,9 @@ keep_records(struct mls_scan *scan, const uint8_t *records, size_t count)
 }
 
 int
-mls_walk_next(struct mls_walk *walk, struct mls_blocks *blocks)
+mls_walk_next(struct mls_walk *walk, struct mls_common *common)
 {
-	uint64_t end = mls_min(blocks->size, walk->position + walk->span);
+	uint64_t end = mls_min(common->size, walk->position + walk->span);
 	int rc;
 
 	walk->scan = (struct mls_scan){.family = MLS_FAMILY_MAIN,
@@ -39,7 +39,7 @@ mls_walk_next(struct mls_walk *walk, struct mls_blocks *blocks)
 				       .visit = keep_records,
 				       .repair = walk->repair};
 	walk->count = 0;
-	rc = mls_index_scan(&blocks->index, &walk->scan);
+	rc = mls_index_scan(&common->index, &walk->scan);
 	if (rc < 0) {
 		return rc;
 	}

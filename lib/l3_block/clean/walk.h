@@ -6,7 +6,7 @@
 #define MLS_BLOCK_WALK_H
 
 #include "l2_index/scan.h"
-#include "l3_block/blocks.h"
+#include "l3_block/common/common.h"
 
 #define MLS_WALK_RECORDS 16384u
 
@@ -27,6 +27,6 @@ struct mls_walk {
 struct mls_walk *mls_walk_create(uint64_t position);
 
 /* Fetches the next stretch, which may be empty. Waits. Returns 0, -EIO or -ENOMEM. */
-int mls_walk_next(struct mls_walk *walk, struct mls_blocks *blocks);
+int mls_walk_next(struct mls_walk *walk, struct mls_common *common);
 
 #endif

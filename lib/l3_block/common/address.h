@@ -6,7 +6,7 @@
  *
  *   0              5        8         12    28
  *   | host address | key id | counter | tag |
- *   \------- block reference --------/
+ *   \-- block reference ---/
  */
 
 #ifndef MLS_BLOCK_ADDRESS_H

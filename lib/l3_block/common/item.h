@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What a core sends to the writer thread, and gets back. */
+/* What a core sends to the writer thread, and gets back: a batch of writes, an unmap or a flush. */
 
 #ifndef MLS_BLOCK_ITEM_H
 #define MLS_BLOCK_ITEM_H
@@ -10,18 +10,17 @@
 
 #define MLS_BATCH_BLOCKS MLS_DEVICE_MAX_BLOCKS
 
-struct mls_blocks;
-
 enum mls_item_type {
 	MLS_ITEM_BATCH,
 	MLS_ITEM_UNMAP,
 	MLS_ITEM_FLUSH,
 };
 
-/* The sender sets `blocks`, `home` and `done`, which then runs as `task` on the thread `home`. */
+/* The sender sets `home` and `done`, which then runs as `task` on the thread `home`. */
 struct mls_item {
 	struct mls_task task;
-	struct mls_blocks *blocks;
+	/* The part that it was submitted to. */
+	void *receiver;
 	struct mls_thread *home;
 	void (*done)(struct mls_task *task);
 	uint8_t type;
@@ -47,7 +46,7 @@ struct mls_batch {
 	struct mls_device_queue *queue;
 	/* These count only if the address still has the record in `expected`. */
 	uint64_t conditional;
-	/* The flush that a failure of this batch spoils, or NULL. */
+	/* The flush that a failure of this batch cancels, or NULL. */
 	struct mls_item *dependent;
 
 	/* Results, besides the item's status. */
@@ -65,17 +64,6 @@ struct mls_batch {
 	struct mls_device_request requests[MLS_BATCH_BLOCKS];
 	struct mls_record expected[MLS_BATCH_BLOCKS];
 };
-
-/* Work that needs a fiber of the writer thread, and has no place in the order. */
-struct mls_writer_job {
-	struct mls_item item;
-	/* Its result is the item's status. */
-	int (*run)(struct mls_writer_job *job);
-};
-
-/* From any thread. One sender's items keep their order. */
-void mls_order_submit(struct mls_item *item);
-void mls_writer_job_submit(struct mls_writer_job *job);
 
 static inline void
 mls_item_end(struct mls_item *item, int status)

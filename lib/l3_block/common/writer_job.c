@@ -1,16 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Loaders: fibers that do for other cores what may wait, so that reads of the index overlap. */
-
-#include "l3_block/blocks.h"
+#include "l3_block/common/writer_job.h"
 
 static void
-loader_main(void *arg)
+runner_main(void *arg)
 {
-	struct mls_blocks *blocks = arg;
-	struct mls_writer_jobs *jobs = &blocks->jobs;
+	struct mls_writer_jobs *jobs = arg;
 
-	while (!blocks->stopping) {
+	while (!jobs->common->stopping) {
 		struct mls_item *item = mls_item_of(mls_task_list_pop(&jobs->queue));
 
 		if (item) {
@@ -29,26 +26,34 @@ loader_main(void *arg)
 static void
 arrive(struct mls_task *task)
 {
-	struct mls_blocks *blocks = mls_item_of(task)->blocks;
-	struct mls_writer_jobs *jobs = &blocks->jobs;
+	struct mls_writer_jobs *jobs = mls_item_of(task)->receiver;
 	/* Each may hold a page of the cache while it reads. */
-	unsigned most = mls_min(MLS_MAX_LOADERS, blocks->index.cache.capacity / 8);
+	unsigned most = mls_min(MLS_MAX_JOB_RUNNERS, jobs->common->index.cache.capacity / 8);
 
 	mls_task_list_push(&jobs->queue, task);
 	if (jobs->idle_count > 0) {
 		mls_fiber_resume(jobs->idle[--jobs->idle_count]);
-	} else if (jobs->loaders < most &&
-		   mls_fiber_group_spawn(&blocks->fibers, blocks->params.writer, loader_main,
-					 blocks) == 0) {
-		jobs->loaders++;
-	} else if (jobs->loaders == 0) {
+	} else if (jobs->runners.running < most) {
+		mls_fiber_group_spawn(&jobs->runners, jobs->common->writer, runner_main, jobs);
+	}
+	if (jobs->runners.running == 0) {
 		mls_items_end(&jobs->queue, -ENOMEM);
 	}
 }
 
 void
-mls_writer_job_submit(struct mls_writer_job *job)
+mls_writer_job_submit(struct mls_writer_jobs *jobs, struct mls_writer_job *job)
 {
+	job->item.receiver = jobs;
 	job->item.task.fn = arrive;
-	mls_thread_post(job->item.blocks->params.writer, &job->item.task);
+	mls_thread_post(jobs->common->writer, &job->item.task);
+}
+
+void
+mls_writer_jobs_stop(struct mls_writer_jobs *jobs)
+{
+	while (jobs->idle_count > 0) {
+		mls_fiber_resume(jobs->idle[--jobs->idle_count]);
+	}
+	mls_fiber_group_join(&jobs->runners);
 }

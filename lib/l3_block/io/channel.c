@@ -3,6 +3,9 @@
 #include "l3_block/io/channel.h"
 
 #include "base/secret.h"
+#include "l3_block/io/read.h"
+#include "l3_block/io/split.h"
+#include "l3_block/io/write.h"
 
 static void
 dispatch(struct mls_task *task)
@@ -33,20 +36,21 @@ part(struct mls_channel *channel)
 }
 
 int
-mls_channel_create(struct mls_blocks *blocks, struct mls_port port, struct mls_channel **channel)
+mls_channel_create(const struct mls_channel_links *links, struct mls_port port,
+		   struct mls_channel **channel)
 {
 	struct mls_channel *made = mls_secret_alloc(sizeof(*made));
 
 	if (!made) {
 		return -ENOMEM;
 	}
-	made->blocks = blocks;
+	made->links = *links;
 	made->port = port;
 	made->dispatch.fn = dispatch;
-	mls_cipher_init(&made->cipher, &blocks->keys, blocks->params.uuid);
-	made->looking = mls_grace_join(&blocks->index.grace);
-	made->reading = mls_grace_join(&blocks->reads);
-	made->writing = mls_grace_join(&blocks->writes);
+	mls_cipher_init(&made->cipher, links->keys, links->common->uuid);
+	made->looking = mls_grace_join(&links->common->index.grace);
+	made->reading = mls_grace_join(&links->common->reads);
+	made->writing = mls_grace_join(&links->common->writes);
 	if (!made->looking || !made->reading || !made->writing) {
 		part(made);
 		mls_secret_free(made, sizeof(*made));
@@ -68,78 +72,7 @@ mls_channel_close(struct mls_channel *channel)
 	part(channel);
 	mls_wipe(&channel->cipher, sizeof(channel->cipher));
 	channel->closed = true;
-	mls_channel_kick(channel);
-}
-
-void *
-mls_pool_make(struct mls_channel *channel, struct mls_pool *pool, size_t size, uint32_t blocks,
-	      uint8_t **buffer)
-{
-	void *member = mls_alloc_lines(size);
-
-	if (member && blocks > 0) {
-		*buffer = mls_disk_alloc(channel->blocks->disk, blocks);
-		if (!*buffer) {
-			free(member);
-			return NULL;
-		}
-	}
-	if (member) {
-		pool->made++;
-		mls_count(&channel->writing->tally, size + mls_bytes(blocks));
-	}
-	return member;
-}
-
-static void
-end_request(struct mls_task *task)
-{
-	struct mls_request *request = mls_request_at(task);
-
-	mls_request_put(request, request->item.status);
-}
-
-void
-mls_request_end_later(struct mls_request *request, int status)
-{
-	request->item.status = status;
-	request->item.task.fn = end_request;
-	mls_thread_defer(request->channel->port.thread, &request->item.task);
-}
-
-static struct mls_request *
-init_request(struct mls_channel *channel, struct mls_io *io, struct mls_cursor cursor)
-{
-	struct mls_request *request = mls_request_of(io);
-
-	request->item.blocks = channel->blocks;
-	request->item.home = channel->port.thread;
-	request->item.done = end_request;
-	request->item.cancelled = false;
-	request->channel = channel;
-	request->issued = 0;
-	request->cursor = cursor;
-	request->pending = 1;
-	request->status = 0;
-	return request;
-}
-
-void
-mls_request_start(struct mls_channel *channel, struct mls_io *io, struct mls_cursor cursor,
-		  struct mls_record *witness, bool commits)
-{
-	struct mls_request *request = init_request(channel, io, cursor);
-
-	request->witness = witness;
-	request->commits = commits;
-	if (io->type == MLS_IO_READ) {
-		mls_task_list_push(&channel->reads, &request->item.task);
-	} else {
-		mls_task_list_push(&channel->changes, &request->item.task);
-		/* At once, while the host's data is still in the processor's cache. */
-		mls_changes_dispatch(channel);
-	}
-	mls_channel_kick(channel);
+	mls_channel_wake(channel);
 }
 
 static bool
@@ -155,19 +88,19 @@ buffer_is_enough(const struct mls_io *io)
 
 /* Returns 0 if the request is to be started, 1 if it asks for nothing, or an errno. */
 static int
-check(const struct mls_blocks *blocks, const struct mls_io *io)
+check(const struct mls_common *common, const struct mls_io *io)
 {
-	uint64_t size = mls_bytes(atomic_load_explicit(&blocks->size, memory_order_acquire));
+	uint64_t size = mls_bytes(atomic_load_explicit(&common->size, memory_order_acquire));
 
 	if (io->type == MLS_IO_FLUSH) {
-		return blocks->params.read_only;
+		return common->read_only;
 	}
 	if (io->type > MLS_IO_FLUSH || io->offset > size || io->length > size - io->offset ||
-	    ((io->offset | io->length) & (blocks->params.block_size - 1)) != 0 ||
+	    ((io->offset | io->length) & (common->block_size - 1)) != 0 ||
 	    (io->type != MLS_IO_UNMAP && !buffer_is_enough(io))) {
 		return -EINVAL;
 	}
-	if (io->type != MLS_IO_READ && !mls_blocks_writable(blocks)) {
+	if (io->type != MLS_IO_READ && !mls_is_writable(common)) {
 		return -EROFS;
 	}
 	return io->length == 0;
@@ -176,19 +109,22 @@ check(const struct mls_blocks *blocks, const struct mls_io *io)
 void
 mls_channel_submit(struct mls_channel *channel, struct mls_io *io)
 {
-	const struct mls_cursor start = {io->iov, 0};
+	struct mls_request *request =
+		mls_request_init(channel, io, (struct mls_cursor){io->iov, 0});
 	bool changes = io->type == MLS_IO_WRITE || io->type == MLS_IO_UNMAP;
 	bool commits =
-		changes && (io->fua || channel->blocks->params.sync_mode == MLS_SYNC_WRITE_THROUGH);
-	int rc = check(channel->blocks, io);
+		changes && (io->fua || channel->links.common->sync_mode == MLS_SYNC_WRITE_THROUGH);
+	int rc = check(channel->links.common, io);
 
 	if (rc != 0) {
-		mls_request_end_later(init_request(channel, io, start), rc < 0 ? rc : 0);
+		mls_request_end_later(request, rc < 0 ? rc : 0);
 	} else if (changes && (io->offset | io->length) % MLS_BLOCK_SIZE != 0) {
-		init_request(channel, io, start)->commits = commits;
-		mls_task_list_push(&channel->unaligned, &mls_request_of(io)->item.task);
-		mls_channel_kick(channel);
+		request->commits = commits;
+		mls_task_list_push(&channel->unaligned, &request->item.task);
+		mls_channel_wake(channel);
+	} else if (io->type == MLS_IO_READ) {
+		mls_read_start(request, NULL);
 	} else {
-		mls_request_start(channel, io, start, NULL, commits);
+		mls_change_start(request, NULL, commits);
 	}
 }

@@ -1,12 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * The read path. A request is cut into pieces. Each is looked up, read into a buffer of its own in
- * as few requests as its blocks' places allow, and decrypted from there into the host's buffer.
- */
+#include "l3_block/io/read.h"
 
 #include "l2_index/lookup.h"
-#include "l3_block/io/channel.h"
+#include "l3_block/data/fetch.h"
 
 #define PIECE_BLOCKS 32u
 /* Requests whose look-ups are made together. */
@@ -22,8 +19,6 @@ struct piece {
 	struct mls_writer_job job;
 	struct mls_request *request;
 	struct mls_pool *pool;
-	uint8_t *buffer;
-	struct mls_device_request *reads;
 	struct mls_cursor cursor;
 	mls_lba first;
 	uint32_t count;
@@ -31,13 +26,15 @@ struct piece {
 	uint32_t skip;
 	uint32_t length;
 	unsigned section;
-	uint32_t reads_pending;
 	/* Masks of the blocks that the base did not deliver, and that failed their check. */
 	uint32_t unread;
 	uint32_t failed;
 	bool looked_up;
+	struct mls_fetch fetch;
 	struct mls_record records[];
 };
+
+static void deliver(struct mls_fetch *fetch);
 
 static struct piece *
 piece_at(struct mls_task *task)
@@ -68,14 +65,20 @@ take_piece(struct mls_channel *channel, uint32_t blocks)
 	}
 	blocks = g_classes[class].blocks;
 	reads_at = mls_div_up(sizeof(*piece) + blocks * sizeof(struct mls_record), 8) * 8;
-	piece = mls_pool_make(channel, pool, reads_at + blocks * sizeof(*piece->reads), blocks,
-			      &buffer);
+	piece = mls_pool_make(channel, pool, reads_at + blocks * sizeof(struct mls_device_request),
+			      blocks, &buffer);
 	if (piece) {
-		piece->job.item.blocks = channel->blocks;
 		piece->job.item.home = channel->port.thread;
 		piece->pool = pool;
-		piece->buffer = buffer;
-		piece->reads = (struct mls_device_request *)((uint8_t *)piece + reads_at);
+		piece->fetch = (struct mls_fetch){
+			.common = channel->links.common,
+			.segments = channel->links.segments,
+			.records = piece->records,
+			.reads = (struct mls_device_request *)((uint8_t *)piece + reads_at),
+			.buffer = buffer,
+			.capacity = blocks,
+			.done = deliver,
+		};
 	}
 	return piece;
 }
@@ -87,7 +90,7 @@ mls_reads_free(struct mls_channel *channel)
 		while (channel->pieces[class].idle) {
 			struct piece *piece = piece_at(mls_pool_take(&channel->pieces[class]));
 
-			mls_disk_free(channel->blocks->disk, piece->buffer);
+			mls_disk_free(channel->links.common->disk, piece->fetch.buffer);
 			free(piece);
 		}
 	}
@@ -102,29 +105,23 @@ end_piece(struct piece *piece, int status)
 	mls_grace_leave(channel->reading, piece->section);
 	mls_pool_give(piece->pool, &piece->job.item.task);
 	if (channel->reads.head) {
-		mls_channel_kick(channel);
+		mls_channel_wake(channel);
 	}
 	mls_request_put(request, status);
 }
 
-/* On the writer thread. */
+/* On the writer thread. A host tries again by itself. */
 static int
 report_failures(struct mls_writer_job *job)
 {
 	struct piece *piece = MLS_CONTAINER(job, struct piece, job);
-	struct mls_blocks *blocks = job->item.blocks;
 
 	for (uint32_t i = 0; i < piece->count; i++) {
-		if (piece->failed >> i & 1) {
-			blocks->counters.failed_checks += mls_record_is_put(&piece->records[i]);
-			mls_blocks_note_damage(blocks, (mls_lba){piece->first.block + i},
-					       &piece->records[i]);
+		if ((piece->failed | piece->unread) >> i & 1) {
+			mls_fetch_recheck(&piece->fetch, i, (mls_lba){piece->first.block + i},
+					  piece->failed >> i & 1 ? -EBADMSG : -EIO,
+					  (struct mls_retry){0});
 		}
-	}
-	if (piece->unread) {
-		mls_count(&blocks->disk->errors, 1);
-		mls_blocks_warn(blocks, "the base failed a read of the data at byte %" PRIu64,
-				(uint64_t)mls_bytes(piece->first.block));
 	}
 	return 0;
 }
@@ -141,27 +138,22 @@ static void
 deliver_block(struct piece *piece, uint32_t i, size_t skip, size_t len)
 {
 	struct mls_channel *channel = piece->request->channel;
-	const struct mls_record *record = &piece->records[i];
-	uint8_t *direct;
+	uint8_t *direct = len == MLS_BLOCK_SIZE ? mls_cursor_block(&piece->cursor) : NULL;
+	int rc = mls_fetch_open(&piece->fetch, i, (mls_lba){piece->first.block + i},
+				&channel->cipher, direct ? direct : channel->scratch);
 
-	if (!mls_record_is_put(record) || ((piece->unread | piece->failed) >> i & 1)) {
-		mls_cursor_scatter(&piece->cursor, NULL, len);
-		return;
-	}
-	direct = len == MLS_BLOCK_SIZE ? mls_cursor_block(&piece->cursor) : NULL;
-	if (!mls_cipher_decrypt(&channel->cipher, (mls_lba){piece->first.block + i},
-				direct ? direct : channel->scratch, piece->buffer + mls_bytes(i),
-				record)) {
-		piece->failed |= UINT32_C(1) << i;
-	}
+	piece->failed |= (uint32_t)(rc == -EBADMSG) << i;
+	piece->unread |= (uint32_t)(rc == -EIO) << i;
 	if (!direct) {
 		mls_cursor_scatter(&piece->cursor, channel->scratch + skip, len);
 	}
 }
 
 static void
-deliver(struct piece *piece)
+deliver(struct mls_fetch *fetch)
 {
+	struct piece *piece = MLS_CONTAINER(fetch, struct piece, fetch);
+	struct mls_channel *channel = piece->request->channel;
 	size_t skip = piece->skip;
 	size_t left = piece->length;
 
@@ -171,74 +163,29 @@ deliver(struct piece *piece)
 		deliver_block(piece, i, skip, len);
 		left -= len;
 	}
-	if (piece->request->witness) {
-		*piece->request->witness = piece->records[0];
+	if (piece->request->expected) {
+		*piece->request->expected = piece->records[0];
 	} else {
-		mls_count(&piece->request->channel->reading->tally, piece->length);
+		mls_count(&channel->reading->tally, piece->length);
 	}
 	if (piece->failed || piece->unread) {
 		piece->job.run = report_failures;
 		piece->job.item.done = failures_reported;
-		mls_writer_job_submit(&piece->job);
+		mls_writer_job_submit(channel->links.jobs, &piece->job);
 	} else {
 		end_piece(piece, 0);
 	}
 }
 
 static void
-read_done(struct mls_device_request *read, int status)
-{
-	struct piece *piece = read->arg;
-
-	if (status != 0) {
-		size_t first = ((uint8_t *)read->buf - piece->buffer) / MLS_BLOCK_SIZE;
-
-		piece->unread |= ((UINT64_C(1) << read->count) - 1) << first;
-	}
-	if (--piece->reads_pending == 0) {
-		deliver(piece);
-	}
-}
-
-static void
 start_reads(struct piece *piece)
 {
-	const struct mls_segments *segments = &piece->job.item.blocks->space.segments;
-	struct mls_device_queue *queue = piece->request->channel->port.queue;
-	struct mls_device_request *last = NULL;
-	uint32_t count = 0;
-
 	piece->unread = piece->failed = 0;
+	mls_fetch_reset(&piece->fetch);
 	for (uint32_t i = 0; i < piece->count; i++) {
-		const struct mls_record *record = &piece->records[i];
-		mls_hba hba = mls_record_hba(record);
-
-		if (!mls_record_is_put(record) ||
-		    mls_segment_of(segments, hba).number == MLS_NO_SEGMENT) {
-			piece->failed |= (uint32_t)(mls_record_kind(record->bytes) != MLS_HOLE)
-					 << i;
-			last = NULL;
-		} else if (last && last->block + last->count == hba.block) {
-			last->count++;
-		} else {
-			last = &piece->reads[count++];
-			*last = (struct mls_device_request){
-				.op = MLS_DEVICE_READ,
-				.block = hba.block,
-				.count = 1,
-				.buf = piece->buffer + mls_bytes(i),
-				.done = read_done,
-				.arg = piece,
-			};
-		}
+		mls_fetch_add(&piece->fetch);
 	}
-	piece->reads_pending = count;
-	for (uint32_t i = 0; i < count; i++) {
-		queue->submit(queue, &piece->reads[i]);
-	}
-	if (count == 0) {
-		deliver(piece);
-	}
+	mls_fetch_start(&piece->fetch, piece->request->channel->port.queue);
 }
 
 /* On the writer thread. */
@@ -249,7 +196,7 @@ look_up_slowly(struct mls_writer_job *job)
 	int rc = 0;
 
 	for (uint32_t i = 0; i < piece->count && rc == 0; i++) {
-		rc = mls_index_get(&job->item.blocks->index, piece->first.block + i,
+		rc = mls_index_get(&piece->fetch.common->index, piece->first.block + i,
 				   &piece->records[i]);
 	}
 	return rc;
@@ -284,7 +231,7 @@ cut_piece(struct mls_channel *channel)
 		if (channel->pieces[class_of(count)].made == 0) {
 			mls_task_list_pop(&channel->reads);
 			mls_request_end_later(request, -ENOMEM);
-			mls_channel_kick(channel);
+			mls_channel_wake(channel);
 		}
 		return NULL;
 	}
@@ -325,9 +272,9 @@ mls_reads_dispatch(struct mls_channel *channel)
 		return;
 	}
 	if (channel->reads.head) {
-		mls_channel_kick(channel);
+		mls_channel_wake(channel);
 	}
-	index = &channel->blocks->index;
+	index = &channel->links.common->index;
 	section = mls_grace_enter(channel->looking);
 	view = mls_index_view(index);
 	for (unsigned i = 0; i < count; i++) {
@@ -348,7 +295,15 @@ mls_reads_dispatch(struct mls_channel *channel)
 		} else {
 			round[i]->job.run = look_up_slowly;
 			round[i]->job.item.done = looked_up_slowly;
-			mls_writer_job_submit(&round[i]->job);
+			mls_writer_job_submit(channel->links.jobs, &round[i]->job);
 		}
 	}
+}
+
+void
+mls_read_start(struct mls_request *request, struct mls_record *expected)
+{
+	request->expected = expected;
+	mls_task_list_push(&request->channel->reads, &request->item.task);
+	mls_channel_wake(request->channel);
 }

@@ -1,13 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * Writes and unmaps that cover part of a block. Such a block is read, changed, and written on the
- * condition that it still has the record that the read found; if another write came between, all of
- * that is done again. That serialises it with every other write to the block, from any core. On one
- * channel, changes to the same block take turns instead of spoiling each other's work.
- */
+#include "l3_block/io/split.h"
 
-#include "l3_block/io/channel.h"
+#include "l3_block/io/read.h"
+#include "l3_block/io/write.h"
 
 #define MOST_SPLITS 64u
 
@@ -23,7 +19,7 @@ struct mls_split {
 	uint64_t claimed;
 	struct mls_task_list waiters;
 	struct mls_split *next_active;
-	struct mls_record witness;
+	struct mls_record found;
 	struct iovec iov;
 	uint8_t block[MLS_BLOCK_SIZE];
 };
@@ -52,7 +48,7 @@ finish(struct mls_split *split, int status)
 
 	mls_pool_give(&channel->splits, &split->task);
 	if (channel->unaligned.head) {
-		mls_channel_kick(channel);
+		mls_channel_wake(channel);
 	}
 	mls_request_put(request, status);
 }
@@ -61,15 +57,19 @@ static void
 start_on_block(struct mls_split *split, enum mls_io_type type,
 	       void (*done)(struct mls_io *io, int status))
 {
+	struct mls_request *request = mls_request_init(split->request->channel, &split->inner,
+						       (struct mls_cursor){&split->iov, 0});
+
 	split->iov = (struct iovec){split->block, MLS_BLOCK_SIZE};
-	split->inner = (struct mls_io){
-		.type = type,
-		.offset = mls_bytes(split->claimed),
-		.length = MLS_BLOCK_SIZE,
-		.done = done,
-	};
-	mls_request_start(split->request->channel, &split->inner,
-			  (struct mls_cursor){&split->iov, 0}, &split->witness, false);
+	split->inner.type = type;
+	split->inner.offset = mls_bytes(split->claimed);
+	split->inner.length = MLS_BLOCK_SIZE;
+	split->inner.done = done;
+	if (type == MLS_IO_READ) {
+		mls_read_start(request, &split->found);
+	} else {
+		mls_change_start(request, &split->found, false);
+	}
 }
 
 static void block_read(struct mls_io *io, int status);
@@ -144,7 +144,7 @@ block_read(struct mls_io *io, int status)
 	struct mls_cursor cursor = split->request->cursor;
 
 	if (status != 0 ||
-	    (outer->type == MLS_IO_UNMAP && mls_record_kind(split->witness.bytes) == MLS_HOLE)) {
+	    (outer->type == MLS_IO_UNMAP && mls_record_kind(split->found.bytes) == MLS_HOLE)) {
 		block_written(io, status);
 		return;
 	}
@@ -179,7 +179,8 @@ advance(struct mls_split *split)
 			.length = split->length,
 			.done = part_done,
 		};
-		mls_request_start(request->channel, &split->inner, request->cursor, NULL, false);
+		mls_change_start(mls_request_init(request->channel, &split->inner, request->cursor),
+				 NULL, false);
 	}
 }
 

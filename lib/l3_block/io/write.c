@@ -1,12 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * The write path of a channel. Whole blocks are encrypted straight into a batch, which goes to the
- * writer thread when it is full or the round of submissions is over. Unmaps and flushes go the same
- * way, so the writer sees all three as they were submitted.
- */
+#include "l3_block/io/write.h"
 
-#include "l3_block/io/channel.h"
+#include "l3_block/order/place.h"
 
 #define MOST_BATCHES 16u
 
@@ -32,7 +28,7 @@ mls_changes_free(struct mls_channel *channel)
 	while (channel->batches.idle) {
 		struct mls_outgoing *outgoing = outgoing_at(mls_pool_take(&channel->batches));
 
-		mls_disk_free(channel->blocks->disk, outgoing->batch.buffer);
+		mls_disk_free(channel->links.common->disk, outgoing->batch.buffer);
 		free(outgoing);
 	}
 }
@@ -56,7 +52,7 @@ batch_done(struct mls_task *task)
 	mls_grace_leave(channel->writing, outgoing->section);
 	mls_pool_give(&channel->batches, task);
 	if (channel->changes.head) {
-		mls_channel_kick(channel);
+		mls_channel_wake(channel);
 	}
 	for (uint32_t i = 0; i < count; i++) {
 		mls_request_put(requests[i], status);
@@ -71,7 +67,7 @@ open_batch(struct mls_channel *channel)
 	uint8_t *buffer;
 
 	if (channel->sent_blocks >= MLS_ROUND_BLOCKS) {
-		mls_channel_kick(channel);
+		mls_channel_wake(channel);
 		return -EAGAIN;
 	}
 	if (channel->batches.idle) {
@@ -81,14 +77,13 @@ open_batch(struct mls_channel *channel)
 					 MLS_BATCH_BLOCKS, &buffer);
 		if (outgoing) {
 			outgoing->channel = channel;
-			outgoing->batch.item = (struct mls_item){.blocks = channel->blocks,
-								 .home = channel->port.thread,
+			outgoing->batch.item = (struct mls_item){.home = channel->port.thread,
 								 .done = batch_done,
 								 .type = MLS_ITEM_BATCH};
 			outgoing->batch.cause = MLS_CAUSE_DATA;
 			outgoing->batch.buffer = buffer;
 			outgoing->batch.queue =
-				channel->blocks->params.one_queue ? NULL : channel->port.queue;
+				channel->links.one_queue ? NULL : channel->port.queue;
 		}
 	}
 	if (!outgoing) {
@@ -114,11 +109,12 @@ mls_changes_seal(struct mls_channel *channel)
 	if (channel->open) {
 		channel->open->batch.data_count = channel->open->batch.count;
 		channel->sent_blocks += channel->open->batch.count;
-		mls_order_submit(&channel->open->batch.item);
+		mls_order_submit(channel->links.order, &channel->open->batch.item);
 		channel->open = NULL;
 	}
 	while (channel->followers.head) {
-		mls_order_submit(mls_item_of(mls_task_list_pop(&channel->followers)));
+		mls_order_submit(channel->links.order,
+				 mls_item_of(mls_task_list_pop(&channel->followers)));
 	}
 }
 
@@ -133,12 +129,12 @@ fill_batch(struct mls_channel *channel, struct mls_request *request)
 	outgoing->requests[outgoing->part_count] = request;
 	outgoing->starts[outgoing->part_count++] = batch->count;
 	request->pending++;
-	if (request->commits && mls_blocks_atomic(channel->blocks)) {
+	if (request->commits && mls_atomic_flushes_are_exact(channel->links.atomic)) {
 		batch->dependent = &request->item;
 	}
-	if (request->witness) {
+	if (request->expected) {
 		batch->conditional |= mls_bit(batch->count);
-		batch->expected[batch->count] = *request->witness;
+		batch->expected[batch->count] = *request->expected;
 	}
 	for (; request->issued < io->length && batch->count < MLS_BATCH_BLOCKS; batch->count++) {
 		const uint8_t *plain = mls_cursor_block(&request->cursor);
@@ -158,13 +154,13 @@ fill_batch(struct mls_channel *channel, struct mls_request *request)
 	}
 }
 
-/* Outside atomic mode a flush may cover later writes too, and so need not cut the batch short. */
+/* A flush that may cover later writes too need not cut the batch short. */
 static void
 send_flush(struct mls_channel *channel, struct mls_request *request)
 {
 	request->item.type = MLS_ITEM_FLUSH;
 	mls_task_list_push(&channel->followers, &request->item.task);
-	if (mls_blocks_atomic(channel->blocks)) {
+	if (mls_atomic_flushes_are_exact(channel->links.atomic)) {
 		mls_changes_seal(channel);
 	}
 }
@@ -179,7 +175,7 @@ send_unmap(struct mls_channel *channel, struct mls_request *request)
 	request->item.end = (io->offset + io->length) / MLS_BLOCK_SIZE;
 	request->item.commit = request->commits;
 	mls_changes_seal(channel);
-	mls_order_submit(&request->item);
+	mls_order_submit(channel->links.order, &request->item);
 }
 
 /* The first request has no blocks left to encrypt. */
@@ -219,4 +215,17 @@ mls_changes_dispatch(struct mls_channel *channel)
 		}
 		finish_issue(channel, rc);
 	}
+}
+
+void
+mls_change_start(struct mls_request *request, struct mls_record *expected, bool commits)
+{
+	struct mls_channel *channel = request->channel;
+
+	request->expected = expected;
+	request->commits = commits;
+	mls_task_list_push(&channel->changes, &request->item.task);
+	/* At once, while the host's data is still in the processor's cache. */
+	mls_changes_dispatch(channel);
+	mls_channel_wake(channel);
 }

@@ -26,12 +26,6 @@ mls_keys_destroy(struct mls_keys *keys)
 	mls_secret_free(keys->blocks, ALL_IDS * sizeof(*keys->blocks));
 }
 
-uint64_t
-mls_keys_log_bytes(uint32_t limit)
-{
-	return (uint64_t)MLS_KEY_IDS(limit) * MLS_KEY_RECORD_SIZE;
-}
-
 static bool
 use_id(struct mls_keys *keys, uint32_t id)
 {
@@ -157,6 +151,19 @@ mls_keys_add(struct mls_keys *keys, struct mls_disk *disk, uint32_t generation)
 }
 
 void
+mls_keys_unpin_earlier(struct mls_keys *keys, struct mls_grace *writes)
+{
+	uint64_t serial = keys->table[atomic_load(&keys->current)].serial;
+
+	mls_grace_wait(writes);
+	for (uint32_t id = 0; id < keys->id_end; id++) {
+		if (keys->table[id].pinned && keys->table[id].serial < serial) {
+			keys->table[id].pinned = false;
+		}
+	}
+}
+
+void
 mls_keys_drop_if_idle(struct mls_keys *keys, uint32_t id)
 {
 	struct mls_data_key *key = &keys->table[id];
@@ -212,6 +219,17 @@ mls_keys_retiring_blocks(const struct mls_keys *keys)
 		blocks += keys->table[id].retiring ? keys->blocks[id] : 0;
 	}
 	return blocks;
+}
+
+bool
+mls_keys_has_older(const struct mls_keys *keys, uint32_t generation)
+{
+	for (uint32_t id = 0; id < keys->id_end; id++) {
+		if (keys->table[id].serial != 0 && keys->table[id].generation < generation) {
+			return true;
+		}
+	}
+	return false;
 }
 
 void

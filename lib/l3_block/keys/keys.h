@@ -16,14 +16,7 @@
 #define MLS_BLOCK_KEYS_H
 
 #include "l1_logstore/store.h"
-
-#define MLS_BUCKET_KEYS 2u
-#define MLS_KEY_RECORD_SIZE (4u + 4u + MLS_KEY_SIZE)
-#define MLS_KEY_NOTE_SIZE (4u + 8u)
-#define MLS_MAX_DATA_KEYS 16384u
-/* Past its limit a volume re-encrypts to be rid of keys; it has room for twice as many. */
-#define MLS_KEY_IDS(limit) (2u * (limit))
-#define MLS_COUNTER_LIMIT (UINT64_C(1) << 32)
+#include "l3_block/common/limits.h"
 
 struct mls_data_key {
 	uint8_t bytes[MLS_KEY_SIZE];
@@ -60,8 +53,6 @@ struct mls_keys {
 int mls_keys_init(struct mls_keys *keys, uint32_t limit, uint64_t key_blocks);
 void mls_keys_destroy(struct mls_keys *keys);
 
-uint64_t mls_keys_log_bytes(uint32_t limit);
-
 /* Reads the log. Waits. Returns 0, -EBADMSG, -EIO or -ENOMEM. */
 int mls_keys_load(struct mls_keys *keys, struct mls_store *store, struct mls_disk *disk);
 
@@ -71,6 +62,52 @@ mls_keys_get(const struct mls_keys *keys, uint32_t id)
 {
 	return id < MLS_KEY_IDS(MLS_MAX_DATA_KEYS) && keys->table[id].serial ? &keys->table[id]
 									     : NULL;
+}
+
+static inline bool
+mls_keys_is_retiring(const struct mls_keys *keys, uint32_t id)
+{
+	return mls_keys_get(keys, id) && keys->table[id].retiring;
+}
+
+/* Whether the current key has encrypted its share. */
+static inline bool
+mls_keys_current_is_spent(const struct mls_keys *keys)
+{
+	uint32_t id = atomic_load_explicit(&keys->current, memory_order_relaxed);
+
+	return atomic_load_explicit(&keys->table[id].leased, memory_order_relaxed) >
+	       keys->key_blocks;
+}
+
+/* A block under the key has become valid; or has been freed, which fails if it had none. */
+static inline void
+mls_keys_add_block(struct mls_keys *keys, uint32_t id)
+{
+	keys->blocks[id]++;
+}
+
+static inline bool
+mls_keys_remove_block(struct mls_keys *keys, uint32_t id)
+{
+	if (keys->blocks[id] == 0) {
+		return false;
+	}
+	keys->blocks[id]--;
+	return true;
+}
+
+/* Takes the counts from an audit of the index. */
+static inline void
+mls_keys_set_blocks(struct mls_keys *keys, const uint64_t *blocks)
+{
+	memcpy(keys->blocks, blocks, keys->id_end * sizeof(*blocks));
+}
+
+static inline void
+mls_keys_set_limit(struct mls_keys *keys, uint32_t limit)
+{
+	keys->limit = limit;
 }
 
 bool mls_keys_log_is_full(const struct mls_keys *keys);
@@ -83,6 +120,10 @@ int mls_keys_rewrite(struct mls_keys *keys, struct mls_disk *disk, struct mls_lo
 /* Makes and logs a new current key. The one before stays pinned. -ENOSPC if no id is free. */
 int mls_keys_add(struct mls_keys *keys, struct mls_disk *disk, uint32_t generation);
 
+/* Waits until no write under an earlier key than the current one is on its way, and unpins those.
+ */
+void mls_keys_unpin_earlier(struct mls_keys *keys, struct mls_grace *writes);
+
 /* Wipes a key if no block needs it and it is not pinned; and does so for all. */
 void mls_keys_drop_if_idle(struct mls_keys *keys, uint32_t id);
 void mls_keys_drop_idle(struct mls_keys *keys);
@@ -91,6 +132,7 @@ void mls_keys_drop_idle(struct mls_keys *keys);
 void mls_keys_retire_older(struct mls_keys *keys, uint32_t generation);
 void mls_keys_retire_least_used(struct mls_keys *keys);
 uint64_t mls_keys_retiring_blocks(const struct mls_keys *keys);
+bool mls_keys_has_older(const struct mls_keys *keys, uint32_t generation);
 
 void mls_keys_encode_note(const struct mls_keys *keys, struct mls_encoder *note);
 int mls_keys_decode_note(struct mls_keys *keys, const uint8_t *bytes, size_t len);

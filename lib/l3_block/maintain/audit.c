@@ -24,8 +24,8 @@ own(struct mls_audit *audit, uint64_t block_ref)
 {
 	mls_hba hba = mls_block_ref_hba(block_ref);
 
-	if (mls_segment_of(&audit->blocks->space.segments, hba).number == MLS_NO_SEGMENT ||
-	    !mls_keys_get(&audit->blocks->keys, mls_block_ref_key_id(block_ref)) ||
+	if (mls_segment_of(&audit->maintenance->space->segments, hba).number == MLS_NO_SEGMENT ||
+	    !mls_keys_get(audit->maintenance->keys, mls_block_ref_key_id(block_ref)) ||
 	    mls_block_set_has(&audit->owned, hba)) {
 		audit->unsound_block = audit->unsound ? audit->unsound_block : hba.block;
 		audit->unsound = true;
@@ -53,7 +53,7 @@ own_live(struct mls_scan *scan, const uint8_t *bytes, size_t count)
 		mls_hba hba = mls_record_hba(&records[i]);
 
 		if (!mls_record_is_put(&records[i])) {
-			mls_damage_add(&audit->blocks->damage, mls_record_key(record),
+			mls_damage_add(&audit->maintenance->common->damage, mls_record_key(record),
 				       mls_record_end(record));
 		} else if (own(audit, mls_record_word(record)) && audit->with_reverse &&
 			   !mls_block_set_has(&audit->recent, hba)) {
@@ -61,7 +61,7 @@ own_live(struct mls_scan *scan, const uint8_t *bytes, size_t count)
 			audit->sum += mls_audit_pair_hash(hba, mls_record_key(record));
 		}
 	}
-	if (audit->blocks->stopping) {
+	if (audit->maintenance->common->stopping) {
 		return -ECANCELED;
 	}
 	return audit->out_of_memory ? -ENOMEM : 0;
@@ -79,7 +79,7 @@ note_recent(struct mls_audit *audit, const struct mls_memtable *memtable)
 }
 
 int
-mls_audit_run(struct mls_audit *audit, struct mls_blocks *blocks, bool for_check)
+mls_audit_run(struct mls_audit *audit, struct mls_maintenance *maintenance, bool for_check)
 {
 	struct mls_block_set *sets[] = {&audit->owned, &audit->recent, &audit->listed};
 	int rc;
@@ -91,23 +91,24 @@ mls_audit_run(struct mls_audit *audit, struct mls_blocks *blocks, bool for_check
 			 .visit = own_live,
 			 .unreported = own_unreported,
 			 .repair = !for_check},
-		.blocks = blocks,
-		.key_blocks = calloc((size_t)MLS_KEY_IDS(blocks->keys.limit), sizeof(uint64_t)),
+		.maintenance = maintenance,
+		.key_blocks =
+			calloc((size_t)MLS_KEY_IDS(maintenance->keys->limit), sizeof(uint64_t)),
 		.with_reverse = for_check,
 	};
 	for (size_t i = 0; i < MLS_COUNT_OF(sets); i++) {
-		sets[i]->pages = calloc(blocks->space.page_count, sizeof(uint64_t *));
-		sets[i]->page_count = sets[i]->pages ? blocks->space.page_count : 0;
+		sets[i]->pages = calloc(maintenance->space->page_count, sizeof(uint64_t *));
+		sets[i]->page_count = sets[i]->pages ? maintenance->space->page_count : 0;
 		audit->out_of_memory |= !sets[i]->pages;
 	}
 	if (audit->out_of_memory || !audit->key_blocks) {
 		return -ENOMEM;
 	}
 	if (for_check) {
-		note_recent(audit, blocks->index.active);
-		note_recent(audit, blocks->index.frozen);
+		note_recent(audit, maintenance->common->index.active);
+		note_recent(audit, maintenance->common->index.frozen);
 	}
-	rc = mls_index_scan(&blocks->index, &audit->scan);
+	rc = mls_index_scan(&maintenance->common->index, &audit->scan);
 	return rc == 0 && audit->out_of_memory ? -ENOMEM : rc;
 }
 
@@ -129,7 +130,7 @@ int
 mls_audit_compare_words(struct mls_audit *audit, int (*visit)(struct mls_audit *audit, mls_hba hba,
 							      uint64_t valid, uint64_t owned))
 {
-	struct mls_space *space = &audit->blocks->space;
+	struct mls_space *space = audit->maintenance->space;
 	int rc = 0;
 
 	for (uint64_t number = 0; number < audit->owned.page_count && rc == 0; number++) {

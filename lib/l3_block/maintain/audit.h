@@ -4,14 +4,14 @@
  * The logical table is the truth about which blocks are in use. An audit reads all of it, so that
  * the tables that are derived from it can be checked (check.c) or made anew (rebuild.c).
  *
- * All on the writer thread, under `keeping`. Calls that return a status wait.
+ * All on the writer thread, under the maintenance lock. Calls that return a status wait.
  */
 
 #ifndef MLS_BLOCK_AUDIT_H
 #define MLS_BLOCK_AUDIT_H
 
 #include "l2_index/scan.h"
-#include "l3_block/blocks.h"
+#include "l3_block/maintain/maintenance.h"
 
 /* A set of blocks of the base, in pages like the BVT's. */
 struct mls_block_set {
@@ -21,7 +21,7 @@ struct mls_block_set {
 
 struct mls_audit {
 	struct mls_scan scan;
-	struct mls_blocks *blocks;
+	struct mls_maintenance *maintenance;
 	/* What the index owns, and how much of that is under each key. */
 	struct mls_block_set owned;
 	uint64_t *key_blocks;
@@ -56,7 +56,7 @@ mls_audit_pair_hash(mls_hba hba, uint64_t lba)
  * With `for_check` it also sums up what the reverse table must hold. Without, it has the damage
  * that it meets repaired. The audit is to be freed whatever this returns.
  */
-int mls_audit_run(struct mls_audit *audit, struct mls_blocks *blocks, bool for_check);
+int mls_audit_run(struct mls_audit *audit, struct mls_maintenance *maintenance, bool for_check);
 void mls_audit_free(struct mls_audit *audit);
 
 /* Calls `visit` for each word of the BVT where either it or the audit has a bit. */

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Proving that all that is derived from the logical table agrees with it. Writes wait meanwhile. */
+#include "l3_block/maintain/check.h"
 
 #include "l3_block/maintain/audit.h"
-#include "l3_block/services.h"
 
 static int
 expect_word(struct mls_audit *audit, mls_hba hba, uint64_t valid, uint64_t owned)
@@ -36,7 +35,7 @@ subtract_reverse(struct mls_scan *scan, const uint8_t *records, size_t count)
 static int
 compare_tables(struct mls_audit *audit, struct mls_error *error)
 {
-	struct mls_blocks *blocks = audit->blocks;
+	struct mls_maintenance *maintenance = audit->maintenance;
 	uint64_t owned = 0;
 	int rc;
 
@@ -50,7 +49,7 @@ compare_tables(struct mls_audit *audit, struct mls_error *error)
 				     audit->unsound_block);
 	}
 	rc = mls_audit_compare_words(audit, expect_word);
-	if (mls_maintenance_rebuilding(blocks)) {
+	if (mls_is_rebuilding(maintenance)) {
 		return mls_error_set(error, -EBADMSG,
 				     "the validity table is damaged, or awaits its rebuild; a "
 				     "writable open mends it");
@@ -61,15 +60,15 @@ compare_tables(struct mls_audit *audit, struct mls_error *error)
 				     " of the base",
 				     audit->unsound_block);
 	}
-	for (uint32_t id = 0; id < blocks->keys.id_end && rc == 0; id++) {
-		if (blocks->keys.blocks[id] != audit->key_blocks[id]) {
+	for (uint32_t id = 0; id < maintenance->keys->id_end && rc == 0; id++) {
+		if (maintenance->keys->blocks[id] != audit->key_blocks[id]) {
 			return mls_error_set(
 				error, -EBADMSG,
 				"the count of blocks under data key %" PRIu32 " is wrong", id);
 		}
 		owned += audit->key_blocks[id];
 	}
-	if (rc == 0 && owned != blocks->space.segments.valid_blocks) {
+	if (rc == 0 && owned != maintenance->space->segments.valid_blocks) {
 		return mls_error_set(error, -EBADMSG,
 				     "the segments' counts disagree with the validity table");
 	}
@@ -78,7 +77,7 @@ compare_tables(struct mls_audit *audit, struct mls_error *error)
 					.end = MLS_KEY_LIMIT,
 					.visit = subtract_reverse};
 	if (rc == 0) {
-		rc = mls_index_scan(&blocks->index, &audit->scan);
+		rc = mls_index_scan(&maintenance->common->index, &audit->scan);
 	}
 	if (rc == -EBADMSG || (rc == 0 && audit->sum != 0)) {
 		return mls_error_set(error, -EBADMSG,
@@ -86,7 +85,7 @@ compare_tables(struct mls_audit *audit, struct mls_error *error)
 				     "table; a scrub mends damage");
 	}
 	if (rc == 0) {
-		rc = mls_store_check(blocks->store);
+		rc = mls_store_check(maintenance->common->store);
 	}
 	return rc == -EBADMSG
 		       ? mls_error_set(error, rc,
@@ -95,26 +94,26 @@ compare_tables(struct mls_audit *audit, struct mls_error *error)
 }
 
 int
-mls_check_tables(struct mls_blocks *blocks, struct mls_error *error)
+mls_check_tables(struct mls_maintenance *maintenance, struct mls_error *error)
 {
 	struct mls_audit audit;
 	int rc;
 
 	do {
-		while (mls_maintenance_rebuilding(blocks) && mls_blocks_working(blocks)) {
-			mls_event_wait(&blocks->progress);
+		while (mls_is_rebuilding(maintenance) && mls_is_working(maintenance->common)) {
+			mls_await_progress(maintenance->common);
 		}
-		mls_mutex_lock(&blocks->keeping);
-		mls_mutex_lock(&blocks->lock);
-		rc = mls_audit_run(&audit, blocks, true);
+		mls_mutex_lock(&maintenance->lock);
+		mls_mutex_lock(&maintenance->common->lock);
+		rc = mls_audit_run(&audit, maintenance, true);
 		if (rc == 0) {
 			rc = compare_tables(&audit, error);
 		}
 		mls_audit_free(&audit);
-		mls_mutex_unlock(&blocks->lock);
-		mls_mutex_unlock(&blocks->keeping);
-	} while (mls_maintenance_rebuilding(blocks) && mls_blocks_working(blocks));
-	if (rc == -EBADMSG && blocks->state == MLS_STATE_FAILED) {
+		mls_mutex_unlock(&maintenance->common->lock);
+		mls_mutex_unlock(&maintenance->lock);
+	} while (mls_is_rebuilding(maintenance) && mls_is_working(maintenance->common));
+	if (rc == -EBADMSG && maintenance->common->state == MLS_STATE_FAILED) {
 		return mls_error_set(error, -EROFS,
 				     "the volume has failed, perhaps halfway through a change in "
 				     "memory; open it again, and check it then");

@@ -1,295 +1,105 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * The maintenance fiber drives the index, and frees the blocks that it reports. A dead block is
- * found for nothing when compaction drops its record; looking it up is kept for when space is
- * short.
- */
+#include "l3_block/maintain/maintenance.h"
 
 #include "l3_block/space/bvt.h"
-#include "l3_block/commit/commit.h"
-#include "l3_block/services.h"
-
-#define BLOCK_REFS_PER_PAUSE 1024u
-#define SETTLE_BATCH 2048u
-/* A step that fails has changed nothing, so it is tried again before the volume gives up. */
-#define TRIES 4u
-#define RETRY_DELAY_NS (20 * MLS_MS)
-/* Chunks that no commit holds are with scans, which end soon. */
-#define ROOM_TRIES 1000u
 
 int
-mls_maintenance_prepare(void *arg, const uint64_t *block_refs, size_t count)
+mls_maintenance_open(struct mls_maintenance *maintenance, bool format)
 {
-	struct mls_blocks *blocks = arg;
+	struct mls_store *store = maintenance->common->store;
 
-	for (size_t i = 0; i < count; i++) {
-		mls_hba hba = mls_block_ref_hba(block_refs[i]);
-		int rc;
-
-		if (mls_segment_of(&blocks->space.segments, hba).number == MLS_NO_SEGMENT) {
-			continue;
-		}
-		if (!mls_space_page(&blocks->space, hba.block)) {
-			rc = mls_bvt_load(&blocks->space, hba);
-			if (rc != 0) {
-				return rc;
-			}
-		}
-		mls_space_prefetch(&blocks->space, hba);
+	if (format) {
+		return mls_store_add_marker(store, MLS_BUCKET_REBUILD, 1,
+					    &maintenance->rebuild_log);
 	}
-	mls_grace_wait(&blocks->reads);
-	return 0;
+	maintenance->rebuild_log = mls_store_next(store, MLS_BUCKET_REBUILD, 0);
+	return maintenance->rebuild_log && maintenance->rebuild_log->meta_len == 1 ? 0 : -EBADMSG;
 }
 
-static int
-free_block(struct mls_blocks *blocks, uint64_t block_ref)
+/* Under the locks, so that no step or cut that is under way sees half of this. */
+static void
+note_erasure(struct mls_maintenance *maintenance, uint64_t first, uint64_t end)
 {
-	uint32_t key_id = mls_block_ref_key_id(block_ref);
-	mls_hba hba = mls_block_ref_hba(block_ref);
+	mls_mutex_lock(&maintenance->lock);
+	mls_mutex_lock(&maintenance->common->lock);
+	mls_commit_note_change(maintenance->commit);
+	maintenance->goal.checkpoint = true;
+	maintenance->goal.erase_first = first;
+	maintenance->goal.erase_end = end;
+	mls_mutex_unlock(&maintenance->common->lock);
+	mls_mutex_unlock(&maintenance->lock);
+}
+
+static void
+note_work(struct mls_maintenance *maintenance, const struct mls_work *work)
+{
+	switch (work->kind) {
+	case MLS_WORK_DUE:
+		break;
+	case MLS_WORK_FIND_DEAD:
+	case MLS_WORK_FIND_ALL_DEAD:
+		maintenance->find_dead_until = maintenance->common->index.puts;
+		maintenance->find_all_dead |= work->kind == MLS_WORK_FIND_ALL_DEAD;
+		break;
+	case MLS_WORK_CHECKPOINT:
+		maintenance->goal.checkpoint = true;
+		break;
+	case MLS_WORK_REWRITE_TABLE:
+		mls_index_want_rewrite(&maintenance->common->index, work->log);
+		break;
+	case MLS_WORK_REWRITE_OLDER:
+		maintenance->goal.checkpoint = true;
+		maintenance->goal.rewrite_below = work->end;
+		break;
+	case MLS_WORK_ERASE:
+		note_erasure(maintenance, work->first, work->end);
+		break;
+	case MLS_WORK_REBUILD:
+		maintenance->damage_seen++;
+		maintenance->rebuild_log->meta[0] = 1;
+		mls_store_meta_changed(maintenance->rebuild_log);
+		mls_warn(maintenance->common, "a block of the index is damaged; the tables of free "
+					      "space are to be rebuilt");
+	}
+}
+
+int
+mls_maintenance_request(struct mls_maintenance *maintenance, struct mls_work work)
+{
+	uint64_t ticket;
+
+	note_work(maintenance, &work);
+	mls_event_signal(&maintenance->wanted);
+	ticket = work.wait ? ++maintenance->asked : 0;
+	while (maintenance->answered < ticket && mls_is_working(maintenance->common)) {
+		mls_await_progress(maintenance->common);
+	}
+	if (work.kind == MLS_WORK_ERASE) {
+		maintenance->goal.erase_first = maintenance->goal.erase_end = 0;
+	} else if (work.kind == MLS_WORK_REWRITE_OLDER) {
+		maintenance->goal.rewrite_below = 0;
+	}
+	return maintenance->answered >= ticket ? 0 : -EROFS;
+}
+
+void
+mls_maintenance_damaged(void *maintenance)
+{
+	mls_maintenance_request(maintenance, (struct mls_work){.kind = MLS_WORK_REBUILD});
+}
+
+int
+mls_maintenance_step(struct mls_maintenance *maintenance)
+{
+	struct mls_index *index = &maintenance->common->index;
+	uint64_t checkpoints = index->checkpoints;
 	int rc;
 
-	if (mls_segment_of(&blocks->space.segments, hba).number == MLS_NO_SEGMENT ||
-	    key_id >= blocks->keys.id_end) {
-		return -EUCLEAN;
-	}
-	rc = mls_space_set(&blocks->space, hba, false);
-	if (rc == -ENOMEM) {
-		return rc;
-	}
-	/* A crash in mid-rebuild leaves tables that are known to be wrong. */
-	if (rc != 0 || blocks->keys.blocks[key_id] == 0) {
-		return mls_maintenance_rebuilding(blocks) ? 0 : -EUCLEAN;
-	}
-	if (--blocks->keys.blocks[key_id] == 0 && !mls_maintenance_rebuilding(blocks)) {
-		mls_keys_drop_if_idle(&blocks->keys, key_id);
-	}
-	return 0;
-}
-
-int
-mls_maintenance_report(void *arg, const uint64_t *block_refs, size_t count)
-{
-	int rc = 0;
-
-	for (size_t i = 0; i < count && rc == 0; i++) {
-		rc = free_block(arg, block_refs[i]);
-		if ((i + 1) % BLOCK_REFS_PER_PAUSE == 0) {
-			mls_fiber_pause();
-		}
+	assert(mls_mutex_is_held(&maintenance->lock));
+	rc = mls_index_step(index, &maintenance->goal);
+	if (index->checkpoints != checkpoints) {
+		mls_bvt_evict(maintenance->space);
 	}
 	return rc;
-}
-
-int
-mls_maintenance_freeze(void *arg, struct mls_run *words, struct mls_encoder *note)
-{
-	struct mls_blocks *blocks = arg;
-
-	if (note) {
-		mls_keys_encode_note(&blocks->keys, note);
-	}
-	return mls_bvt_take_changes(&blocks->space, words);
-}
-
-void
-mls_maintenance_damaged(void *arg)
-{
-	struct mls_blocks *blocks = arg;
-
-	blocks->maintenance.damage_seen++;
-	blocks->maintenance.rebuild_log->meta[0] = 1;
-	mls_store_meta_changed(blocks->maintenance.rebuild_log);
-	mls_event_signal(&blocks->maintenance.wanted);
-	mls_blocks_warn(
-		blocks,
-		"a block of the index is damaged; the tables of free space are to be rebuilt");
-}
-
-int
-mls_maintenance_make_room(void *arg, unsigned tries)
-{
-	struct mls_blocks *blocks = arg;
-
-	if (!mls_blocks_writable(blocks)) {
-		return -EROFS;
-	}
-	if (tries >= ROOM_TRIES) {
-		return -ENOSPC;
-	}
-	if (blocks->commit.running) {
-		mls_event_wait(&blocks->progress);
-	} else if (!blocks->store->deleted || mls_commit_now(blocks) == -EBUSY) {
-		mls_fiber_sleep(RETRY_DELAY_NS);
-	}
-	return 0;
-}
-
-static bool
-index_fits_in_cache(const struct mls_blocks *blocks)
-{
-	const struct mls_version *version = blocks->index.trees[MLS_FAMILY_MAIN].version;
-	uint64_t records = 0;
-
-	for (unsigned i = 0; i < version->level_count; i++) {
-		records += version->levels[i].records;
-	}
-	return records * MLS_RECORD_SIZE <= mls_bytes(blocks->index.cache.capacity);
-}
-
-static bool
-space_is_critical(const struct mls_blocks *blocks)
-{
-	const struct mls_segments *segments = &blocks->space.segments;
-	uint64_t spare = mls_blocks_spare(blocks);
-
-	return blocks->order.starved ||
-	       segments->total_blocks - segments->valid_blocks < spare / 8 ||
-	       (mls_blocks_atomic(blocks) && mls_index_unsettled(&blocks->index) > spare / 4);
-}
-
-/* When writes go into gaps, each dead block that is found makes their runs longer. */
-static bool
-space_is_short(const struct mls_blocks *blocks)
-{
-	const struct mls_segments *segments = &blocks->space.segments;
-	const struct mls_memtable *memtable = blocks->index.active;
-	uint64_t room = segments->total_blocks - segments->valid_blocks;
-
-	if (memtable->count - memtable->settled < mls_min(SETTLE_BATCH, room / 16 + 1)) {
-		return false;
-	}
-	return mls_index_unsettled(&blocks->index) > room / 2 ||
-	       (segments->free_count == 0 && index_fits_in_cache(blocks));
-}
-
-bool
-mls_maintenance_is_needed(const struct mls_blocks *blocks)
-{
-	return mls_index_wants_checkpoint(&blocks->index) || space_is_short(blocks) ||
-	       space_is_critical(blocks);
-}
-
-static int
-step(struct mls_blocks *blocks)
-{
-	uint64_t checkpoints = blocks->index.checkpoints;
-	int rc = mls_index_step(&blocks->index, &blocks->maintenance.goal);
-
-	if (blocks->index.checkpoints != checkpoints) {
-		mls_bvt_evict(&blocks->space);
-	}
-	return rc;
-}
-
-int
-mls_maintenance_drain(struct mls_blocks *blocks)
-{
-	int rc;
-
-	do {
-		rc = blocks->stopping || !mls_blocks_writable(blocks) ? -ECANCELED : step(blocks);
-	} while (rc > 0);
-	return rc;
-}
-
-/* Returns 1 after some work, 0 if there is none, or an errno. */
-static int
-work(struct mls_blocks *blocks, bool quiet)
-{
-	struct mls_maintenance *maintenance = &blocks->maintenance;
-	bool critical = space_is_critical(blocks);
-	int rc = 0;
-
-	if (mls_maintenance_rebuilding(blocks)) {
-		rc = mls_rebuild_tables(blocks);
-		return rc != 0 ? rc : 1;
-	}
-	if (critical || mls_is_finding_dead_blocks(blocks) || space_is_short(blocks) ||
-	    (quiet && index_fits_in_cache(blocks))) {
-		rc = mls_index_find_dead(&blocks->index);
-	}
-	if (rc == 0) {
-		maintenance->goal.sink_unsettled = critical || maintenance->reclaim;
-		rc = step(blocks);
-	}
-	return rc;
-}
-
-int
-mls_maintenance_await(struct mls_blocks *blocks)
-{
-	uint64_t ticket = ++blocks->maintenance.asked;
-
-	mls_event_signal(&blocks->maintenance.wanted);
-	while (blocks->maintenance.answered < ticket && mls_blocks_working(blocks)) {
-		mls_event_wait(&blocks->progress);
-	}
-	return blocks->maintenance.answered >= ticket ? 0 : -EROFS;
-}
-
-void
-mls_find_dead_blocks(struct mls_blocks *blocks)
-{
-	blocks->maintenance.settle_until = blocks->index.puts;
-	mls_event_signal(&blocks->maintenance.wanted);
-}
-
-bool
-mls_is_finding_dead_blocks(const struct mls_blocks *blocks)
-{
-	const struct mls_memtable *memtable = blocks->index.active;
-
-	return blocks->index.puts <
-	       blocks->maintenance.settle_until + (memtable->count - memtable->settled);
-}
-
-int
-mls_maintenance_reclaim(struct mls_blocks *blocks)
-{
-	mls_find_dead_blocks(blocks);
-	blocks->maintenance.reclaim = true;
-	return mls_maintenance_await(blocks);
-}
-
-void
-mls_maintenance_main(void *arg)
-{
-	struct mls_blocks *blocks = arg;
-	struct mls_maintenance *maintenance = &blocks->maintenance;
-	unsigned failures = 0;
-
-	while (!blocks->stopping && mls_blocks_writable(blocks)) {
-		uint64_t quiet_ns = blocks->order.last_change_ns + MLS_QUIET_NS;
-		bool quiet = mls_fiber_now() >= quiet_ns;
-		uint64_t asked = maintenance->asked;
-		uint64_t damage_seen = maintenance->damage_seen;
-		int rc;
-
-		mls_mutex_lock(&blocks->keeping);
-		rc = work(blocks, quiet);
-		mls_mutex_unlock(&blocks->keeping);
-
-		failures = rc < 0 ? failures + 1 : 0;
-		if (rc > 0) {
-			mls_commit_soon(blocks);
-			mls_blocks_progress(blocks);
-			mls_fiber_pause();
-		} else if (failures >= TRIES) {
-			mls_blocks_fail(blocks, rc, "compaction of the index");
-		} else if (rc < 0 && !blocks->stopping) {
-			mls_fiber_sleep(RETRY_DELAY_NS << failures);
-		} else if (rc == 0 && asked == maintenance->asked &&
-			   damage_seen == maintenance->damage_seen) {
-			if (maintenance->answered != asked || maintenance->reclaim) {
-				maintenance->answered = asked;
-				maintenance->reclaim = false;
-				mls_blocks_progress(blocks);
-			}
-			if (!blocks->stopping && mls_blocks_writable(blocks)) {
-				mls_event_wait_until(&maintenance->wanted,
-						     quiet ? MLS_FOREVER : quiet_ns);
-			}
-		}
-	}
 }

@@ -1,25 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * From a batch's arrival until the base has it. The writer thread gives the blocks their places.
- * The core that encrypted them writes them, since it has them in its cache and a queue of its own.
- */
+#include "l3_block/order/place.h"
 
 #include "l3_block/space/bvt.h"
-#include "l3_block/commit/commit.h"
-#include "l3_block/services.h"
 
 static void
 mark_written(struct mls_batch *batch)
 {
-	struct mls_blocks *blocks = batch->item.blocks;
+	struct mls_order *order = batch->item.receiver;
 
 	batch->written = true;
 	if (batch->item.status != 0 && batch->dependent) {
 		batch->dependent->cancelled = true;
 	}
-	if (blocks->order.items.head == &batch->item.task || mls_blocks_atomic(blocks)) {
-		mls_event_signal(&blocks->order.to_apply);
+	if (order->items.head == &batch->item.task ||
+	    mls_atomic_flushes_are_exact(&order->commit->atomic)) {
+		mls_event_signal(&order->to_apply);
 	}
 }
 
@@ -27,12 +23,13 @@ static void
 writes_ended(struct mls_task *task)
 {
 	struct mls_batch *batch = MLS_CONTAINER(task, struct mls_batch, io_task);
+	struct mls_order *order = batch->item.receiver;
 
 	if (batch->failed_write) {
 		batch->item.status = -EIO;
-		mls_count(&batch->item.blocks->disk->errors, 1);
-		mls_blocks_warn(batch->item.blocks, "the base failed a write at block %" PRIu64,
-				batch->failed_write->block);
+		mls_count(&order->common->disk->errors, 1);
+		mls_warn(order->common, "the base failed a write at block %" PRIu64,
+			 batch->failed_write->block);
 	}
 	mark_written(batch);
 }
@@ -42,13 +39,14 @@ static void
 write_done(struct mls_device_request *request, int status)
 {
 	struct mls_batch *batch = request->arg;
+	struct mls_order *order = batch->item.receiver;
 
 	if (status != 0) {
 		batch->failed_write = request;
 	}
 	if (--batch->writes_pending == 0) {
 		batch->io_task.fn = writes_ended;
-		mls_thread_post(batch->item.blocks->params.writer, &batch->io_task);
+		mls_thread_post(order->common->writer, &batch->io_task);
 	}
 }
 
@@ -56,8 +54,8 @@ static void
 submit_writes(struct mls_task *task)
 {
 	struct mls_batch *batch = MLS_CONTAINER(task, struct mls_batch, io_task);
-	struct mls_device_queue *queue =
-		batch->queue ? batch->queue : batch->item.blocks->disk->queue;
+	struct mls_order *order = batch->item.receiver;
+	struct mls_device_queue *queue = batch->queue ? batch->queue : order->common->disk->queue;
 	const uint32_t count = batch->writes_pending;
 
 	for (uint32_t i = 0; i < count; i++) {
@@ -67,7 +65,7 @@ submit_writes(struct mls_task *task)
 
 /* One request for each run of adjacent blocks. */
 static void
-start_writes(struct mls_blocks *blocks, struct mls_batch *batch)
+start_writes(struct mls_order *order, struct mls_batch *batch)
 {
 	struct mls_device_request *last = NULL;
 	uint32_t count = 0;
@@ -89,8 +87,8 @@ start_writes(struct mls_blocks *blocks, struct mls_batch *batch)
 			.arg = batch,
 		};
 	}
-	mls_count(&blocks->disk->writes, count);
-	mls_count(&blocks->disk->written_blocks[batch->cause], batch->data_count);
+	mls_count(&order->common->disk->writes, count);
+	mls_count(&order->common->disk->written_blocks[batch->cause], batch->data_count);
 	batch->writes_pending = count;
 	batch->failed_write = NULL;
 	batch->io_task.fn = submit_writes;
@@ -102,11 +100,11 @@ start_writes(struct mls_blocks *blocks, struct mls_batch *batch)
 }
 
 static void
-dispatch(struct mls_blocks *blocks, struct mls_batch *batch, int status)
+dispatch(struct mls_order *order, struct mls_batch *batch, int status)
 {
 	batch->item.status = status;
 	if (status == 0 && batch->data_count > 0) {
-		start_writes(blocks, batch);
+		start_writes(order, batch);
 	} else {
 		mark_written(batch);
 	}
@@ -117,16 +115,16 @@ dispatch(struct mls_blocks *blocks, struct mls_batch *batch, int status)
  * an error of mls_space_place.
  */
 static int
-try_place(struct mls_blocks *blocks, struct mls_batch *batch)
+try_place(struct mls_order *order, struct mls_batch *batch)
 {
-	if (!mls_blocks_writable(blocks)) {
+	if (!mls_is_writable(order->common)) {
 		return -EROFS;
 	}
-	if (mls_maintenance_rebuilding(blocks)) {
+	if (mls_is_rebuilding(order->maintenance)) {
 		return -EBUSY;
 	}
 	while (batch->placed < batch->data_count) {
-		int placed = mls_space_place(&blocks->space, batch->records + batch->placed,
+		int placed = mls_space_place(order->space, batch->records + batch->placed,
 					     batch->data_count - batch->placed);
 
 		if (placed < 0) {
@@ -141,7 +139,7 @@ static void
 arrive(struct mls_task *task)
 {
 	struct mls_item *item = mls_item_of(task);
-	struct mls_order *order = &item->blocks->order;
+	struct mls_order *order = item->receiver;
 	struct mls_batch *batch;
 
 	item->status = 0;
@@ -157,8 +155,8 @@ arrive(struct mls_task *task)
 	if (order->unplaced) {
 		return;
 	}
-	if (try_place(item->blocks, batch) == 0) {
-		dispatch(item->blocks, batch, 0);
+	if (try_place(order, batch) == 0) {
+		dispatch(order, batch, 0);
 	} else {
 		order->unplaced = item;
 		mls_event_signal(&order->to_place);
@@ -166,73 +164,71 @@ arrive(struct mls_task *task)
 }
 
 void
-mls_order_submit(struct mls_item *item)
+mls_order_submit(struct mls_order *order, struct mls_item *item)
 {
+	item->receiver = order;
 	item->task.fn = arrive;
-	mls_thread_post(item->blocks->params.writer, &item->task);
+	mls_thread_post(order->common->writer, &item->task);
 }
 
 /* Whether waiting can still bring a free block. Outside atomic mode it always can. */
 static bool
-space_is_coming(const struct mls_blocks *blocks, const struct mls_batch *batch)
+space_is_coming(const struct mls_order *order, const struct mls_batch *batch)
 {
-	return blocks->order.items.head != &batch->item.task ||
-	       mls_index_unsettled(&blocks->index) > 0 || blocks->maintenance.reclaim ||
-	       mls_commit_is_coming(blocks) || blocks->unmapping_base ||
-	       (mls_commit_is_free(blocks) && mls_space_stale(&blocks->space) > 0);
+	return order->items.head != &batch->item.task ||
+	       mls_index_unsettled(&order->common->index) > 0 ||
+	       order->maintenance->find_all_dead || mls_commit_is_coming(order->commit) ||
+	       order->space->unmapping ||
+	       (mls_commit_is_free(order->commit) && mls_space_stale(order->space) > 0);
 }
 
 static int
-wait_for_space(struct mls_blocks *blocks, const struct mls_batch *batch)
+wait_for_space(struct mls_order *order, const struct mls_batch *batch)
 {
-	struct mls_order *order = &blocks->order;
-
-	if (!space_is_coming(blocks, batch)) {
+	if (!space_is_coming(order, batch)) {
 		return -ENOSPC;
 	}
-	blocks->counters.space_waits += !order->starved;
-	order->starved = true;
-	if (mls_index_unsettled(&blocks->index) > 0) {
-		mls_event_signal(&blocks->maintenance.wanted);
+	order->stats.space_waits += !order->space->starved;
+	mls_space_set_starved(order->space, true);
+	if (mls_index_unsettled(&order->common->index) > 0) {
+		mls_maintenance_request(order->maintenance,
+					(struct mls_work){.kind = MLS_WORK_DUE});
 	}
-	if (mls_space_stale(&blocks->space) > 0) {
-		mls_commit_hurry(blocks);
+	if (mls_space_stale(order->space) > 0) {
+		mls_commit_hurry(order->commit);
 	}
-	mls_event_wait(&order->to_place);
+	mls_await_progress(order->common);
 	return 0;
 }
 
 static int
-place(struct mls_blocks *blocks, struct mls_batch *batch)
+place(struct mls_order *order, struct mls_batch *batch)
 {
 	int rc;
 
-	while ((rc = try_place(blocks, batch)) != 0) {
+	while ((rc = try_place(order, batch)) != 0) {
 		if (rc == -EBUSY) {
-			mls_event_wait(&blocks->order.to_place);
+			mls_await_progress(order->common);
 			continue;
 		}
 		if (rc == -ENOSPC) {
-			rc = wait_for_space(blocks, batch);
+			rc = wait_for_space(order, batch);
 		} else if (rc == -EAGAIN) {
-			rc = mls_bvt_load(&blocks->space, (mls_hba){blocks->space.next});
+			rc = mls_bvt_load(order->space, (mls_hba){order->space->next});
 		}
 		if (rc != 0) {
 			break;
 		}
 	}
-	blocks->order.starved = false;
+	mls_space_set_starved(order->space, false);
 	return rc == -ENOMEM ? -EIO : rc;
 }
 
-/* Takes the batches that could not be placed on arrival, and all behind them. */
 void
 mls_placer_main(void *arg)
 {
-	struct mls_blocks *blocks = arg;
-	struct mls_order *order = &blocks->order;
-
-	while (!blocks->stopping) {
+	struct mls_order *order = arg;
+	while (!order->common->stopping) {
 		struct mls_item *item = order->unplaced;
 		struct mls_item *next;
 		int rc;
@@ -241,13 +237,13 @@ mls_placer_main(void *arg)
 			mls_event_wait(&order->to_place);
 			continue;
 		}
-		rc = place(blocks, mls_batch_of(item));
+		rc = place(order, mls_batch_of(item));
 		next = mls_item_of(item->task.next);
 		while (next && next->type != MLS_ITEM_BATCH) {
 			next = mls_item_of(next->task.next);
 		}
 		order->unplaced = next;
-		dispatch(blocks, mls_batch_of(item), rc);
+		dispatch(order, mls_batch_of(item), rc);
 		mls_fiber_pause();
 	}
 }

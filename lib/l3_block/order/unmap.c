@@ -1,13 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * An unmap costs what was mapped, not what it spans. Where few blocks are mapped, each gets a hole
- * in the memtable. Where many are, the whole range is cut out of the tables.
- */
+#include "l3_block/order/unmap.h"
 
 #include "l2_index/lookup.h"
 #include "l2_index/scan.h"
-#include "l3_block/services.h"
 
 /* Up to this many blocks are looked up one by one, which is cheaper than setting up a scan. */
 #define SMALL_RANGE 1024u
@@ -37,11 +33,11 @@ keep_mapped(struct mls_scan *scan, const uint8_t *records, size_t count)
 }
 
 static int
-look_up_each(struct mls_blocks *blocks, struct mapped *mapped)
+look_up_each(struct mls_order *order, struct mapped *mapped)
 {
 	for (uint64_t key = mapped->scan.first; key < mapped->scan.end; key++) {
 		struct mls_record record;
-		int rc = mls_index_get(&blocks->index, key, &record);
+		int rc = mls_index_get(&order->common->index, key, &record);
 
 		if (rc != 0) {
 			return rc;
@@ -54,7 +50,7 @@ look_up_each(struct mls_blocks *blocks, struct mapped *mapped)
 }
 
 static int
-punch_holes(struct mls_blocks *blocks, const struct mapped *mapped)
+punch_holes(struct mls_order *order, const struct mapped *mapped)
 {
 	struct mls_record holes[HOLES_AT_ONCE];
 	int rc = 0;
@@ -67,52 +63,43 @@ punch_holes(struct mls_blocks *blocks, const struct mapped *mapped)
 			mls_record_make(holes[i].bytes, MLS_RECORD_SIZE, mapped->blocks[at + i],
 					MLS_HOLE, 0);
 		}
-		rc = mls_order_put(blocks, holes, count, true, &done);
+		rc = mls_order_put(order, holes, count, true, &done);
 		mls_fiber_pause();
 	}
 	/* Whoever unmaps wants the space back. */
 	if (mapped->count > 0) {
-		mls_find_dead_blocks(blocks);
+		mls_maintenance_request(order->maintenance,
+					(struct mls_work){.kind = MLS_WORK_FIND_DEAD});
 	}
 	return rc;
 }
 
 /* The order stands still meanwhile, so after one checkpoint no memtable has any of the range. */
 static int
-delete_range(struct mls_blocks *blocks, uint64_t first, uint64_t end)
+delete_range(struct mls_order *order, uint64_t first, uint64_t end)
 {
-	struct mls_goal *goal = &blocks->maintenance.goal;
+	const struct mls_work erase = {
+		.kind = MLS_WORK_ERASE, .wait = true, .first = first, .end = end};
 	int rc;
 
 	/* As a put does, since the blocks that it frees might not be held for the last commit. */
-	while (mls_maintenance_rebuilding(blocks) && mls_blocks_writable(blocks)) {
-		mls_event_wait(&blocks->progress);
+	while (mls_is_rebuilding(order->maintenance) && mls_is_writable(order->common)) {
+		mls_await_progress(order->common);
 	}
-	/* Under the locks, so that no step or cut that is under way sees half of this. */
-	mls_mutex_lock(&blocks->keeping);
-	mls_mutex_lock(&blocks->lock);
-	blocks->commit.unflushed = true;
-	goal->checkpoint = true;
-	goal->erase_first = first;
-	goal->erase_end = end;
-	mls_mutex_unlock(&blocks->lock);
-	mls_mutex_unlock(&blocks->keeping);
-
-	rc = mls_maintenance_await(blocks);
-	goal->erase_first = goal->erase_end = 0;
-	blocks->commit.unflushed = true;
-	blocks->order.wasted = 0;
-	blocks->counters.range_deletes++;
+	rc = mls_maintenance_request(order->maintenance, erase);
+	mls_commit_note_change(order->commit);
+	order->wasted = 0;
+	order->stats.range_deletes++;
 	if (rc == 0) {
-		mls_damage_heal(&blocks->damage, first, end);
+		mls_damage_heal(&order->common->damage, first, end);
 	}
 	return rc;
 }
 
 int
-mls_order_unmap(struct mls_blocks *blocks, uint64_t first, uint64_t end)
+mls_order_unmap(struct mls_order *order, uint64_t first, uint64_t end)
 {
-	const uint32_t entries = blocks->index.active->capacity;
+	const uint32_t entries = order->common->index.active->capacity;
 	const bool small = end - first <= mls_min(SMALL_RANGE, entries / 2);
 	struct mapped mapped = {
 		.scan = {.family = MLS_FAMILY_MAIN,
@@ -123,24 +110,25 @@ mls_order_unmap(struct mls_blocks *blocks, uint64_t first, uint64_t end)
 	};
 	int rc;
 
-	if (!mls_blocks_writable(blocks)) {
+	if (!mls_is_writable(order->common)) {
 		return -EROFS;
 	}
 	mapped.blocks = malloc(mapped.most * sizeof(*mapped.blocks));
 	if (!mapped.blocks) {
 		return -ENOMEM;
 	}
-	rc = small ? look_up_each(blocks, &mapped) : mls_index_scan(&blocks->index, &mapped.scan);
+	rc = small ? look_up_each(order, &mapped)
+		   : mls_index_scan(&order->common->index, &mapped.scan);
 
 	/* Scans that keep wading through holes have paid for removing them. */
-	blocks->order.wasted += mapped.scan.work - mls_min(mapped.scan.work, mapped.count);
-	if (rc == -E2BIG || (rc == 0 && !small && blocks->order.wasted > 32 * (uint64_t)entries)) {
-		rc = delete_range(blocks, first, end);
+	order->wasted += mapped.scan.work - mls_min(mapped.scan.work, mapped.count);
+	if (rc == -E2BIG || (rc == 0 && !small && order->wasted > 32 * (uint64_t)entries)) {
+		rc = delete_range(order, first, end);
 	} else if (rc == 0) {
-		rc = punch_holes(blocks, &mapped);
+		rc = punch_holes(order, &mapped);
 	}
 	free(mapped.blocks);
-	blocks->host_unmapped = true;
-	blocks->counters.unmapped_blocks += rc == 0 ? end - first : 0;
+	order->stats.unmaps++;
+	order->stats.unmapped_blocks += rc == 0 ? end - first : 0;
 	return rc;
 }

@@ -61,7 +61,7 @@ mls_bvt_load_counts(struct mls_space *space)
 	int rc = mls_index_scan(space->index, &loader.scan);
 
 	if (rc == 0 && loader.damaged) {
-		space->damaged(space);
+		space->damaged(space->arg);
 	}
 	return rc;
 }
@@ -152,7 +152,7 @@ load_page(struct mls_space *space, uint64_t number)
 	space->loaded_pages++;
 	recount(space, loader.page);
 	if (loader.damaged) {
-		space->damaged(space);
+		space->damaged(space->arg);
 	}
 	return 0;
 }

@@ -16,13 +16,6 @@
 
 #include "l3_block/space/space.h"
 
-/* The most records that the table has for so many blocks in so many segments. */
-static inline uint64_t
-mls_bvt_keys(uint64_t blocks, uint64_t segments)
-{
-	return blocks / 64 + segments;
-}
-
 int mls_bvt_load_counts(struct mls_space *space);
 
 /* Makes sure that a block's page is in memory. It stays until mls_bvt_evict. */

@@ -10,9 +10,8 @@
 
 #include "l1_logstore/chunks.h"
 #include "l3_block/common/address.h"
+#include "l3_block/common/limits.h"
 
-#define MLS_MIN_SEGMENT_BLOCKS 64u
-#define MLS_MAX_SEGMENT_BLOCKS 4096u
 #define MLS_ROOM_CLASSES 64u
 
 /* Segments are numbered from 1, so that zeroed memory is a free segment in no list. */

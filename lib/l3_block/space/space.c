@@ -278,3 +278,24 @@ mls_space_durable(struct mls_space *space)
 		mls_fiber_pause();
 	}
 }
+
+int
+mls_space_unmap_segment(struct mls_space *space, struct mls_disk *disk, struct mls_span span)
+{
+	struct mls_segments *segments = &space->segments;
+	int rc;
+
+	if (space->open.number == span.number) {
+		space->next = span.start + span.blocks;
+	}
+	mls_segment_change(segments, span, 0, (int)span.blocks);
+	space->placed_blocks += span.blocks;
+	space->unmapping = true;
+	rc = mls_disk_unmap(disk, span.start, span.blocks);
+	space->unmapping = false;
+	space->placed_blocks -= span.blocks;
+	mls_segment_change(segments, span, 0, -(int)span.blocks);
+	segments->table[span.number].to_unmap = false;
+	segments->to_unmap_count--;
+	return rc;
+}

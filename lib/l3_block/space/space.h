@@ -42,7 +42,8 @@ struct mls_space {
 	struct mls_segments segments;
 	struct mls_index *index;
 	/* Called when the BVT turns out to be damaged. What was lost then counts as valid. */
-	void (*damaged)(struct mls_space *space);
+	void (*damaged)(void *arg);
+	void *arg;
 
 	struct mls_bvt_page **pages;
 	uint64_t page_count;
@@ -62,6 +63,9 @@ struct mls_space {
 	struct mls_span open;
 	uint64_t next;
 	uint64_t gap_segments;
+	/* A write is waiting for free blocks; a free segment is being unmapped on the base. */
+	bool starved;
+	bool unmapping;
 };
 
 /* Returns 0 or -ENOMEM. */
@@ -117,6 +121,28 @@ mls_space_stale(const struct mls_space *space)
 {
 	return mls_segments_held(&space->segments) - space->placed_blocks;
 }
+
+/* The blocks beyond those that hosts see. */
+static inline uint64_t
+mls_space_spare(const struct mls_space *space, uint64_t size)
+{
+	return space->segments.total_blocks - size;
+}
+
+static inline void
+mls_space_set_starved(struct mls_space *space, bool starved)
+{
+	space->starved = starved;
+}
+
+static inline void
+mls_space_set_replaying(struct mls_space *space, bool replaying)
+{
+	space->replaying = replaying;
+}
+
+/* Unmaps a free segment on the base, and keeps writes off it meanwhile. Waits. 0 or -EIO. */
+int mls_space_unmap_segment(struct mls_space *space, struct mls_disk *disk, struct mls_span span);
 
 size_t mls_space_memory(const struct mls_space *space);
 

@@ -1,37 +1,37 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Taking up a larger base. */
-
-#include "l3_block/services.h"
-#include "volume/volume.h"
+#include "volume/admin/grow.h"
 
 /* Nothing of the new region is used until the commit that names it is durable. */
 static int
-take_up_region(struct mls_volume *volume)
+take_up_region(void *arg)
 {
-	const struct mls_geometry *geometry = &volume->header.geometry;
-	struct mls_index_shape shape = mls_geometry_index_shape(geometry);
-	struct mls_blocks *blocks = &volume->blocks;
-	int rc = mls_volume_add_region(volume, &geometry->regions[geometry->region_count - 1]);
+	const struct mls_volume_state *state = arg;
+	const struct mls_geometry *geometry = &state->header.geometry;
+	const struct mls_region *region = &geometry->regions[geometry->region_count - 1];
+	const struct mls_index_shape shape = mls_geometry_index_shape(geometry);
+	int rc = mls_chunks_add_region(&state->store->chunks, region->chunk_start,
+				       region->chunk_blocks, region->chunk_count);
 
-	if (rc != 0) {
-		return mls_blocks_fail(blocks, rc, "growth");
+	if (rc == 0) {
+		rc = mls_blocks_add_segments(state->blocks, region->data_start,
+					     region->segment_blocks, region->segment_count);
 	}
-	mls_index_reshape(&blocks->index, &shape);
-	blocks->keys.limit = geometry->scale.data_keys;
-	atomic_store(&blocks->size, geometry->size);
-	mls_event_signal(&blocks->maintenance.wanted);
-	mls_blocks_progress(blocks);
+	if (rc != 0) {
+		return mls_blocks_fail(state->blocks, rc, "growth");
+	}
+	mls_blocks_grow(state->blocks, &shape, geometry->scale.data_keys);
 	return 0;
 }
 
-static int
-grow(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+int
+mls_admin_grow(struct mls_admin *admin, const struct mls_call_args *args, struct mls_error *error)
 {
-	uint64_t base_blocks = volume->params.device->block_count(volume->params.device);
-	uint64_t old_blocks = volume->header.geometry.base_blocks;
+	uint64_t base_blocks =
+		admin->state->params->device->block_count(admin->state->params->device);
+	uint64_t old_blocks = admin->state->header.geometry.base_blocks;
 	struct mls_header_change change;
-	int rc = mls_volume_require_writable(volume, error);
+	int rc = mls_state_require_writable(admin->state, error);
 
 	if (rc != 0 || base_blocks == old_blocks) {
 		return rc;
@@ -43,22 +43,9 @@ grow(struct mls_volume *volume, const struct mls_call_args *args, struct mls_err
 				     (uint64_t)mls_bytes(base_blocks),
 				     (uint64_t)mls_bytes(old_blocks));
 	}
-	mls_header_change_init(&change, volume);
+	mls_header_change_init(&change, admin->state);
 	rc = mls_geometry_grow(&change.header.geometry, base_blocks, error);
-	if (rc != 0) {
-		return rc;
-	}
-	mls_mutex_lock(&volume->blocks.keeping);
-	rc = mls_volume_change_header(volume, &change, error);
-	if (rc == 0 && take_up_region(volume) != 0) {
-		rc = mls_volume_require_writable(volume, error);
-	}
-	mls_mutex_unlock(&volume->blocks.keeping);
-	return rc;
-}
-
-void
-mls_volume_grow(struct mls_volume *volume, struct mls_call *call)
-{
-	mls_volume_call(volume, call, grow, (struct mls_call_args){0});
+	change.extra = (struct mls_commit_stages){
+		.after_write = take_up_region, .arg = admin->state, .pause_maintenance = true};
+	return rc != 0 ? rc : mls_admin_change_header(admin, &change, error);
 }

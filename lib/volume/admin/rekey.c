@@ -1,263 +1,179 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * The fiber that looks after the data keys. It replaces the current one when that has done its
- * share, re-encrypts the blocks of retiring ones, and finishes a rekey by writing all metadata
- * anew. It keeps no position on the base: a block is done once its key is not a retiring one.
- */
+#include "volume/admin/rekey.h"
 
 #include "base/pace.h"
-#include "l3_block/commit/commit.h"
-#include "l3_block/clean/mover.h"
-#include "l3_block/services.h"
-#include "l3_block/clean/walk.h"
-#include "volume/volume.h"
 
 /* A block that the base cannot read holds a rekey up until it is read, written or unmapped. */
 #define FIRST_DELAY_NS MLS_SECOND
 #define LONGEST_DELAY_NS (60 * MLS_SECOND)
 
-struct sweep {
-	struct mls_volume *volume;
-	struct mls_mover *mover;
-	struct mls_walk *walk;
-	struct mls_candidate *candidates;
-	struct mls_pace pace;
-	/* A host is waiting for the open to end, so there is no rate and no other duty. */
-	bool opening;
-};
-
 static bool
-key_is_due(const struct mls_keys *keys)
+key_is_due(struct mls_key_count keys)
 {
-	return keys->table[keys->current].leased > keys->key_blocks && keys->count < keys->limit;
+	return keys.spent && keys.count < keys.limit;
 }
 
 static int
-replace_key_if_due(struct mls_volume *volume)
+replace_key_if_due(struct mls_admin *admin)
 {
-	struct mls_blocks *blocks = &volume->blocks;
-	int rc;
+	int rc = 0;
 
-	if (!key_is_due(&blocks->keys)) {
-		return 0;
+	if (key_is_due(mls_blocks_count_keys(admin->state->blocks))) {
+		mls_mutex_lock(&admin->lock);
+		rc = mls_blocks_replace_key(admin->state->blocks,
+					    admin->state->meta.key_generation);
+		mls_mutex_unlock(&admin->lock);
 	}
-	mls_mutex_lock(&volume->admin);
-	rc = mls_blocks_prepare_key(blocks);
-	if (rc == 0) {
-		mls_mutex_lock(&blocks->lock);
-		rc = mls_blocks_new_key(blocks, volume->meta.key_generation);
-		mls_mutex_unlock(&blocks->lock);
-	}
-	if (rc == 0) {
-		mls_blocks_unpin_keys(blocks);
-	}
-	mls_mutex_unlock(&volume->admin);
 	return rc;
 }
 
-static size_t
-list_retiring(struct sweep *sweep)
-{
-	const struct mls_keys *keys = &sweep->volume->blocks.keys;
-	size_t count = 0;
-
-	for (size_t i = 0; i < sweep->walk->count; i++) {
-		const struct mls_record *record = &sweep->walk->records[i];
-		const struct mls_data_key *key =
-			mls_record_is_put(record) ? mls_keys_get(keys, mls_record_key_id(record))
-						  : NULL;
-
-		if (key && key->retiring) {
-			sweep->candidates[count++].lba = mls_record_lba(record);
-		}
-	}
-	return count;
-}
-
+/*
+ * One pass over the volume. A key goes only when its dead blocks have been found too. While a host
+ * waits for the volume's `opening`, there is no rate and no other duty.
+ */
 static int
-sweep_stretch(struct sweep *sweep)
+sweep_once(struct mls_admin *admin, bool opening)
 {
-	struct mls_volume *volume = sweep->volume;
-	int rc = mls_walk_next(sweep->walk, &volume->blocks);
-	size_t count = rc == 0 ? list_retiring(sweep) : 0;
+	struct mls_blocks *blocks = admin->state->blocks;
+	const struct mls_volume_meta *meta = &admin->state->meta;
+	struct mls_sweep *sweep = mls_blocks_sweep(blocks, MLS_MOVE_REKEY);
+	struct mls_pace pace = {0};
+	int rc = sweep ? 1 : -ENOMEM;
 
-	for (size_t at = 0; at < count && rc == 0;) {
-		uint32_t moved = 0;
-		int taken;
+	while (rc > 0 && mls_blocks_working(blocks)) {
+		uint32_t moved;
 
-		if (!mls_blocks_working(&volume->blocks)) {
-			return -ECANCELED;
-		}
-		if (!sweep->opening && volume->meta.rekeying && volume->meta.rekey_rate_mib != 0 &&
-		    mls_pace_wait(&sweep->pace, &volume->keys_wanted)) {
+		if (!opening && meta->rekeying && meta->rekey_rate_mib != 0 &&
+		    mls_pace_wait(&pace, &admin->keys_wanted)) {
 			continue;
 		}
-		taken = mls_mover_run(sweep->mover, sweep->candidates + at, count - at, &moved);
-		if (taken < 0) {
-			return taken;
+		rc = mls_sweep_next(sweep, &moved);
+		mls_pace_add(&pace, meta->rekey_rate_mib, moved);
+		if (rc > 0 && !opening) {
+			rc = replace_key_if_due(admin);
+			rc = rc != 0 ? rc : 1;
 		}
-		at += taken;
-		mls_pace_add(&sweep->pace, volume->meta.rekey_rate_mib, moved);
-		rc = sweep->opening ? 0 : replace_key_if_due(volume);
 	}
-	return rc;
-}
-
-/* One pass over the volume. A key goes only when its dead blocks have been found too. */
-static int
-sweep_once(struct mls_volume *volume, bool opening)
-{
-	struct mls_blocks *blocks = &volume->blocks;
-	struct sweep sweep = {
-		.volume = volume,
-		.mover = mls_mover_create(blocks, MLS_MOVE_REKEY),
-		.walk = mls_walk_create(0),
-		.candidates = calloc(MLS_WALK_RECORDS, sizeof(*sweep.candidates)),
-		.opening = opening,
-	};
-	int rc = sweep.mover && sweep.walk && sweep.candidates ? 0 : -ENOMEM;
-
-	/* The blocks of a lost leaf count against their key until a rebuild. */
-	if (rc == 0) {
-		sweep.walk->repair = true;
+	mls_sweep_destroy(sweep);
+	if (rc != 0) {
+		return rc < 0 ? rc : -ECANCELED;
 	}
-	while (rc == 0 && sweep.walk->position < blocks->size) {
-		rc = mls_blocks_working(blocks) ? sweep_stretch(&sweep) : -ECANCELED;
-	}
-	mls_mover_destroy(sweep.mover);
-	free(sweep.walk);
-	free(sweep.candidates);
-	return rc != 0 ? rc : mls_maintenance_reclaim(blocks);
+	return mls_blocks_request(blocks,
+				  (struct mls_work){.kind = MLS_WORK_FIND_ALL_DEAD, .wait = true});
 }
 
 int
-mls_rekey_shed_keys(struct mls_volume *volume)
+mls_rekey_shed_keys(struct mls_admin *admin)
 {
-	struct mls_keys *keys = &volume->blocks.keys;
+	const struct mls_key_count keys = mls_blocks_count_keys(admin->state->blocks);
 	int rc;
 
-	if (keys->count <= keys->limit) {
+	if (keys.count <= keys.limit) {
 		return 0;
 	}
-	mls_keys_retire_least_used(keys);
+	mls_blocks_retire_least_used_keys(admin->state->blocks);
 	/* Opens that are too short for the background would otherwise use up the ids. */
-	if (keys->count <= keys->limit + keys->limit / 2) {
+	if (keys.count <= keys.limit + keys.limit / 2) {
 		return 0;
 	}
-	rc = sweep_once(volume, true);
-	return rc != 0 ? rc : mls_commit_now(&volume->blocks);
+	rc = sweep_once(admin, true);
+	return rc != 0 ? rc : mls_blocks_commit(admin->state->blocks, NULL);
 }
 
 int
-mls_rekey_admit(const struct mls_volume *volume, struct mls_error *error)
+mls_rekey_admit(const struct mls_admin *admin, struct mls_error *error)
 {
-	const struct mls_keys *keys = &volume->blocks.keys;
+	const struct mls_key_count keys = mls_blocks_count_keys(admin->state->blocks);
 
-	if (keys->count < keys->limit + keys->limit / 4) {
+	if (keys.count < keys.limit + keys.limit / 4) {
 		return 0;
 	}
 	return mls_error_set(error, -EBUSY,
 			     "the volume has too many data keys (%" PRIu32
 			     "); let re-encryption finish, then rekey again",
-			     keys->count);
+			     keys.count);
 }
 
 static int
-rewrite_small_logs(struct mls_volume *volume)
+rewrite_small_logs(struct mls_admin *admin)
 {
 	struct mls_log *log;
 	int rc;
 
-	mls_mutex_lock(&volume->admin);
-	rc = mls_blocks_rewrite_keys(&volume->blocks);
-	while (rc == 0 && (log = mls_store_next(&volume->store, MLS_BUCKET_LINEAGE, 0)) &&
-	       log->id < volume->meta.rekey_log_id) {
-		rc = mls_lineage_rewrite(&volume->blocks, log);
+	mls_mutex_lock(&admin->lock);
+	rc = mls_blocks_rewrite_keys(admin->state->blocks);
+	while (rc == 0 && (log = mls_store_next(admin->state->store, MLS_BUCKET_LINEAGE, 0)) &&
+	       log->id < admin->state->meta.rekey_log_id) {
+		rc = mls_lineage_rewrite(&admin->state->lineage, log);
 	}
-	mls_mutex_unlock(&volume->admin);
+	mls_mutex_unlock(&admin->lock);
 	return rc;
 }
 
 /* Stale blocks of the journal are under the new volume key, and lead to old logs and data keys. */
 static int
-purge_journal(struct mls_volume *volume)
+wipe_journal(void *arg)
 {
-	struct mls_blocks *blocks = &volume->blocks;
-	int rc = mls_commit_snapshot(blocks);
+	const struct mls_volume_state *state = arg;
+	int rc = mls_blocks_writable(state->blocks) ? mls_journal_wipe_stale(state->journal)
+						    : -EROFS;
 
-	if (rc == 0) {
-		mls_mutex_lock(&blocks->commit.lock);
-		rc = mls_blocks_writable(blocks) ? mls_journal_wipe_stale(volume->journal) : -EROFS;
-		mls_mutex_unlock(&blocks->commit.lock);
-		rc = rc != 0 ? mls_blocks_fail(blocks, rc, "wiping the journal") : 0;
-	}
-	return rc;
-}
-
-static bool
-has_older_keys(const struct mls_volume *volume)
-{
-	const struct mls_keys *keys = &volume->blocks.keys;
-
-	for (uint32_t id = 0; id < keys->id_end; id++) {
-		if (keys->table[id].serial != 0 &&
-		    keys->table[id].generation < volume->meta.key_generation) {
-			return true;
-		}
-	}
-	return false;
+	return rc != 0 ? mls_blocks_fail(state->blocks, rc, "wiping the journal") : 0;
 }
 
 static int
-finish_rekey(struct mls_volume *volume)
+finish_rekey(struct mls_admin *admin)
 {
-	struct mls_blocks *blocks = &volume->blocks;
-	uint32_t generation = volume->meta.key_generation;
+	struct mls_blocks *blocks = admin->state->blocks;
+	uint32_t generation = admin->state->meta.key_generation;
 	int rc;
 
-	if (has_older_keys(volume)) {
+	if (mls_blocks_has_older_keys(blocks, generation)) {
 		return -EAGAIN;
 	}
-	blocks->maintenance.goal.checkpoint = true;
-	blocks->maintenance.goal.rewrite_below = volume->meta.rekey_log_id;
-	rc = mls_maintenance_await(blocks);
-	blocks->maintenance.goal.rewrite_below = 0;
+	rc = mls_blocks_request(blocks, (struct mls_work){.kind = MLS_WORK_REWRITE_OLDER,
+							  .wait = true,
+							  .end = admin->state->meta.rekey_log_id});
 	if (rc == 0) {
-		rc = rewrite_small_logs(volume);
+		rc = rewrite_small_logs(admin);
 	}
 	if (rc == 0) {
-		rc = purge_journal(volume);
+		rc = mls_blocks_commit_snapshot(blocks);
 	}
-	if (rc == 0 && generation == volume->meta.key_generation) {
-		volume->meta.rekeying = false;
-		mls_volume_save_meta(volume);
-		mls_commit_hurry(blocks);
+	if (rc == 0) {
+		rc = mls_blocks_between_commits(blocks, wipe_journal, admin->state);
+	}
+	if (rc == 0 && generation == admin->state->meta.key_generation) {
+		struct mls_volume_meta meta = admin->state->meta;
+
+		meta.rekeying = false;
+		mls_state_set_meta(admin->state, meta);
+		mls_blocks_commit_soon(blocks);
 	}
 	return rc;
 }
 
 /* Returns 1 after some work, 0 if there is none, or an errno. */
 static int
-work(struct mls_volume *volume)
+work(struct mls_admin *admin)
 {
-	struct mls_keys *keys = &volume->blocks.keys;
-	uint64_t retiring = mls_keys_retiring_blocks(keys);
+	const struct mls_key_count keys = mls_blocks_count_keys(admin->state->blocks);
+	uint64_t retiring = mls_blocks_under_retiring_keys(admin->state->blocks);
 	int rc;
 
 	if (key_is_due(keys)) {
-		rc = replace_key_if_due(volume);
+		rc = replace_key_if_due(admin);
 	} else if (retiring > 0) {
-		rc = sweep_once(volume, false);
-		if (rc == 0 && mls_keys_retiring_blocks(keys) == retiring) {
+		rc = sweep_once(admin, false);
+		if (rc == 0 && mls_blocks_under_retiring_keys(admin->state->blocks) == retiring) {
 			rc = -EAGAIN;
 		}
-	} else if (volume->meta.rekeying) {
-		rc = finish_rekey(volume);
-	} else if (keys->count >= keys->limit &&
-		   keys->table[keys->current].leased > keys->key_blocks) {
-		mls_keys_retire_least_used(keys);
-		rc = mls_keys_retiring_blocks(keys) > 0 ? 0 : -EAGAIN;
+	} else if (admin->state->meta.rekeying) {
+		rc = finish_rekey(admin);
+	} else if (keys.count >= keys.limit && keys.spent) {
+		mls_blocks_retire_least_used_keys(admin->state->blocks);
+		rc = mls_blocks_under_retiring_keys(admin->state->blocks) > 0 ? 0 : -EAGAIN;
 	} else {
 		return 0;
 	}
@@ -267,12 +183,12 @@ work(struct mls_volume *volume)
 void
 mls_rekey_main(void *arg)
 {
-	struct mls_volume *volume = arg;
-	struct mls_blocks *blocks = &volume->blocks;
+	struct mls_admin *admin = arg;
+	struct mls_blocks *blocks = admin->state->blocks;
 	uint64_t delay_ns = 0;
 
 	while (mls_blocks_working(blocks)) {
-		int rc = work(volume);
+		int rc = work(admin);
 
 		delay_ns = rc < 0 ? mls_clamp(2 * delay_ns, FIRST_DELAY_NS, LONGEST_DELAY_NS) : 0;
 		if (rc > 0 || !mls_blocks_working(blocks)) {
@@ -283,7 +199,7 @@ mls_rekey_main(void *arg)
 					"re-encryption is held up, and will be tried again: %s",
 					strerror(-rc));
 		}
-		mls_event_wait_until(&volume->keys_wanted,
+		mls_event_wait_until(&admin->keys_wanted,
 				     rc == 0 ? MLS_FOREVER : mls_fiber_now() + delay_ns);
 	}
 }

@@ -1,33 +1,27 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The scrub: every copy of every live block is read from the base and checked, metadata first. */
+#include "volume/admin/scrub.h"
 
 #include "base/pace.h"
-#include "l3_block/commit/commit.h"
-#include "l3_block/clean/mover.h"
-#include "l3_block/services.h"
-#include "l3_block/clean/walk.h"
-#include "volume/volume.h"
 
 struct run {
-	struct mls_volume *volume;
+	struct mls_admin *admin;
 	struct mls_pace pace;
 	struct mls_reader *reader;
-	struct mls_mover *mover;
-	struct mls_walk *walk;
-	struct mls_candidate *candidates;
+	struct mls_sweep *sweep;
+	uint64_t bad_journal;
 };
 
 /* Counts checked blocks, keeps to the rate, and returns -ECANCELED if the scrub is to end. */
 static int
 pace(struct run *run, uint64_t checked)
 {
-	struct mls_scrub *scrub = &run->volume->scrub;
+	struct mls_scrub *scrub = &run->admin->scrub;
 
 	scrub->checked_blocks += checked;
 	mls_pace_add(&run->pace, scrub->rate_mib, checked);
 	mls_fiber_pause();
-	while (!scrub->stop && !run->volume->blocks.winding_down) {
+	while (!scrub->stop && !mls_blocks_is_closing(run->admin->state->blocks)) {
 		if (scrub->rate_mib == 0 || !mls_pace_wait(&run->pace, &scrub->changed)) {
 			return 0;
 		}
@@ -36,105 +30,91 @@ pace(struct run *run, uint64_t checked)
 }
 
 static void
-note_bad(struct mls_volume *volume, uint64_t count, const char *where)
+note_bad(struct mls_admin *admin, uint64_t count, const char *where)
 {
-	volume->scrub.bad_metadata += count;
+	admin->scrub.bad_metadata += count;
 	if (count > 0) {
-		mls_blocks_warn(&volume->blocks, "the scrub found a damaged block in %s", where);
+		mls_blocks_warn(admin->state->blocks, "the scrub found a damaged block in %s",
+				where);
 	}
+}
+
+/* Returns how many copies of the header are bad, or an errno. */
+static int
+verify_roots(void *arg)
+{
+	struct run *run = arg;
+	struct mls_volume_state *state = run->admin->state;
+	int bad_headers = mls_state_check_headers(state, mls_blocks_writable(state->blocks));
+
+	run->bad_journal = mls_journal_verify(state->journal);
+	return bad_headers;
 }
 
 static int
 scrub_roots(struct run *run)
 {
-	struct mls_volume *volume = run->volume;
-	struct mls_blocks *blocks = &volume->blocks;
-	uint64_t bad_journal;
+	struct mls_admin *admin = run->admin;
+	struct mls_blocks *blocks = admin->state->blocks;
 	int bad_headers;
 
-	mls_mutex_lock(&volume->admin);
-	mls_mutex_lock(&blocks->commit.lock);
-	bad_headers = mls_volume_check_headers(volume, mls_blocks_writable(blocks));
-	bad_journal = mls_journal_verify(volume->journal);
-	mls_mutex_unlock(&blocks->commit.lock);
-	mls_mutex_unlock(&volume->admin);
+	mls_mutex_lock(&admin->lock);
+	bad_headers = mls_blocks_between_commits(blocks, verify_roots, run);
+	mls_mutex_unlock(&admin->lock);
 	if (bad_headers < 0) {
 		return mls_blocks_fail(blocks, bad_headers, "mending the header");
 	}
-	note_bad(volume, bad_headers, "a copy of the header");
-	note_bad(volume, bad_journal, "the journal");
-	if (bad_journal > 0 && mls_blocks_writable(blocks)) {
-		mls_commit_snapshot(blocks);
+	note_bad(admin, bad_headers, "a copy of the header");
+	note_bad(admin, run->bad_journal, "the journal");
+	if (run->bad_journal > 0 && mls_blocks_writable(blocks)) {
+		mls_blocks_commit_snapshot(blocks);
 	}
 	return pace(run, 2);
 }
 
 static void
-mend_log(struct mls_volume *volume, uint64_t id)
+mend_log(struct mls_admin *admin, uint64_t id)
 {
-	struct mls_blocks *blocks = &volume->blocks;
+	struct mls_blocks *blocks = admin->state->blocks;
+	struct mls_work work = {.kind = MLS_WORK_DUE, .wait = true};
 	struct mls_log *log;
 
-	mls_mutex_lock(&volume->admin);
-	log = mls_store_log(&volume->store, id);
+	mls_mutex_lock(&admin->lock);
+	log = mls_store_log(admin->state->store, id);
 	if (log && log->bucket == MLS_BUCKET_KEYS) {
 		mls_blocks_rewrite_keys(blocks);
 	} else if (log && log->bucket == MLS_BUCKET_LINEAGE) {
-		mls_lineage_rewrite(blocks, log);
-	} else if (log && log->bucket == MLS_BUCKET_WAL) {
-		blocks->maintenance.goal.checkpoint = true;
+		mls_lineage_rewrite(&admin->state->lineage, log);
 	} else if (log) {
-		mls_index_want_rewrite(&blocks->index, log);
+		work.kind = log->bucket == MLS_BUCKET_WAL ? MLS_WORK_CHECKPOINT
+							  : MLS_WORK_REWRITE_TABLE;
+		work.log = log;
 	}
-	mls_mutex_unlock(&volume->admin);
-	mls_maintenance_await(blocks);
-	mls_commit_hurry(blocks);
-}
-
-/* Checks the next blocks of a log. One that may grow is held still, with its blocks written. */
-static unsigned
-verify_blocks(struct run *run, struct mls_log *log, uint64_t *at)
-{
-	struct mls_blocks *blocks = &run->volume->blocks;
-	const bool grows = log->bucket < MLS_BUCKET_TABLES;
-	unsigned bad = 0;
-
-	mls_log_get(log);
-	if (grows) {
-		mls_mutex_lock(&blocks->lock);
-		if (mls_index_sync(&blocks->index) != 0) {
-			mls_blocks_fail(blocks, -EIO, "writing the WAL");
-		}
-	}
-	for (unsigned i = 0; i < MLS_READ_AHEAD && *at < mls_log_blocks(log); i++) {
-		bad += mls_reader_verify(run->reader, log, (*at)++);
-	}
-	if (grows) {
-		mls_mutex_unlock(&blocks->lock);
-	}
-	mls_log_put(log);
-	return bad;
+	mls_mutex_unlock(&admin->lock);
+	mls_blocks_request(blocks, work);
+	mls_blocks_commit_soon(blocks);
 }
 
 /* No reference is kept across a wait for the rate, since it would pin the log's chunks. */
 static int
 scrub_log(struct run *run, uint64_t id)
 {
-	struct mls_volume *volume = run->volume;
-	struct mls_log *log = mls_store_log(&volume->store, id);
+	struct mls_admin *admin = run->admin;
+	struct mls_log *log = mls_store_log(admin->state->store, id);
 	const uint64_t end = mls_log_blocks(log);
 	unsigned bad = 0;
 	int rc = 0;
 
-	for (uint64_t at = 0; rc == 0 && at < end && (log = mls_store_log(&volume->store, id));) {
+	for (uint64_t at = 0;
+	     rc == 0 && at < end && (log = mls_store_log(admin->state->store, id));) {
 		uint64_t from = at;
 
-		bad += verify_blocks(run, log, &at);
+		bad += mls_blocks_verify_log(admin->state->blocks, run->reader, log, &at);
 		rc = pace(run, at - from);
 	}
-	note_bad(volume, bad, "the index");
-	if (rc == 0 && bad > 0 && mls_blocks_writable(&volume->blocks)) {
-		mend_log(volume, id);
+	note_bad(admin, bad, "the index");
+	if (rc == 0 && bad > 0 && mls_blocks_writable(admin->state->blocks)) {
+		mend_log(admin, id);
 	}
 	return rc;
 }
@@ -142,7 +122,7 @@ scrub_log(struct run *run, uint64_t id)
 static int
 scrub_logs(struct run *run)
 {
-	const struct mls_store *store = &run->volume->store;
+	const struct mls_store *store = run->admin->state->store;
 	const uint64_t end = store->next_id;
 	int rc = 0;
 
@@ -154,65 +134,34 @@ scrub_logs(struct run *run)
 }
 
 static int
-scrub_stretch(struct run *run)
+scrub_data(struct run *run)
 {
-	struct mls_blocks *blocks = &run->volume->blocks;
-	uint64_t first = run->walk->position;
-	size_t count = 0;
-	int rc = mls_walk_next(run->walk, blocks);
+	uint32_t checked;
+	int rc;
 
-	if (rc != 0) {
-		return rc;
-	}
-	mls_damage_heal(&blocks->damage, first, run->walk->position);
-	for (size_t i = 0; i < run->walk->count; i++) {
-		const struct mls_record *record = &run->walk->records[i];
-
-		if (mls_record_is_put(record)) {
-			run->candidates[count++].lba = mls_record_lba(record);
-		} else {
-			mls_damage_add(&blocks->damage, mls_record_key(record->bytes),
-				       mls_record_end(record->bytes));
+	while ((rc = mls_sweep_next(run->sweep, &checked)) > 0) {
+		run->admin->scrub.position = mls_sweep_position(run->sweep);
+		if (pace(run, checked) != 0) {
+			return -ECANCELED;
 		}
 	}
-	for (size_t at = 0; at < count && rc == 0;) {
-		uint32_t checked = 0;
-		int taken = mls_mover_run(run->mover, run->candidates + at, count - at, &checked);
-
-		if (taken < 0) {
-			return taken;
-		}
-		at += taken;
-		run->volume->scrub.position = run->candidates[at - 1].lba.block;
-		rc = pace(run, checked);
-	}
-	run->volume->scrub.position = rc == 0 ? run->walk->position : run->volume->scrub.position;
-	return rc != 0 ? rc : pace(run, 0);
+	return rc;
 }
 
 static int
-scrub_once(struct mls_volume *volume)
+scrub_once(struct mls_admin *admin)
 {
 	struct run run = {
-		.volume = volume,
-		.reader = mls_reader_create(&volume->disk, NULL, MLS_READ_AHEAD),
-		.mover = mls_mover_create(&volume->blocks, MLS_MOVE_CHECK),
-		.walk = mls_walk_create(0),
-		.candidates = calloc(MLS_WALK_RECORDS, sizeof(*run.candidates)),
+		.admin = admin,
+		.reader = mls_reader_create(admin->state->disk, NULL, MLS_READ_AHEAD),
+		.sweep = mls_blocks_sweep(admin->state->blocks, MLS_MOVE_CHECK),
 	};
-	int rc =
-		run.reader && run.mover && run.walk && run.candidates ? scrub_roots(&run) : -ENOMEM;
+	int rc = run.reader && run.sweep ? scrub_roots(&run) : -ENOMEM;
 
-	if (rc == 0) {
-		rc = scrub_logs(&run);
-	}
-	while (rc == 0 && run.walk->position < volume->blocks.size) {
-		rc = scrub_stretch(&run);
-	}
+	rc = rc != 0 ? rc : scrub_logs(&run);
+	rc = rc != 0 ? rc : scrub_data(&run);
 	mls_reader_destroy(run.reader);
-	mls_mover_destroy(run.mover);
-	free(run.walk);
-	free(run.candidates);
+	mls_sweep_destroy(run.sweep);
 	return rc;
 }
 
@@ -226,15 +175,15 @@ reset_progress(struct mls_scrub *scrub)
 static void
 scrub_main(void *arg)
 {
-	struct mls_volume *volume = arg;
-	struct mls_scrub *scrub = &volume->scrub;
+	struct mls_admin *admin = arg;
+	struct mls_scrub *scrub = &admin->scrub;
 
 	for (;;) {
-		int rc = scrub_once(volume);
+		int rc = scrub_once(admin);
 
 		scrub->completed += rc == 0;
 		if (rc != 0 && rc != -ECANCELED) {
-			mls_blocks_warn(&volume->blocks, "the scrub ended early: %s",
+			mls_blocks_warn(admin->state->blocks, "the scrub ended early: %s",
 					strerror(-rc));
 		}
 		if (!scrub->restart) {
@@ -246,9 +195,9 @@ scrub_main(void *arg)
 }
 
 void
-mls_volume_scrub_start(struct mls_volume *volume, uint32_t rate_mib)
+mls_scrub_start(struct mls_admin *admin, uint32_t rate_mib)
 {
-	struct mls_scrub *scrub = &volume->scrub;
+	struct mls_scrub *scrub = &admin->scrub;
 
 	scrub->rate_mib = rate_mib;
 	if (scrub->running) {
@@ -257,18 +206,17 @@ mls_volume_scrub_start(struct mls_volume *volume, uint32_t rate_mib)
 		return;
 	}
 	reset_progress(scrub);
-	scrub->running =
-		mls_fiber_group_spawn(&volume->blocks.background, volume->params.writer.thread,
-				      scrub_main, volume) == 0;
+	scrub->running = mls_blocks_spawn(admin->state->blocks, scrub_main, admin) == 0;
 	if (!scrub->running) {
-		mls_blocks_warn(&volume->blocks, "there is too little memory to start a scrub");
+		mls_blocks_warn(admin->state->blocks,
+				"there is too little memory to start a scrub");
 	}
 }
 
 void
-mls_volume_scrub_stop(struct mls_volume *volume)
+mls_scrub_stop(struct mls_admin *admin)
 {
-	volume->scrub.stop = true;
-	volume->scrub.restart = false;
-	mls_event_signal(&volume->scrub.changed);
+	admin->scrub.stop = true;
+	admin->scrub.restart = false;
+	mls_event_signal(&admin->scrub.changed);
 }

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Changes to the key slots: adding a key, removing one, and the start of a rekey. */
+#include "volume/admin/user_keys.h"
 
 #include "base/secret.h"
-#include "volume/volume.h"
+#include "volume/admin/rekey.h"
+#include "volume/state/epoch.h"
 
 #define NAME(key) (int)MLS_KEY_NAME_SIZE, (key)->name
 
@@ -13,26 +14,21 @@ out_of_means(int status, struct mls_error *error)
 	return mls_error_set(error, status, "cannot change the keys: %s", strerror(-status));
 }
 
-bool
-mls_volume_has_key(const struct mls_volume *volume, const struct mls_key *key)
-{
-	return mls_slot_find(&volume->header, key, NULL) >= 0;
-}
-
-static int
-add_key(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+int
+mls_admin_add_key(struct mls_admin *admin, const struct mls_call_args *args,
+		  struct mls_error *error)
 {
 	const struct mls_key *key = args->data;
 	struct mls_header_change change;
 	unsigned slot = 0;
-	int rc = mls_slot_find(&volume->header, key, NULL);
+	int rc = mls_slot_find(&admin->state->header, key, NULL);
 
 	if (rc >= 0) {
 		return mls_error_set(error, -EEXIST,
 				     "the key '%.*s' has a slot already, under the name '%s'",
-				     NAME(key), volume->header.slots[rc].name);
+				     NAME(key), admin->state->header.slots[rc].name);
 	}
-	while (slot < MLS_KEY_SLOTS && mls_slot_is_used(&volume->header.slots[slot])) {
+	while (slot < MLS_KEY_SLOTS && mls_slot_is_used(&admin->state->header.slots[slot])) {
 		slot++;
 	}
 	if (slot == MLS_KEY_SLOTS) {
@@ -40,17 +36,12 @@ add_key(struct mls_volume *volume, const struct mls_call_args *args, struct mls_
 				     "all %u key slots are in use; remove a key first",
 				     MLS_KEY_SLOTS);
 	}
-	mls_header_change_init(&change, volume);
+	mls_header_change_init(&change, admin->state);
 	mls_slot_name(&change.header.slots[slot], key);
-	rc = rc != -EKEYREJECTED ? rc
-				 : mls_slot_seal(&change.header, slot, key, volume->volume_key);
-	return rc != 0 ? out_of_means(rc, error) : mls_volume_change_header(volume, &change, error);
-}
-
-void
-mls_volume_add_key(struct mls_volume *volume, const struct mls_key *key, struct mls_call *call)
-{
-	mls_volume_call(volume, call, add_key, (struct mls_call_args){.data = key});
+	rc = rc != -EKEYREJECTED
+		     ? rc
+		     : mls_slot_seal(&change.header, slot, key, admin->state->volume_key);
+	return rc != 0 ? out_of_means(rc, error) : mls_admin_change_header(admin, &change, error);
 }
 
 static int
@@ -74,14 +65,15 @@ slot_named(const struct mls_header *header, const char *name, struct mls_error *
 			  : mls_error_set(error, -ENOKEY, "no key slot is named '%s'", name);
 }
 
-static int
-remove_key(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+int
+mls_admin_remove_key(struct mls_admin *admin, const struct mls_call_args *args,
+		     struct mls_error *error)
 {
 	const struct mls_key *key = args->data;
 	struct mls_header_change change;
 	unsigned used = 0;
-	int slot = key ? mls_slot_find(&volume->header, key, NULL)
-		       : slot_named(&volume->header, args->name ? args->name : "", error);
+	int slot = key ? mls_slot_find(&admin->state->header, key, NULL)
+		       : slot_named(&admin->state->header, args->name ? args->name : "", error);
 
 	if (key && slot == -EKEYREJECTED) {
 		return mls_error_set(error, -ENOKEY, "the key '%.*s' has no slot in this volume",
@@ -91,28 +83,20 @@ remove_key(struct mls_volume *volume, const struct mls_call_args *args, struct m
 		return key ? out_of_means(slot, error) : slot;
 	}
 	for (unsigned i = 0; i < MLS_KEY_SLOTS; i++) {
-		used += mls_slot_is_used(&volume->header.slots[i]);
+		used += mls_slot_is_used(&admin->state->header.slots[i]);
 	}
 	if (used == 1) {
 		return mls_error_set(error, -EPERM,
 				     "this is the volume's last key, and nothing could open it "
 				     "afterwards; add another key first");
 	}
-	mls_header_change_init(&change, volume);
+	mls_header_change_init(&change, admin->state);
 	change.header.slots[slot] = (struct mls_slot){0};
-	return mls_volume_change_header(volume, &change, error);
-}
-
-void
-mls_volume_remove_key(struct mls_volume *volume, const struct mls_key *key, const char *name,
-		      struct mls_call *call)
-{
-	mls_volume_call(volume, call, remove_key,
-			(struct mls_call_args){.data = key, .name = name});
+	return mls_admin_change_header(admin, &change, error);
 }
 
 static int
-reseal_slots(const struct mls_volume *volume, const struct mls_call_args *args,
+reseal_slots(const struct mls_admin *admin, const struct mls_call_args *args,
 	     struct mls_header_change *change, struct mls_error *error)
 {
 	const struct mls_key *keys = args->data;
@@ -120,7 +104,7 @@ reseal_slots(const struct mls_volume *volume, const struct mls_call_args *args,
 	int rc = mls_random(change->volume_key, MLS_KEY_SIZE);
 
 	for (size_t i = 0; i < args->count && rc == 0; i++) {
-		int slot = mls_slot_find(&volume->header, &keys[i], NULL);
+		int slot = mls_slot_find(&admin->state->header, &keys[i], NULL);
 
 		if (slot >= 0) {
 			resealed[slot] = true;
@@ -134,96 +118,95 @@ reseal_slots(const struct mls_volume *volume, const struct mls_call_args *args,
 		return out_of_means(rc, error);
 	}
 	for (unsigned i = 0; i < MLS_KEY_SLOTS; i++) {
-		if (mls_slot_is_used(&volume->header.slots[i]) && !resealed[i]) {
+		if (mls_slot_is_used(&admin->state->header.slots[i]) && !resealed[i]) {
 			return mls_error_set(
 				error, -ENOKEY,
 				"a rekey needs the key of every slot, and the key '%s' of slot %u "
 				"is missing; provide it, or remove it from the volume",
-				volume->header.slots[i].name, i);
+				admin->state->header.slots[i].name, i);
 		}
 	}
 	return 0;
 }
 
+struct generation {
+	struct mls_volume_state *state;
+	uint32_t rate_mib;
+};
+
 /* In the commit that switches the volume key, so that all from then on is under new keys. */
 static int
-begin_generation(struct mls_volume *volume, void *arg)
+begin_generation(void *arg)
 {
-	struct mls_volume_meta *meta = &volume->meta;
+	const struct generation *generation = arg;
+	struct mls_volume_state *state = generation->state;
+	struct mls_volume_meta meta = state->meta;
 
-	meta->rekeying = true;
-	meta->key_generation++;
-	meta->rekey_log_id = volume->store.next_id;
-	meta->rekey_rate_mib = *(const uint32_t *)arg;
-	mls_volume_save_meta(volume);
-	return mls_volume_enter_epoch(volume);
+	meta.rekeying = true;
+	meta.key_generation++;
+	meta.rekey_log_id = state->store->next_id;
+	meta.rekey_rate_mib = generation->rate_mib;
+	mls_state_set_meta(state, meta);
+	return mls_state_enter_epoch(state);
 }
 
 static int
-switch_keys(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+switch_keys(struct mls_admin *admin, const struct mls_call_args *args, struct mls_error *error)
 {
 	struct mls_header_change change;
-	uint32_t rate_mib = args->rate_mib;
+	struct generation generation = {admin->state, args->rate_mib};
 	int rc;
 
-	mls_header_change_init(&change, volume);
-	change.before_cut = begin_generation;
-	change.arg = &rate_mib;
-	rc = reseal_slots(volume, args, &change, error);
+	mls_header_change_init(&change, admin->state);
+	change.extra =
+		(struct mls_commit_stages){.before_cut = begin_generation, .arg = &generation};
+	rc = reseal_slots(admin, args, &change, error);
 	if (rc == 0) {
-		rc = mls_epoch_draw(&volume->next_epoch, volume->header.uuid);
-		rc = rc != 0 ? rc : mls_volume_prepare_epoch(volume);
+		rc = mls_state_draw_epoch(admin->state);
+		rc = rc != 0 ? rc : mls_state_prepare_epoch(admin->state);
 		rc = rc != 0 ? out_of_means(rc, error)
-			     : mls_volume_change_header(volume, &change, error);
+			     : mls_admin_change_header(admin, &change, error);
 	}
-	mls_epoch_forget(&volume->next_epoch);
+	mls_state_forget_epoch(admin->state);
 	mls_wipe(change.volume_key, MLS_KEY_SIZE);
 	return rc;
 }
 
 static int
-update_anchor(struct mls_volume *volume, const char *otherwise, struct mls_error *error)
+update_anchor(struct mls_admin *admin, const char *otherwise, struct mls_error *error)
 {
 	struct mls_error why;
-	int rc = mls_anchoring_update(volume, &why);
+	int rc = mls_anchoring_update(admin->anchoring, &why);
 
 	return rc != 0 ? mls_error_set(error, rc == -EROFS ? rc : -EHOSTUNREACH, "%s: %s",
 				       otherwise, why.message)
 		       : 0;
 }
 
-static int
-rekey(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+int
+mls_admin_rekey(struct mls_admin *admin, const struct mls_call_args *args, struct mls_error *error)
 {
-	int rc = mls_volume_require_writable(volume, error);
+	int rc = mls_state_require_writable(admin->state, error);
 
 	if (rc == 0) {
-		rc = mls_rekey_admit(volume, error);
+		rc = mls_rekey_admit(admin, error);
 	}
 	/* Otherwise rekeys during an outage could push the anchored commit out of the lineage. */
-	if (rc == 0 && volume->anchoring.sync_id < volume->epoch_first_sync_id) {
-		rc = update_anchor(volume, "the volume key was not replaced", error);
+	if (rc == 0 && admin->anchoring->sync_id < admin->state->epoch_first_sync_id) {
+		rc = update_anchor(admin, "the volume key was not replaced", error);
 	}
 	if (rc == 0) {
-		rc = switch_keys(volume, args, error);
+		rc = switch_keys(admin, args, error);
 	}
 	if (rc != 0) {
 		return rc;
 	}
-	mls_blocks_unpin_keys(&volume->blocks);
-	mls_keys_retire_older(&volume->blocks.keys, volume->meta.key_generation);
-	mls_event_signal(&volume->keys_wanted);
+	mls_blocks_unpin_keys(admin->state->blocks);
+	mls_blocks_retire_older_keys(admin->state->blocks, admin->state->meta.key_generation);
+	mls_event_signal(&admin->keys_wanted);
 	return update_anchor(
-		volume,
+		admin,
 		"the volume key was replaced, but until the anchor is updated it would "
 		"pass a volume forged with the old one",
 		error);
-}
-
-void
-mls_volume_rekey(struct mls_volume *volume, const struct mls_key *keys, size_t count,
-		 uint32_t rate_mib, struct mls_call *call)
-{
-	mls_volume_call(volume, call, rekey,
-			(struct mls_call_args){.data = keys, .count = count, .rate_mib = rate_mib});
 }

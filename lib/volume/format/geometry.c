@@ -2,9 +2,7 @@
 
 #include "volume/format/geometry.h"
 
-#include "l3_block/space/bvt.h"
-#include "l3_block/keys/keys.h"
-#include "volume/state/lineage.h"
+#include "l2_index/memtable.h"
 
 #define FIRST_FREE_BLOCK (MLS_HEADER_B_BLOCK + 1)
 #define MAX_BASE_BLOCKS (MLS_MAX_BASE_BYTES / MLS_BLOCK_SIZE)

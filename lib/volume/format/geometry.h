@@ -11,13 +11,22 @@
 #ifndef MLS_VOLUME_GEOMETRY_H
 #define MLS_VOLUME_GEOMETRY_H
 
-#include "l0_journal/journal.h"
-#include "l2_index/shape.h"
-#include "mls/volume.h"
+#include "l3_block/blocks.h"
 
 #define MLS_DEFAULT_SPARE_PERCENT 10u
 #define MLS_MIN_SPARE_PERCENT 5u
 #define MLS_MAX_SPARE_PERCENT 50u
+
+#define MLS_LINEAGE_ENTRY_SIZE (MLS_SEED_SIZE + 8u)
+#define MLS_MAX_LINEAGE_EPOCHS 65536u
+/* Four that are full, the one being filled, and one that replaces another. */
+#define MLS_LINEAGE_LOGS 6u
+
+static inline uint64_t
+mls_lineage_log_bytes(uint32_t epochs)
+{
+	return mls_div_up(epochs, 4) * MLS_LINEAGE_ENTRY_SIZE;
+}
 
 /* Sizes that follow from the size of the base. */
 struct mls_scale {

@@ -1,14 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * A receipt is "mls1-" and the base64url of a mark (44) and the start of its BLAKE3 digest (4),
- * which catches a slip of the hand. It holds no secret, and needs no authentication: its holder
- * trusts it.
- */
+#include "volume/freshness/receipt.h"
 
 #include <openssl/evp.h>
-
-#include "volume/volume.h"
 
 #define PREFIX "mls1-"
 #define PREFIX_LEN (sizeof(PREFIX) - 1)
@@ -22,15 +16,15 @@ _Static_assert(RAW_SIZE % 3 == 0 && PREFIX_LEN + TEXT_LEN < MLS_RECEIPT_SIZE,
 	       "no padding, and it fits");
 
 struct mls_mark
-mls_volume_mark(const struct mls_volume *volume)
+mls_last_mark(const struct mls_volume_state *state)
 {
-	struct mls_mark mark = {.commit = mls_journal_last(volume->journal)};
+	struct mls_mark mark = {.commit = mls_journal_last(state->journal)};
 	/* In a rekey's commit, or after that has failed, the lineage is an epoch ahead. */
-	uint64_t first = mark.commit.sync_id >= volume->epoch_first_sync_id
-				 ? volume->epoch_first_sync_id
-				 : volume->earlier_first_sync_id;
+	uint64_t first = mark.commit.sync_id >= state->epoch_first_sync_id
+				 ? state->epoch_first_sync_id
+				 : state->earlier_first_sync_id;
 
-	memcpy(mark.uuid, volume->header.uuid, MLS_UUID_SIZE);
+	memcpy(mark.uuid, state->header.uuid, MLS_UUID_SIZE);
 	mark.age = mls_min(mark.commit.sync_id - first, UINT32_MAX);
 	return mark;
 }
@@ -48,9 +42,9 @@ translate(char *text, const char *from, const char *to)
 }
 
 void
-mls_volume_get_receipt(const struct mls_volume *volume, char *receipt)
+mls_receipt_format(const struct mls_volume_state *state, char *receipt)
 {
-	struct mls_mark mark = mls_volume_mark(volume);
+	struct mls_mark mark = mls_last_mark(state);
 	uint8_t raw[MLS_MARK_SIZE + MLS_DIGEST_SIZE];
 
 	mls_mark_encode(&mark, raw);
@@ -98,7 +92,7 @@ mls_receipt_parse(const char *text, struct mls_mark *mark, struct mls_error *err
 }
 
 int
-mls_volume_descends(struct mls_volume *volume, const struct mls_mark *mark, bool from_anchor,
+mls_require_descent(struct mls_volume_state *state, const struct mls_mark *mark, bool from_anchor,
 		    struct mls_error *error)
 {
 	const char *witness = from_anchor ? "anchor" : "receipt";
@@ -107,15 +101,15 @@ mls_volume_descends(struct mls_volume *volume, const struct mls_mark *mark, bool
 			      "purpose, accept the loss (see the manual on restoring a backup)"
 			    : "attach the latest copy of the base, or leave the receipt out to go "
 			      "on from this one";
-	uint64_t sync_id = mls_journal_last(volume->journal).sync_id;
+	uint64_t sync_id = mls_journal_last(state->journal).sync_id;
 	int rc;
 
-	if (memcmp(mark->uuid, volume->header.uuid, MLS_UUID_SIZE) != 0) {
+	if (memcmp(mark->uuid, state->header.uuid, MLS_UUID_SIZE) != 0) {
 		return mls_error_set(error, -ESTALE,
 				     "the %s is of another volume; give this volume's own",
 				     witness);
 	}
-	rc = mls_lineage_judge(&volume->blocks, sync_id, mark);
+	rc = mls_lineage_judge(&state->lineage, sync_id, mark);
 	switch (rc) {
 	case MLS_DESCENDS:
 		return 0;
@@ -137,7 +131,7 @@ mls_volume_descends(struct mls_volume *volume, const struct mls_mark *mark, bool
 		return mls_error_set(error, -ESTALE,
 				     "the %s has expired: the volume has been opened or rekeyed "
 				     "more than %" PRIu32 " times since; use a later one",
-				     witness, volume->header.geometry.scale.lineage_epochs);
+				     witness, state->header.geometry.scale.lineage_epochs);
 	case -ENOMEM:
 		return mls_error_set(error, rc, "there is too little memory to check the %s",
 				     witness);
@@ -150,22 +144,10 @@ mls_volume_descends(struct mls_volume *volume, const struct mls_mark *mark, bool
 }
 
 int
-mls_volume_verify_receipt(struct mls_volume *volume, const char *text, struct mls_error *error)
+mls_receipt_verify(struct mls_volume_state *state, const char *text, struct mls_error *error)
 {
 	struct mls_mark mark = {0};
 	int rc = mls_receipt_parse(text, &mark, error);
 
-	return rc != 0 ? rc : mls_volume_descends(volume, &mark, false, error);
-}
-
-static int
-check_receipt(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
-{
-	return mls_volume_verify_receipt(volume, args->name, error);
-}
-
-void
-mls_volume_check_receipt(struct mls_volume *volume, const char *receipt, struct mls_call *call)
-{
-	mls_volume_call(volume, call, check_receipt, (struct mls_call_args){.name = receipt});
+	return rc != 0 ? rc : mls_require_descent(state, &mark, false, error);
 }

@@ -4,7 +4,7 @@
 
 #include "base/secret.h"
 
-#define ENTRY_SIZE (MLS_SEED_SIZE + 8u)
+#define ENTRY_SIZE MLS_LINEAGE_ENTRY_SIZE
 #define META_SIZE 8u
 
 _Static_assert(MLS_EPOCH_SIZE == MLS_SEED_SIZE, "an id is as long as its seed");
@@ -51,12 +51,6 @@ mls_epoch_forget(struct mls_epoch *epoch)
 	epoch->log = NULL;
 }
 
-uint64_t
-mls_lineage_log_bytes(uint32_t epochs)
-{
-	return mls_div_up(epochs, 4) * ENTRY_SIZE;
-}
-
 static uint64_t
 first_sync_id_of(const struct mls_log *log)
 {
@@ -80,20 +74,20 @@ log_before(const struct mls_store *store, uint64_t sync_id)
 }
 
 static int
-create_log(struct mls_blocks *blocks, uint64_t room, struct mls_log **log)
+create_log(const struct mls_lineage *lineage, uint64_t room, struct mls_log **log)
 {
-	return mls_index_await_log(&blocks->index, MLS_BUCKET_LINEAGE, 2, room, META_SIZE, log);
+	return mls_blocks_create_log(lineage->blocks, MLS_BUCKET_LINEAGE, 2, room, META_SIZE, log);
 }
 
 /* Fills an empty log, which then takes the place of `old`, if any. */
 static int
-fill_log(struct mls_blocks *blocks, struct mls_log *log, struct mls_log *old,
+fill_log(const struct mls_lineage *lineage, struct mls_log *log, struct mls_log *old,
 	 const uint8_t *entries, size_t len)
 {
-	int rc = mls_append_once(blocks->disk, MLS_CAUSE_WAL, log, entries, len);
+	int rc = mls_append_once(lineage->disk, MLS_CAUSE_WAL, log, entries, len);
 
 	memcpy(log->meta, entries + MLS_SEED_SIZE, META_SIZE);
-	return rc != 0 ? rc : mls_store_replace(blocks->store, old, log);
+	return rc != 0 ? rc : mls_store_replace(lineage->store, old, log);
 }
 
 static void
@@ -115,36 +109,36 @@ drop_oldest(struct mls_store *store, uint32_t epochs)
 }
 
 int
-mls_lineage_prepare(struct mls_blocks *blocks, uint32_t epochs, struct mls_epoch *epoch)
+mls_lineage_prepare(const struct mls_lineage *lineage, uint32_t epochs, struct mls_epoch *epoch)
 {
-	const struct mls_log *log = log_before(blocks->store, UINT64_MAX);
+	const struct mls_log *log = log_before(lineage->store, UINT64_MAX);
 	uint64_t room = mls_lineage_log_bytes(epochs);
 
 	if (log && log->length < room &&
 	    (log->length + ENTRY_SIZE) / MLS_BLOCK_SIZE <= log->capacity) {
 		return 0;
 	}
-	return create_log(blocks, room, &epoch->log);
+	return create_log(lineage, room, &epoch->log);
 }
 
 int
-mls_lineage_add(struct mls_blocks *blocks, uint32_t epochs, const struct mls_epoch *epoch,
+mls_lineage_add(const struct mls_lineage *lineage, uint32_t epochs, const struct mls_epoch *epoch,
 		uint64_t first_sync_id)
 {
-	struct mls_log *log = log_before(blocks->store, UINT64_MAX);
+	struct mls_log *log = log_before(lineage->store, UINT64_MAX);
 	uint8_t entry[ENTRY_SIZE];
 	int rc;
 
 	memcpy(entry, epoch->seed, MLS_SEED_SIZE);
 	mls_store(entry + MLS_SEED_SIZE, 8, first_sync_id);
 	if (epoch->log) {
-		rc = fill_log(blocks, epoch->log, NULL, entry, ENTRY_SIZE);
+		rc = fill_log(lineage, epoch->log, NULL, entry, ENTRY_SIZE);
 	} else {
-		rc = mls_append_once(blocks->disk, MLS_CAUSE_WAL, log, entry, ENTRY_SIZE);
+		rc = mls_append_once(lineage->disk, MLS_CAUSE_WAL, log, entry, ENTRY_SIZE);
 		mls_store_appended(log);
 	}
 	mls_wipe(entry, sizeof(entry));
-	drop_oldest(blocks->store, epochs);
+	drop_oldest(lineage->store, epochs);
 	return rc;
 }
 
@@ -156,7 +150,7 @@ struct entries {
 
 /* Reads a log from `offset` on. The caller frees the entries, also after a failure. */
 static int
-read_entries(struct mls_blocks *blocks, struct mls_log *log, uint64_t offset,
+read_entries(const struct mls_lineage *lineage, struct mls_log *log, uint64_t offset,
 	     struct entries *entries)
 {
 	struct mls_reader *reader;
@@ -166,7 +160,7 @@ read_entries(struct mls_blocks *blocks, struct mls_log *log, uint64_t offset,
 	    log->length > mls_lineage_log_bytes(MLS_MAX_LINEAGE_EPOCHS)) {
 		return -EBADMSG;
 	}
-	reader = mls_reader_create(blocks->disk, NULL, MLS_READ_AHEAD);
+	reader = mls_reader_create(lineage->disk, NULL, MLS_READ_AHEAD);
 	entries->len = log->length - offset;
 	entries->bytes = mls_secret_alloc(entries->len);
 	rc = reader && entries->bytes ? mls_read(reader, log, offset, entries->len, entries->bytes)
@@ -176,11 +170,11 @@ read_entries(struct mls_blocks *blocks, struct mls_log *log, uint64_t offset,
 }
 
 int
-mls_lineage_latest(struct mls_blocks *blocks, uint64_t *first_sync_id)
+mls_lineage_latest(const struct mls_lineage *lineage, uint64_t *first_sync_id)
 {
-	struct mls_log *log = log_before(blocks->store, UINT64_MAX);
+	struct mls_log *log = log_before(lineage->store, UINT64_MAX);
 	struct entries entries = {0};
-	int rc = read_entries(blocks, log, log ? log->length - ENTRY_SIZE : 0, &entries);
+	int rc = read_entries(lineage, log, log ? log->length - ENTRY_SIZE : 0, &entries);
 
 	if (rc == 0) {
 		*first_sync_id = mls_load(entries.bytes + MLS_SEED_SIZE, 8);
@@ -191,12 +185,12 @@ mls_lineage_latest(struct mls_blocks *blocks, uint64_t *first_sync_id)
 
 /* Finds the epoch that made this volume's commit `sync_id`. Returns 0, -ENOENT or another errno. */
 static int
-epoch_at(struct mls_blocks *blocks, const uint8_t *uuid, uint64_t sync_id, uint8_t *id)
+epoch_at(const struct mls_lineage *lineage, const uint8_t *uuid, uint64_t sync_id, uint8_t *id)
 {
-	struct mls_log *log = log_before(blocks->store, sync_id + 1);
+	struct mls_log *log = log_before(lineage->store, sync_id + 1);
 	struct entries entries = {0};
 	const uint8_t *seed = NULL;
-	int rc = log ? read_entries(blocks, log, 0, &entries) : -ENOENT;
+	int rc = log ? read_entries(lineage, log, 0, &entries) : -ENOENT;
 
 	for (size_t at = 0; rc == 0 && at < entries.len; at += ENTRY_SIZE) {
 		if (mls_load(entries.bytes + at + MLS_SEED_SIZE, 8) <= sync_id) {
@@ -211,7 +205,7 @@ epoch_at(struct mls_blocks *blocks, const uint8_t *uuid, uint64_t sync_id, uint8
 }
 
 int
-mls_lineage_judge(struct mls_blocks *blocks, uint64_t sync_id, const struct mls_mark *mark)
+mls_lineage_judge(const struct mls_lineage *lineage, uint64_t sync_id, const struct mls_mark *mark)
 {
 	const struct mls_commit_id *commit = &mark->commit;
 	uint8_t epoch[MLS_EPOCH_SIZE] = {0};
@@ -221,7 +215,7 @@ mls_lineage_judge(struct mls_blocks *blocks, uint64_t sync_id, const struct mls_
 	if (commit->sync_id > sync_id && commit->sync_id - sync_id > mark->age) {
 		return MLS_ROLLBACK;
 	}
-	rc = epoch_at(blocks, mark->uuid, mls_min(commit->sync_id, sync_id), epoch);
+	rc = epoch_at(lineage, mark->uuid, mls_min(commit->sync_id, sync_id), epoch);
 	if (rc != 0) {
 		return rc == -ENOENT ? MLS_EXPIRED : rc;
 	}
@@ -232,17 +226,17 @@ mls_lineage_judge(struct mls_blocks *blocks, uint64_t sync_id, const struct mls_
 }
 
 int
-mls_lineage_rewrite(struct mls_blocks *blocks, struct mls_log *log)
+mls_lineage_rewrite(const struct mls_lineage *lineage, struct mls_log *log)
 {
 	struct entries entries = {0};
 	struct mls_log *fresh = NULL;
-	int rc = read_entries(blocks, log, 0, &entries);
+	int rc = read_entries(lineage, log, 0, &entries);
 
 	if (rc == 0) {
-		rc = create_log(blocks, mls_max(log->length, mls_bytes(log->capacity)), &fresh);
+		rc = create_log(lineage, mls_max(log->length, mls_bytes(log->capacity)), &fresh);
 	}
 	if (rc == 0) {
-		rc = fill_log(blocks, fresh, log, entries.bytes, entries.len);
+		rc = fill_log(lineage, fresh, log, entries.bytes, entries.len);
 	}
 	mls_log_put(fresh);
 	mls_secret_free(entries.bytes, entries.len);

@@ -15,10 +15,16 @@
 #ifndef MLS_VOLUME_LINEAGE_H
 #define MLS_VOLUME_LINEAGE_H
 
-#include "l3_block/blocks.h"
+#include "volume/format/geometry.h"
 
 #define MLS_BUCKET_LINEAGE 4u
-#define MLS_MAX_LINEAGE_EPOCHS 65536u
+
+/* Where the lineage is kept. */
+struct mls_lineage {
+	struct mls_blocks *blocks;
+	struct mls_store *store;
+	struct mls_disk *disk;
+};
 /* Four that are full, the one being filled, and one that replaces another. */
 #define MLS_LINEAGE_LOGS 6u
 
@@ -50,33 +56,33 @@ enum mls_descent {
 void mls_mark_encode(const struct mls_mark *mark, uint8_t *bytes);
 struct mls_mark mls_mark_decode(const uint8_t *bytes);
 
-uint64_t mls_lineage_log_bytes(uint32_t epochs);
-
 /* Draws a seed, and derives the id. Returns 0, -EIO or -ENOMEM. */
 int mls_epoch_draw(struct mls_epoch *epoch, const uint8_t *uuid);
 /* Wipes the seed, and lets go of the room that was made for it. Does not wait. */
 void mls_epoch_forget(struct mls_epoch *epoch);
 
 /* Makes room for an epoch. That may take a commit, which holds nothing of the epoch. */
-int mls_lineage_prepare(struct mls_blocks *blocks, uint32_t epochs, struct mls_epoch *epoch);
+int mls_lineage_prepare(const struct mls_lineage *lineage, uint32_t epochs,
+			struct mls_epoch *epoch);
 
 /*
  * Adds a prepared epoch, and keeps at least the `epochs` before it. The next commit holds the seed,
  * and must be the epoch's first. After a failure nothing more may be committed.
  */
-int mls_lineage_add(struct mls_blocks *blocks, uint32_t epochs, const struct mls_epoch *epoch,
-		    uint64_t first_sync_id);
+int mls_lineage_add(const struct mls_lineage *lineage, uint32_t epochs,
+		    const struct mls_epoch *epoch, uint64_t first_sync_id);
 
 /* The first sync id of the latest epoch. */
-int mls_lineage_latest(struct mls_blocks *blocks, uint64_t *first_sync_id);
+int mls_lineage_latest(const struct mls_lineage *lineage, uint64_t *first_sync_id);
 
 /*
  * Returns an enum mls_descent, or an errno, for the volume that has the mark's UUID and whose last
  * commit is `sync_id`.
  */
-int mls_lineage_judge(struct mls_blocks *blocks, uint64_t sync_id, const struct mls_mark *mark);
+int mls_lineage_judge(const struct mls_lineage *lineage, uint64_t sync_id,
+		      const struct mls_mark *mark);
 
 /* Writes one of its logs anew. */
-int mls_lineage_rewrite(struct mls_blocks *blocks, struct mls_log *log);
+int mls_lineage_rewrite(const struct mls_lineage *lineage, struct mls_log *log);
 
 #endif

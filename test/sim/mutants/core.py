@@ -17,7 +17,7 @@ MUTANTS = {
         "mls_commit_flush", "(commit->flushing)", "(false)", "crash_commits"
     ),
     "wal_not_drained": Mutant(
-        "mls_commit_cut", "mls_index_sync(&blocks->index)", "0", "crash_random"
+        "take_cut", "mls_index_sync(&commit->common->index)", "0", "crash_random"
     ),
     "indexed_before_written": Mutant(
         "start_writes",
@@ -35,19 +35,19 @@ MUTANTS = {
         "mls_journal_write_window", "(layout, 1, area", "(layout, 0, area", "damage_root"
     ),
     "data_freed_early": Mutant(
-        "mls_commit_cut",
-        "mls_space_cut(&blocks->space);",
-        "mls_space_cut(&blocks->space); mls_space_durable(&blocks->space);",
+        "take_cut",
+        "mls_space_cut(commit->space);",
+        "mls_space_cut(commit->space); mls_space_durable(commit->space);",
         "crash_full",
     ),
     "chunks_freed_early": Mutant(
-        "mls_commit_cut",
-        "mls_store_cut(blocks->store);",
-        "mls_store_cut(blocks->store); mls_store_durable(blocks->store);",
+        "take_cut",
+        "mls_store_cut(commit->common->store);",
+        "mls_store_cut(commit->common->store); mls_store_durable(commit->common->store);",
         "crash_compaction",
     ),
     "freed_under_a_read": Mutant(
-        "mls_maintenance_prepare", "mls_grace_wait(&blocks->reads);", "", "slow_reads"
+        "prepare_to_free", "mls_grace_wait(&maintenance->common->reads);", "", "slow_reads"
     ),
     "freed_twice": Mutant("take_key", "if (!settled)", "if (true)", "full_volume"),
     "hole_dropped_early": Mutant("take_key", "!merge->bottom ||", "", "clean_run"),
@@ -72,14 +72,14 @@ MUTANTS = {
         "refuse_later_commits", "return -EBADMSG;", "continue;", "cut_journal"
     ),
     "headers_not_mended": Mutant(
-        "mls_volume_check_headers", "mend && bad[i]", "false", "damage_root"
+        "mls_state_check_headers", "mend && bad[i]", "false", "damage_root"
     ),
     "recovery_trusts_the_cache": Mutant(
         "open_volume", "mls_disk_flush(&volume->disk)", "0", "anchor_faults"
     ),
     "replay_skips_frees": Mutant("replay_reported", "i < count", "false", "crash_compaction"),
     "space_not_awaited": Mutant(
-        "wait_for_space", "!space_is_coming(blocks, batch)", "true", "full_volume"
+        "wait_for_space", "!space_is_coming(order, batch)", "true", "full_volume"
     ),
     "plaintext_to_the_base": Mutant(
         "mls_cipher_encrypt",
@@ -93,7 +93,7 @@ MUTANTS = {
         "try_candidate", "memcmp(&contents->stamp, &stamp, sizeof(stamp))", "0", "crash_keys"
     ),
     "flush_skips_the_anchor": Mutant(
-        "mls_anchoring_flushed", "!volume->params.anchor", "true", "rollback"
+        "mls_anchoring_flushed", "!anchoring->state->params->anchor", "true", "rollback"
     ),
     "fork_accepted": Mutant("mls_lineage_judge", "return MLS_FORK;", "", "receipts"),
     "takeover_unnoticed": Mutant(
@@ -110,31 +110,32 @@ MUTANTS = {
     ),
     "rekey_keeps_the_epoch": Mutant(
         "begin_generation",
-        "mls_volume_enter_epoch(volume)",
-        "mls_blocks_new_key(&volume->blocks, meta->key_generation)",
+        "mls_state_enter_epoch(state)",
+        "mls_blocks_new_key(state->blocks, meta.key_generation)",
         "forgery",
     ),
     "seed_under_the_old_key": Mutant(
-        "switch_header",
-        "blocks->commit.stamp =",
-        "mls_commit_cut(blocks); mls_commit_end(blocks, mls_commit_write(blocks));"
-        "blocks->commit.stamp =",
+        "switch_keys",
+        "mls_admin_change_header(admin, &change, error)",
+        "(mls_blocks_commit(admin->state->blocks, &change.extra),"
+        "change.extra.before_cut = NULL, mls_admin_change_header(admin, &change, error))",
         "forgery",
     ),
     "rekey_skips_the_anchor": Mutant(
-        "rekey", "return update_anchor(", "return 0 && update_anchor(", "forgery"
+        "mls_admin_rekey", "return update_anchor(", "return 0 && update_anchor(", "forgery"
     ),
     "rekeys_outrun_the_anchor": Mutant(
-        "rekey", "volume->anchoring.sync_id < volume->epoch_first_sync_id", "false", "rekey_anchor"
+        "mls_admin_rekey",
+        "admin->anchoring->sync_id < admin->state->epoch_first_sync_id",
+        "false",
+        "rekey_anchor",
     ),
     "age_from_the_next_epoch": Mutant(
-        "mls_volume_mark", "earlier_first_sync_id", "epoch_first_sync_id", "crash_epochs"
+        "mls_last_mark", "earlier_first_sync_id", "epoch_first_sync_id", "crash_epochs"
     ),
     "outage_taken_for_damage": Mutant("open_any_copy", "PATIENT_TRIES", "TRIES", "outage"),
     "failed_forced_write_commits": Mutant(
         "mark_written", "cancelled = true", "cancelled = false", "failed_forced_write"
     ),
-    "atomic_commits_by_itself": Mutant(
-        "may_cut", "mls_commit_is_free(blocks)", "true", "crash_atomic"
-    ),
+    "atomic_commits_by_itself": Mutant("may_cut", "commit->unflushed", "false", "crash_atomic"),
 }

@@ -217,7 +217,9 @@ put(uint32_t key, bool hole)
 	} while (g_model.fates[g_next_block_ref] != UNUSED);
 	mls_record_make(record.bytes, MLS_RECORD_SIZE, key, hole ? MLS_HOLE : MLS_PUT,
 			hole ? 0 : (uint64_t)key << 40 | g_next_block_ref);
+	mls_mutex_lock(&g_lock);
 	CHECK_OK(mls_index_put(&g_index, &record, 1));
+	mls_mutex_unlock(&g_lock);
 	if (g_model.block_refs[key] != 0) {
 		g_model.fates[g_model.block_refs[key]] = SUPERSEDED;
 	}

@@ -4,6 +4,7 @@
 
 #include "l0_journal/block.h"
 #include "unit/base/rig.h"
+#include "l3_block/parts.h"
 #include "volume/volume.h"
 
 #define BLOCKS 40u
@@ -58,7 +59,7 @@ leads_to(const struct mls_key *key, const uint8_t *secret)
 static void
 copy_data_key(uint8_t *bytes)
 {
-	const struct mls_keys *keys = &g_v.volume->blocks.keys;
+	const struct mls_keys *keys = &g_v.volume->state.blocks->keys;
 
 	/* So the log of keys is all tail, and the journal is the only way to them. */
 	CHECK(keys->log->length < MLS_BLOCK_SIZE);

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "l3_block/parts.h"
 #include "volume/volume.h"
 
 #define GROWN_BLOCKS (16 * (uint64_t)SIM_TINY_BLOCKS)
@@ -67,7 +68,7 @@ grow_and_move_journal(struct sim_volume *v)
 	v->device.blocks = GROWN_BLOCKS;
 	mls_volume_grow(v->volume, sim_volume_call(v));
 	CU_ASSERT_EQUAL_FATAL(sim_volume_wait(v), 0);
-	CU_ASSERT_FATAL(v->volume->header.geometry.retired_journal.area_blocks > 0);
+	CU_ASSERT_FATAL(v->volume->state.header.geometry.retired_journal.area_blocks > 0);
 }
 
 static void
@@ -133,7 +134,7 @@ growth_during_a_rekey_leaves_nothing_in_the_old_journal(void)
 	start_rekey(v, 1);
 	grow_and_move_journal(v);
 	CU_ASSERT(sim_volume_stats(v).rekey_running);
-	old = &v->volume->header.geometry.retired_journal;
+	old = &v->volume->state.header.geometry.retired_journal;
 	for (uint64_t i = 0; i < 4 * old->area_blocks; i++) {
 		sim_image_read(&v->device.image, old->copy[i % 2] + i / 2, block);
 		left += !mls_is_zero(block, sizeof(block));
@@ -184,7 +185,7 @@ a_rebuild_that_a_crash_cut_short_still_keeps_the_last_commit(void)
 	reopen_with_lost_leaf(v, MLS_FAMILY_WORDS);
 
 	/* A change of keys is a commit, here between the old validity table and the new. */
-	while (v->volume->blocks.index.trees[MLS_FAMILY_WORDS].version->tables > 0) {
+	while (v->volume->state.blocks->common.index.trees[MLS_FAMILY_WORDS].version->tables > 0) {
 		CU_ASSERT_FATAL(sim_step(&v->executor, SIM_FOREVER));
 	}
 	mls_volume_add_key(v->volume, &extra, sim_volume_call(v));
@@ -206,9 +207,7 @@ a_rebuild_that_a_crash_cut_short_still_keeps_the_last_commit(void)
 static int
 refuse_room(void *arg, unsigned tries)
 {
-	struct mls_blocks *blocks = arg;
-
-	blocks->store->chunks.free_blocks = UINT64_C(1) << 32;
+	g_one.volume->state.store->chunks.free_blocks = UINT64_C(1) << 32;
 	return -ENOMEM;
 }
 
@@ -221,11 +220,11 @@ a_range_delete_outlasts_a_checkpoint_that_fails_to_begin(void)
 	start(v, 300, 1);
 	fill(v, 10, 2);
 	sim_run_for(&v->executor, 3 * SIM_SECOND);
-	blocks = &v->volume->blocks;
-	CU_ASSERT_FATAL(blocks->index.active->count > 0);
+	blocks = v->volume->state.blocks;
+	CU_ASSERT_FATAL(blocks->common.index.active->count > 0);
 	/* The next log finds no room, once. */
-	blocks->store->chunks.free_blocks = 0;
-	blocks->index.params.client.make_room = refuse_room;
+	blocks->common.store->chunks.free_blocks = 0;
+	blocks->common.index.params.client.make_room = refuse_room;
 
 	CU_ASSERT_EQUAL(sim_volume_unmap(v, 0, sim_volume_size(v)), 0);
 	CU_ASSERT(holds(v, ALL_BLOCKS, 0));

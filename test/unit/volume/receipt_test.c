@@ -3,6 +3,7 @@
 /* Receipts: their text, and how a volume's lineage judges them. */
 
 #include "unit/base/rig.h"
+#include "volume/freshness/receipt.h"
 #include "volume/volume.h"
 
 #include <stdio.h>
@@ -147,7 +148,7 @@ a_rekey_counts_as_an_open_against_a_receipt(void)
 		commit_and_judge_all(receipts, now, epochs);
 		mls_volume_rekey(g_v.volume, &g_v.key, 1, 0, sim_volume_call(&g_v));
 		CHECK_OK(sim_volume_wait(&g_v));
-		CHECK(mls_is_zero(g_v.volume->next_epoch.seed, MLS_SEED_SIZE));
+		CHECK(mls_is_zero(g_v.volume->state.next_epoch.seed, MLS_SEED_SIZE));
 	}
 	CHECK_OK(sim_volume_check(&g_v));
 	sim_volume_fini(&g_v);

@@ -145,14 +145,14 @@ a_bad_anchor_spec_is_named(void)
 
 /* As a later release would. */
 static int
-set_write_feature(struct mls_volume *volume, const struct mls_call_args *args,
+set_write_feature(struct mls_admin *admin, const struct mls_call_args *args,
 		  struct mls_error *error)
 {
 	struct mls_header_change change;
 
-	mls_header_change_init(&change, volume);
+	mls_header_change_init(&change, admin->state);
 	change.header.write_features = 0x80;
-	return mls_volume_change_header(volume, &change, error);
+	return mls_admin_change_header(admin, &change, error);
 }
 
 static void
@@ -164,8 +164,8 @@ an_unknown_write_feature_leaves_the_volume_to_readers(void)
 	sim_volume_init(&g_v, 5, SIM_TINY_BLOCKS, NULL);
 	CHECK_OK(sim_volume_format(&g_v));
 	CHECK_OK(sim_volume_write(&g_v, 0, data, sizeof(data)));
-	mls_volume_call(g_v.volume, sim_volume_call(&g_v), set_write_feature,
-			(struct mls_call_args){0});
+	mls_admin_call(&g_v.volume->admin, sim_volume_call(&g_v), set_write_feature,
+		       (struct mls_call_args){0});
 	CHECK_OK(sim_volume_wait(&g_v));
 	sync_id = sim_volume_stats(&g_v).commit_sync_id;
 	sim_volume_crash(&g_v, SIM_LOSE_ALL);

@@ -5,9 +5,9 @@
  * moment up from inside, in a fiber of the volume.
  */
 
-#include "l3_block/commit/commit.h"
-#include "l3_block/services.h"
 #include "unit/base/rig.h"
+#include "l3_block/order/place.h"
+#include "l3_block/parts.h"
 #include "volume/volume.h"
 
 #define HOARD_BUCKET 100u
@@ -31,13 +31,13 @@ start(enum mls_sync_mode mode, uint32_t memtable_entries)
 }
 
 static void
-begin(mls_call_fn run)
+begin(mls_call_fn *run)
 {
-	mls_volume_call(g_v.volume, sim_volume_call(&g_v), run, (struct mls_call_args){0});
+	mls_admin_call(&g_v.volume->admin, sim_volume_call(&g_v), run, (struct mls_call_args){0});
 }
 
 static int
-call(mls_call_fn run)
+call(mls_call_fn *run)
 {
 	begin(run);
 	return sim_volume_wait(&g_v);
@@ -58,11 +58,11 @@ last_commit(void)
 
 /* Takes the whole reserve, as the references of a scan might. */
 static int
-hoard(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+hoard(struct mls_admin *admin, const struct mls_call_args *args, struct mls_error *error)
 {
-	for (uint64_t blocks = volume->store.chunks.free_blocks; blocks > 0;) {
+	for (uint64_t blocks = admin->state->store->chunks.free_blocks; blocks > 0;) {
 		CHECK(g_hoarded < MOST_HOARDED);
-		if (mls_store_create(&volume->store, HOARD_BUCKET, 1, mls_bytes(blocks), 0,
+		if (mls_store_create(admin->state->store, HOARD_BUCKET, 1, mls_bytes(blocks), 0,
 				     &g_hoard[g_hoarded]) == 0) {
 			g_hoarded++;
 		} else {
@@ -82,25 +82,26 @@ let_go(void)
 
 /* Leaves the whole reserve to deleted logs that the last commit names. */
 static int
-pin(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+pin(struct mls_admin *admin, const struct mls_call_args *args, struct mls_error *error)
 {
-	hoard(volume, args, error);
+	hoard(admin, args, error);
 	for (unsigned i = 0; i < g_hoarded; i++) {
-		CHECK_OK(mls_store_replace(&volume->store, NULL, g_hoard[i]));
+		CHECK_OK(mls_store_replace(admin->state->store, NULL, g_hoard[i]));
 	}
-	CHECK_OK(mls_commit_now(&volume->blocks));
+	CHECK_OK(mls_blocks_commit(admin->state->blocks, NULL));
 	for (unsigned i = 0; i < g_hoarded; i++) {
-		CHECK_OK(mls_store_replace(&volume->store, g_hoard[i], NULL));
+		CHECK_OK(mls_store_replace(admin->state->store, g_hoard[i], NULL));
 	}
 	let_go();
 	return 0;
 }
 
 static int
-want_log(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+want_log(struct mls_admin *admin, const struct mls_call_args *args, struct mls_error *error)
 {
 	struct mls_log *log = NULL;
-	int rc = mls_index_await_log(&volume->blocks.index, HOARD_BUCKET, 1, WANTED_BYTES, 0, &log);
+	int rc = mls_index_await_log(&admin->state->blocks->common.index, HOARD_BUCKET, 1,
+				     WANTED_BYTES, 0, &log);
 
 	mls_log_put(log);
 	return rc;
@@ -173,42 +174,42 @@ the_wait_for_room_ends_when_the_volume_fails(void)
 }
 
 static int
-stall_maintenance(struct mls_volume *volume, const struct mls_call_args *args,
+stall_maintenance(struct mls_admin *admin, const struct mls_call_args *args,
 		  struct mls_error *error)
 {
-	struct mls_blocks *blocks = &volume->blocks;
+	struct mls_blocks *blocks = admin->state->blocks;
 
-	mls_mutex_lock(&blocks->keeping);
-	while (!blocks->order.starved) {
+	mls_mutex_lock(&blocks->maintenance.lock);
+	while (!blocks->space.starved) {
 		mls_fiber_sleep(MLS_MS);
 	}
 	/* Until the commit that the writes asked for is over, and nothing else promises space. */
 	mls_fiber_sleep(3 * MLS_SECOND);
-	mls_mutex_unlock(&blocks->keeping);
+	mls_mutex_unlock(&blocks->maintenance.lock);
 	return 0;
 }
 
 static int (*g_report)(void *arg, const uint64_t *block_refs, size_t count);
 static unsigned g_starved_reports;
 
-/* The placer looks again just as the block references have left the index, and are not yet free
- * blocks. */
+/* The placer looks again just as the dead blocks have left the index, and are not yet free. */
 static int
 report_slowly(void *arg, const uint64_t *block_refs, size_t count)
 {
-	struct mls_blocks *blocks = arg;
+	struct mls_blocks *blocks = g_v.volume->state.blocks;
 
-	g_starved_reports += blocks->order.starved;
-	mls_event_signal(&blocks->order.to_place);
+	g_starved_reports += blocks->space.starved;
+	mls_signal_progress(&blocks->common);
 	mls_fiber_sleep(MLS_MS);
 	return g_report(arg, block_refs, count);
 }
 
 static int
-checkpoint(struct mls_volume *volume, const struct mls_call_args *args, struct mls_error *error)
+checkpoint(struct mls_admin *admin, const struct mls_call_args *args, struct mls_error *error)
 {
-	volume->blocks.maintenance.goal.checkpoint = true;
-	return mls_maintenance_reclaim(&volume->blocks);
+	mls_blocks_request(admin->state->blocks, (struct mls_work){.kind = MLS_WORK_CHECKPOINT});
+	return mls_blocks_request(admin->state->blocks,
+				  (struct mls_work){.kind = MLS_WORK_FIND_ALL_DEAD, .wait = true});
 }
 
 static void
@@ -217,14 +218,14 @@ a_starved_write_waits_for_blocks_that_are_being_reported(void)
 	struct mls_blocks *blocks;
 
 	start(MLS_SYNC_ORDERED, 1024);
-	blocks = &g_v.volume->blocks;
-	for (uint64_t block = 0; block < blocks->size; block++) {
+	blocks = g_v.volume->state.blocks;
+	for (uint64_t block = 0; block < blocks->common.size; block++) {
 		CHECK_OK(write_blocks(block, 1, 1));
 	}
 	CHECK_OK(call(checkpoint));
 	CHECK_OK(sim_volume_flush(&g_v));
-	g_report = blocks->index.params.client.report;
-	blocks->index.params.client.report = report_slowly;
+	g_report = blocks->common.index.params.client.report;
+	blocks->common.index.params.client.report = report_slowly;
 
 	begin(stall_maintenance);
 	while (!g_v.waiter.done) {
@@ -265,7 +266,6 @@ a_forced_write_that_fails_while_being_indexed_commits_nothing(void)
 	before = last_commit();
 	CHECK_OK(write_blocks(100, 1, 2));
 
-	item.blocks = &g_v.volume->blocks;
 	item.home = g_v.params.writer.thread;
 	g_flush = g_batch.item = item;
 	g_flush.type = MLS_ITEM_FLUSH;
@@ -277,8 +277,8 @@ a_forced_write_that_fails_while_being_indexed_commits_nothing(void)
 	sim_device_add_fault(
 		&g_v.device,
 		(struct sim_fault){SIM_FAULT_FAIL, SIM_OP(MLS_DEVICE_READ), .times = SIM_FOREVER});
-	mls_order_submit(&g_batch.item);
-	mls_order_submit(&g_flush);
+	mls_order_submit(&g_v.volume->state.blocks->order, &g_batch.item);
+	mls_order_submit(&g_v.volume->state.blocks->order, &g_flush);
 	sim_wait(&g_v.executor, &g_flushed, "a forced write");
 	sim_device_clear_faults(&g_v.device);
 	CHECK_EQ(g_batch.item.status, -EIO);

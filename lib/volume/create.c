@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Making a new volume. */
+#include "volume/create.h"
 
-#include "volume/volume.h"
+#include "base/secret.h"
+#include "volume/build.h"
+#include "volume/freshness/takeover.h"
+#include "volume/state/epoch.h"
 
 #define BLANK_BLOCKS (MLS_MIB / MLS_BLOCK_SIZE)
 
@@ -46,12 +49,14 @@ mls_volume_refuse_unless_blank(struct mls_volume *volume, struct mls_error *erro
 		       : 0;
 }
 
+/* Completes a header that has its geometry, and makes it the live one. */
 static int
-make_header(struct mls_volume *volume)
+make_header(struct mls_volume *volume, struct mls_header *header)
 {
 	const struct mls_volume_params *params = &volume->params;
-	struct mls_header *header = &volume->header;
-	int rc = mls_random(volume->volume_key, MLS_KEY_SIZE);
+	uint8_t volume_key[MLS_KEY_SIZE];
+	uint8_t block[MLS_BLOCK_SIZE];
+	int rc = mls_random(volume_key, MLS_KEY_SIZE);
 
 	memcpy(header->uuid, params->uuid, MLS_UUID_SIZE);
 	if (rc == 0 && mls_is_zero(header->uuid, MLS_UUID_SIZE)) {
@@ -60,12 +65,16 @@ make_header(struct mls_volume *volume)
 		header->uuid[6] = (header->uuid[6] & 0x0f) | 0x40;
 		header->uuid[8] = (header->uuid[8] & 0x3f) | 0x80;
 	}
-	header->generation = 1;
 	mls_slot_name(&header->slots[0], params->key);
+	rc = rc != 0 ? rc : mls_slot_seal(header, 0, params->key, volume_key);
+	rc = rc != 0 ? rc : mls_header_encode(header, volume_key, block);
 	if (rc == 0) {
-		rc = mls_slot_seal(header, 0, params->key, volume->volume_key);
+		mls_state_set_header(&volume->state, header, block, volume_key);
+		mls_journal_place(volume->state.journal, &header->geometry.journal, header->uuid,
+				  volume_key);
 	}
-	return rc != 0 ? rc : mls_header_encode(header, volume->volume_key, volume->header_block);
+	mls_wipe(volume_key, sizeof(volume_key));
+	return rc;
 }
 
 /* The old headers go first and the new ones last, so a crash leaves no volume or a whole one. */
@@ -75,22 +84,23 @@ write_volume(struct mls_volume *volume)
 	static const uint64_t places[] = {MLS_HEADER_A_BLOCK, MLS_HEADER_B_BLOCK};
 	int rc;
 
-	memset(volume->buffer, 0, MLS_BLOCK_SIZE);
-	rc = mls_disk_write_twice(&volume->disk, MLS_CAUSE_JOURNAL, places, 1, volume->buffer);
+	memset(volume->state.buffer, 0, MLS_BLOCK_SIZE);
+	rc = mls_disk_write_twice(&volume->disk, MLS_CAUSE_JOURNAL, places, 1,
+				  volume->state.buffer);
 	if (rc == 0) {
 		rc = mls_disk_flush(&volume->disk);
 	}
 	if (rc == 0) {
-		rc = mls_blocks_format(&volume->blocks);
+		rc = mls_blocks_format(volume->state.blocks);
 	}
 	if (rc == 0) {
-		rc = mls_epoch_draw(&volume->next_epoch, volume->header.uuid);
+		rc = mls_state_draw_epoch(&volume->state);
 	}
 	if (rc == 0) {
-		rc = mls_volume_begin_epoch(volume);
+		rc = mls_state_begin_epoch(&volume->state);
 	}
 	for (unsigned i = 0; i < 2 && rc == 0; i++) {
-		rc = mls_volume_write_header(volume, places[i], volume->header_block);
+		rc = mls_state_write_header(&volume->state, places[i], volume->state.header_block);
 	}
 	return rc;
 }
@@ -99,10 +109,10 @@ int
 mls_volume_format(struct mls_volume *volume, struct mls_error *error)
 {
 	const struct mls_volume_params *params = &volume->params;
-	struct mls_geometry *geometry = &volume->header.geometry;
+	struct mls_header header = {.generation = 1};
+	struct mls_geometry *geometry = &header.geometry;
 	int rc;
 
-	volume->header = (struct mls_header){0};
 	geometry->block_size = params->block_size ? params->block_size : MLS_BLOCK_SIZE;
 	geometry->spare_percent =
 		params->spare_percent ? params->spare_percent : MLS_DEFAULT_SPARE_PERCENT;
@@ -115,20 +125,17 @@ mls_volume_format(struct mls_volume *volume, struct mls_error *error)
 			"right base, or leave the receipt out to make a new volume");
 	}
 	if (rc == 0) {
-		rc = mls_anchor_before_format(volume, error);
+		rc = mls_anchor_before_format(&volume->anchoring, error);
 	}
 	if (rc != 0) {
 		return rc;
 	}
-	rc = make_header(volume);
+	rc = make_header(volume, &header);
 	if (rc == 0) {
-		mls_journal_place(volume->journal, &geometry->journal, volume->header.uuid,
-				  volume->volume_key);
 		rc = mls_volume_build(volume, NULL, error);
 	}
 	if (rc == 0) {
 		rc = write_volume(volume);
 	}
-	volume->formatted = rc == 0;
 	return rc != 0 ? mls_error_set(error, rc, "cannot format the base: %s", strerror(-rc)) : 0;
 }

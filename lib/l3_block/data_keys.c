@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Changing the data keys of a volume that serves. */
+
+#include "l3_block/parts.h"
+
+int
+mls_blocks_rewrite_keys(struct mls_blocks *blocks)
+{
+	struct mls_log *fresh;
+	int rc = mls_index_await_log(&blocks->common.index, MLS_BUCKET_KEYS, 2,
+				     mls_keys_log_bytes(blocks->keys.limit), 0, &fresh);
+
+	if (rc == 0) {
+		mls_mutex_lock(&blocks->common.lock);
+		rc = mls_keys_rewrite(&blocks->keys, blocks->common.disk, fresh);
+		mls_mutex_unlock(&blocks->common.lock);
+		mls_log_put(fresh);
+	}
+	return rc;
+}
+
+int
+mls_blocks_prepare_key(struct mls_blocks *blocks)
+{
+	if (blocks->keys.count >= MLS_KEY_IDS(blocks->keys.limit)) {
+		return -ENOSPC;
+	}
+	return mls_keys_log_is_full(&blocks->keys) ? mls_blocks_rewrite_keys(blocks) : 0;
+}
+
+int
+mls_blocks_new_key(struct mls_blocks *blocks, uint32_t generation)
+{
+	int rc;
+
+	assert(mls_mutex_is_held(&blocks->common.lock));
+	rc = mls_keys_add(&blocks->keys, blocks->common.disk, generation);
+	return rc != 0 ? mls_fail(&blocks->common, rc, "making a data key") : 0;
+}
+
+void
+mls_blocks_unpin_keys(struct mls_blocks *blocks)
+{
+	mls_keys_unpin_earlier(&blocks->keys, &blocks->common.writes);
+	if (!mls_is_rebuilding(&blocks->maintenance)) {
+		mls_keys_drop_idle(&blocks->keys);
+	}
+}
+
+int
+mls_blocks_replace_key(struct mls_blocks *blocks, uint32_t generation)
+{
+	int rc = mls_blocks_prepare_key(blocks);
+
+	if (rc == 0) {
+		mls_mutex_lock(&blocks->common.lock);
+		rc = mls_blocks_new_key(blocks, generation);
+		mls_mutex_unlock(&blocks->common.lock);
+	}
+	if (rc == 0) {
+		mls_blocks_unpin_keys(blocks);
+	}
+	return rc;
+}
+
+struct mls_key_count
+mls_blocks_count_keys(const struct mls_blocks *blocks)
+{
+	return (struct mls_key_count){blocks->keys.count, blocks->keys.limit,
+				      mls_keys_current_is_spent(&blocks->keys)};
+}
+
+uint64_t
+mls_blocks_under_retiring_keys(const struct mls_blocks *blocks)
+{
+	return mls_keys_retiring_blocks(&blocks->keys);
+}
+
+bool
+mls_blocks_has_older_keys(const struct mls_blocks *blocks, uint32_t generation)
+{
+	return mls_keys_has_older(&blocks->keys, generation);
+}
+
+void
+mls_blocks_retire_older_keys(struct mls_blocks *blocks, uint32_t generation)
+{
+	mls_keys_retire_older(&blocks->keys, generation);
+}
+
+void
+mls_blocks_retire_least_used_keys(struct mls_blocks *blocks)
+{
+	mls_keys_retire_least_used(&blocks->keys);
+}

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Wiring the parts of L3 together, and starting and stopping their fibers. */
+
+#include "l3_block/maintain/index_client.h"
+#include "l3_block/maintain/scheduler.h"
+#include "l3_block/order/apply.h"
+#include "l3_block/order/place.h"
+#include "l3_block/parts.h"
+
+static void
+wake_all(struct mls_common *common)
+{
+	struct mls_blocks *blocks = MLS_CONTAINER(common, struct mls_blocks, common);
+
+	mls_signal_progress(common);
+	mls_event_signal(&blocks->order.to_place);
+	mls_event_signal(&blocks->order.to_apply);
+	mls_event_signal(&blocks->commit.wanted);
+	mls_event_signal(&blocks->maintenance.wanted);
+	blocks->order.alert(blocks->order.arg);
+}
+
+static void
+connect_parts(struct mls_blocks *blocks, const struct mls_blocks_params *params)
+{
+	const struct mls_volume_params *given = params->volume;
+	struct mls_common *common = &blocks->common;
+	struct mls_space *space = &blocks->space;
+	struct mls_keys *keys = &blocks->keys;
+	struct mls_commit *commit = &blocks->commit;
+	struct mls_maintenance *maintenance = &blocks->maintenance;
+	struct mls_order *order = &blocks->order;
+
+	*common = (struct mls_common){
+		.block_size = params->block_size,
+		.sync_mode = given->sync_mode,
+		.read_only = given->read_only,
+		.writer = given->writer.thread,
+		.disk = params->disk,
+		.store = params->store,
+		.size = params->shape.keys[MLS_FAMILY_MAIN],
+		.state = given->read_only ? MLS_STATE_READ_ONLY : MLS_STATE_ONLINE,
+		.wake_all = wake_all,
+		.last_change_ns = mls_thread_now(given->writer.thread),
+	};
+	memcpy(common->uuid, params->uuid, MLS_UUID_SIZE);
+	*space = (struct mls_space){
+		.index = &common->index, .damaged = mls_maintenance_damaged, .arg = maintenance};
+	*commit =
+		(struct mls_commit){common,	      space,
+				    params->journal,  params->stamp,
+				    &order->to_apply, params->flushed,
+				    params->arg,      .atomic = {.common = common, .space = space}};
+	*maintenance = (struct mls_maintenance){common, space, keys, .commit = commit};
+	*order = (struct mls_order){
+		common, space, keys, commit, maintenance, params->alert, .arg = params->arg};
+	blocks->cleaner = (struct mls_cleaner){common,
+					       space,
+					       commit,
+					       maintenance,
+					       order,
+					       .moves_blocks = !given->no_cleaner,
+					       .unmaps_base = given->device->can_unmap &&
+							      !given->no_base_unmap};
+	blocks->jobs.common = common;
+	blocks->links = (struct mls_channel_links){common,
+						   keys,
+						   &space->segments,
+						   &commit->atomic,
+						   order,
+						   &blocks->jobs,
+						   .one_queue = given->verify_commits};
+}
+
+int
+mls_blocks_create(const struct mls_blocks_params *params, struct mls_blocks **made)
+{
+	struct mls_blocks *blocks = *made = mls_secret_alloc(sizeof(*blocks));
+	struct mls_index_params index = {
+		.store = params->store,
+		.disk = params->disk,
+		.compactor = params->volume->compactor.thread,
+		.compactor_disk = params->compactor_disk,
+		.shape = params->shape,
+		.cache_pages = params->cache_pages,
+	};
+	int rc;
+
+	if (!blocks) {
+		return -ENOMEM;
+	}
+	connect_parts(blocks, params);
+	index.lock = &blocks->common.lock;
+	index.client = mls_maintenance_index_client(&blocks->maintenance);
+	rc = mls_index_init(&blocks->common.index, &index);
+	return rc != 0 ? rc : mls_keys_init(&blocks->keys, params->key_limit, params->key_blocks);
+}
+
+int
+mls_blocks_start(struct mls_blocks *blocks)
+{
+	const struct {
+		void (*main)(void *arg);
+		void *arg;
+	} fibers[] = {{mls_placer_main, &blocks->order},
+		      {mls_applier_main, &blocks->order},
+		      {mls_committer_main, &blocks->commit},
+		      {mls_maintenance_main, &blocks->maintenance}};
+	int rc = 0;
+
+	for (size_t i = 0; i < MLS_COUNT_OF(fibers) && rc == 0; i++) {
+		rc = mls_fiber_group_spawn(&blocks->fibers, blocks->common.writer, fibers[i].main,
+					   fibers[i].arg);
+	}
+	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_cleaner_main, &blocks->cleaner);
+	if (rc == 0 && mls_atomic_must_find_dead(&blocks->commit.atomic)) {
+		rc = mls_blocks_request(
+			blocks, (struct mls_work){.kind = MLS_WORK_FIND_ALL_DEAD, .wait = true});
+		rc = rc != 0 ? rc : mls_commit_now(&blocks->commit, NULL);
+	}
+	return rc;
+}
+
+void
+mls_blocks_stop(struct mls_blocks *blocks)
+{
+	mls_wind_down(&blocks->common, false);
+	mls_fiber_group_join(&blocks->background);
+	mls_wind_down(&blocks->common, true);
+	mls_writer_jobs_stop(&blocks->jobs);
+	mls_fiber_group_join(&blocks->fibers);
+}
+
+void
+mls_blocks_commit_last(struct mls_blocks *blocks)
+{
+	if (mls_commit_is_free(&blocks->commit) && mls_store_has_changes(blocks->common.store)) {
+		mls_commit_now(&blocks->commit, NULL);
+	}
+}
+
+void
+mls_blocks_destroy(struct mls_blocks *blocks)
+{
+	mls_encoder_free(&blocks->commit.bytes);
+	mls_space_destroy(&blocks->space);
+	mls_keys_destroy(&blocks->keys);
+	mls_index_destroy(&blocks->common.index);
+	mls_grace_destroy(&blocks->common.reads);
+	mls_grace_destroy(&blocks->common.writes);
+	mls_secret_free(blocks, sizeof(*blocks));
+}

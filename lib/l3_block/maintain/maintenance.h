@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Maintenance: the work that changes the tables of the index. One fiber does all of it
+ * (scheduler.c), and every other part asks for it through mls_maintenance_request. All on the
+ * writer thread.
+ */
+
+#ifndef MLS_BLOCK_MAINTENANCE_H
+#define MLS_BLOCK_MAINTENANCE_H
+
+#include "l3_block/commit/commit.h"
+#include "l3_block/keys/keys.h"
+
+/* Zero it, and set the pointers of the first group. */
+struct mls_maintenance {
+	struct mls_common *common;
+	struct mls_space *space;
+	struct mls_keys *keys;
+	struct mls_commit *commit;
+
+	/* The maintenance lock: held for each piece of work, and by whoever must pause it. */
+	struct mls_mutex lock;
+	struct mls_event wanted;
+	struct mls_goal goal;
+	/* Find what the memtable's entries overwrote, until the index's count of puts was this. */
+	uint64_t find_dead_until;
+	/* And merge down the tables that hide dead blocks. */
+	bool find_all_dead;
+	/* Tickets of those who wait for maintenance to run out of work. */
+	uint64_t asked;
+	uint64_t answered;
+	/* Its meta is the mark that asks for a rebuild. */
+	struct mls_log *rebuild_log;
+	/* Counts the damage that calls for a rebuild. */
+	uint64_t damage_seen;
+	/* Tries at the rebuild under way. */
+	uint64_t rebuild_tries;
+	uint64_t rebuilds;
+};
+
+/* Makes the mark for a rebuild in an empty store, or finds it. 0, -EBADMSG or -ENOMEM. */
+int mls_maintenance_open(struct mls_maintenance *maintenance, bool format);
+
+/* Returns 0, or -EROFS if it was to wait and the volume has failed or is closing. */
+int mls_maintenance_request(struct mls_maintenance *maintenance, struct mls_work work);
+
+/* The same for MLS_WORK_REBUILD, as a callback for those who find damage. */
+void mls_maintenance_damaged(void *maintenance);
+
+/* Writes wait while this holds. */
+static inline bool
+mls_is_rebuilding(const struct mls_maintenance *maintenance)
+{
+	return maintenance->rebuild_log->meta[0] != 0;
+}
+
+/* Whether MLS_WORK_FIND_DEAD is still under way. */
+static inline bool
+mls_is_finding_dead(const struct mls_maintenance *maintenance)
+{
+	const struct mls_index *index = &maintenance->common->index;
+
+	return index->puts <
+	       maintenance->find_dead_until + (index->active->count - index->active->settled);
+}
+
+/* Under the maintenance lock: one step towards the goal. Returns as mls_index_step. */
+int mls_maintenance_step(struct mls_maintenance *maintenance);
+
+#endif

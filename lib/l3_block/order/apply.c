@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "l3_block/order/apply.h"
+
+#include "l2_index/lookup.h"
+#include "l3_block/order/unmap.h"
+
+/* Only the applier changes what an address holds, so the answer stands until the record is put. */
+static int
+check_condition(struct mls_order *order, struct mls_batch *batch, uint32_t i)
+{
+	struct mls_record current;
+	int rc = mls_index_get(&order->common->index, mls_record_lba(&batch->records[i]).block,
+			       &current);
+
+	if (rc == 0 && !mls_record_same(&current, &batch->expected[i])) {
+		batch->outdated |= mls_bit(i);
+	}
+	return rc == 0 ? 0 : -EIO;
+}
+
+static int
+apply_batch(struct mls_order *order, struct mls_batch *batch)
+{
+	const bool from_host = batch->cause == MLS_CAUSE_DATA;
+	uint32_t at = 0;
+	int rc = batch->item.status;
+
+	while (at < batch->count && rc == 0) {
+		uint64_t later = at + 1 < 64 ? batch->conditional >> (at + 1) : 0;
+		uint32_t stretch =
+			later != 0 ? 1 + (uint32_t)__builtin_ctzll(later) : batch->count - at;
+		uint32_t done = 0;
+
+		if (batch->conditional & mls_bit(at)) {
+			rc = check_condition(order, batch, at);
+		}
+		if (batch->outdated & mls_bit(at)) {
+			if (at < batch->placed) {
+				mls_space_unplace(order->space,
+						  mls_record_hba(&batch->records[at]));
+			}
+			done = 1;
+		} else if (rc == 0) {
+			rc = mls_order_put(order, batch->records + at, stretch, from_host, &done);
+			order->stats.host_blocks += from_host ? done : 0;
+			mls_atomic_note_moves(&order->commit->atomic, from_host ? 0 : done);
+		}
+		at += done;
+	}
+	for (; at < batch->placed; at++) {
+		mls_space_unplace(order->space, mls_record_hba(&batch->records[at]));
+	}
+	if (rc != 0 && batch->dependent) {
+		batch->dependent->cancelled = true;
+	}
+	return rc;
+}
+
+static bool
+may_apply(struct mls_order *order, struct mls_item *item)
+{
+	return (item->type != MLS_ITEM_BATCH || mls_batch_of(item)->written) &&
+	       mls_commit_may_apply(order->commit, item);
+}
+
+static void
+apply(struct mls_order *order, struct mls_item *item)
+{
+	bool from_host = item->type == MLS_ITEM_UNMAP;
+	int rc = 0;
+
+	if (item->type == MLS_ITEM_BATCH) {
+		from_host = mls_batch_of(item)->cause == MLS_CAUSE_DATA;
+		rc = apply_batch(order, mls_batch_of(item));
+	} else if (item->type == MLS_ITEM_UNMAP) {
+		rc = mls_order_unmap(order, item->first, item->end);
+	}
+	/* Those who wait for quiet sleep with no timer while it lasts. */
+	if (from_host && mls_note_host_change(order->common)) {
+		mls_maintenance_request(order->maintenance,
+					(struct mls_work){.kind = MLS_WORK_DUE});
+		mls_signal_progress(order->common);
+	}
+	if (mls_keys_current_is_spent(order->keys)) {
+		order->alert(order->arg);
+	}
+	mls_task_list_pop(&order->items);
+	if ((item->type == MLS_ITEM_FLUSH && !item->cancelled) ||
+	    (item->type == MLS_ITEM_UNMAP && item->commit && rc == 0)) {
+		mls_commit_flush(order->commit, item);
+	} else {
+		mls_item_end(item, rc);
+	}
+	if (order->space->starved) {
+		mls_signal_progress(order->common);
+	}
+}
+
+void
+mls_applier_main(void *arg)
+{
+	struct mls_order *order = arg;
+
+	while (!order->common->stopping) {
+		struct mls_item *item = mls_item_of(order->items.head);
+
+		if (item && may_apply(order, item)) {
+			apply(order, item);
+			if (order->items.head) {
+				mls_fiber_pause();
+			}
+		} else {
+			mls_event_wait(&order->to_apply);
+		}
+	}
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The parts of L3, for the files of this folder. Each has a folder, which includes only those
+ * listed after it:
+ *
+ *   io/        channels: each core's buffers, and its encryption and decryption
+ *   clean/     moving live blocks: the cleaner, and the sweeps of a scrub or a rekey
+ *   order/     the one order of changes: placing, writing and indexing them
+ *   maintain/  compaction, finding dead blocks, rebuilding after damage
+ *   commit/    the cut, waiting flushes, and the rules of atomic mode
+ *   data/      reading and checking data blocks
+ *   space/     free space; and beside it keys/, the data keys and the cipher
+ *   common/    addresses, health, and what the parts can ask for
+ *
+ * Three locks order the fibers of the writer thread. They are taken in this order: the maintenance
+ * lock, the commit lock, the state lock.
+ */
+
+#ifndef MLS_BLOCK_PARTS_H
+#define MLS_BLOCK_PARTS_H
+
+#include "l3_block/blocks.h"
+#include "l3_block/clean/cleaner.h"
+#include "l3_block/io/request.h"
+
+struct mls_blocks {
+	struct mls_common common;
+	struct mls_keys keys;
+	struct mls_space space;
+	struct mls_commit commit;
+	struct mls_maintenance maintenance;
+	struct mls_order order;
+	struct mls_cleaner cleaner;
+	struct mls_writer_jobs jobs;
+	struct mls_channel_links links;
+
+	/* The fibers that serve hosts, and those that end first. */
+	struct mls_fiber_group fibers;
+	struct mls_fiber_group background;
+	/* Records that recovery took from the WAL. */
+	uint64_t replayed;
+};
+
+#endif

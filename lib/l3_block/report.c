@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What L3 tells of itself: its figures, its damage, and which ranges hold data. */
+
+#include "l3_block/clean/walk.h"
+#include "l3_block/parts.h"
+
+static void
+add_space(struct mls_stats *stats, const struct mls_blocks *blocks)
+{
+	const struct mls_segments *segments = &blocks->space.segments;
+	const struct mls_chunks *chunks = &blocks->common.store->chunks;
+
+	stats->space_size_bytes = mls_bytes(blocks->common.size);
+	stats->space_data_bytes = mls_bytes(segments->total_blocks);
+	stats->space_live_bytes = mls_bytes(segments->valid_blocks);
+	stats->space_unsettled_bytes = mls_bytes(
+		mls_min(mls_index_unsettled(&blocks->common.index), segments->valid_blocks));
+	stats->space_stale_bytes = mls_bytes(mls_space_stale(&blocks->space));
+	stats->space_free_bytes =
+		stats->space_data_bytes - stats->space_live_bytes - stats->space_stale_bytes;
+	stats->space_segments = segments->count;
+	stats->space_free_segments = segments->free_count;
+	stats->space_reserved_bytes = mls_bytes(chunks->total_blocks);
+	stats->space_reserved_used_bytes = mls_bytes(chunks->total_blocks - chunks->free_blocks);
+	stats->space_waits = blocks->order.stats.space_waits;
+	stats->space_gap_segments = blocks->space.gap_segments;
+	stats->space_found_by_lookup = blocks->common.index.found_by_lookup;
+	stats->space_found_by_compaction = blocks->common.index.found_by_compaction;
+	stats->cleaner_segments = blocks->cleaner.stats.cleaned_segments;
+	stats->cleaner_moved_blocks = blocks->cleaner.stats.moved_blocks;
+}
+
+static void
+add_index(struct mls_stats *stats, const struct mls_blocks *blocks)
+{
+	const struct mls_index *index = &blocks->common.index;
+	const struct mls_node_cache *nodes = &blocks->common.store->nodes;
+
+	for (unsigned family = 0; family < MLS_FAMILIES; family++) {
+		stats->index_tables += index->trees[family].version->tables;
+		for (unsigned level = 0; level < MLS_MAX_LEVELS; level++) {
+			stats->index_compactions += index->trees[family].steps[level];
+		}
+	}
+	memcpy(stats->level_compactions, index->trees[MLS_FAMILY_MAIN].steps,
+	       sizeof(stats->level_compactions));
+	stats->index_levels = index->trees[MLS_FAMILY_MAIN].shape.levels;
+	stats->index_replayed_records = blocks->replayed;
+	stats->index_checkpoints = index->checkpoints;
+	stats->index_range_deletes = blocks->order.stats.range_deletes;
+	stats->index_waits = blocks->order.stats.index_waits;
+	stats->index_rebuilds = blocks->maintenance.rebuilds;
+	stats->cache_table_hits = mls_grace_tally(&index->grace);
+	stats->cache_table_misses = index->cache_misses;
+	stats->cache_node_hits = nodes->hits;
+	stats->cache_node_misses = nodes->misses;
+	stats->memory_cache_budget_bytes =
+		mls_bytes((uint64_t)index->cache.capacity + nodes->pages.capacity);
+	stats->memory_cache_bytes = mls_cache_bytes(&index->cache) + mls_cache_bytes(&nodes->pages);
+	stats->memory_other_bytes = mls_index_memory(index) + mls_space_memory(&blocks->space) +
+				    mls_grace_tally(&blocks->common.writes);
+}
+
+void
+mls_blocks_get_stats(const struct mls_blocks *blocks, struct mls_stats *stats)
+{
+	const struct mls_common *common = &blocks->common;
+
+	stats->state = common->state;
+	stats->last_error = common->last_error;
+	stats->host_read_bytes = mls_grace_tally(&common->reads);
+	stats->host_write_bytes = mls_bytes(blocks->order.stats.host_blocks);
+	stats->host_unmap_bytes = mls_bytes(blocks->order.stats.unmapped_blocks);
+	stats->host_flushes = blocks->commit.stats.flushes;
+	stats->commit_count = blocks->commit.stats.commits;
+	stats->commit_snapshots = blocks->commit.stats.snapshots;
+	stats->failed_data_checks = common->failed_checks;
+	stats->failed_damaged_bytes = mls_bytes(mls_damage_blocks(&common->damage));
+	stats->keys_data_keys = blocks->keys.count;
+	add_space(stats, blocks);
+	add_index(stats, blocks);
+}
+
+size_t
+mls_blocks_get_damage(const struct mls_blocks *blocks, struct mls_range *ranges, size_t max)
+{
+	const struct mls_damage *damage = &blocks->common.damage;
+	size_t count = mls_min(damage->count, max);
+
+	for (size_t i = 0; i < count; i++) {
+		ranges[i] = (struct mls_range){
+			mls_bytes(damage->ranges[i].first),
+			mls_bytes(damage->ranges[i].end - damage->ranges[i].first)};
+	}
+	return count;
+}
+
+/* Joins a walk's records into ranges, and returns the block at which the next query starts. */
+static uint64_t
+fill_ranges(struct mls_mapped_query *query, const struct mls_walk *walk)
+{
+	struct mls_range *last = NULL;
+
+	for (size_t i = 0; i < walk->count; i++) {
+		uint64_t first = mls_record_key(walk->records[i].bytes);
+		uint64_t length = mls_bytes(mls_record_end(walk->records[i].bytes) - first);
+
+		if (last && last->offset + last->length == mls_bytes(first)) {
+			last->length += length;
+		} else if (query->count < query->max) {
+			last = &query->ranges[query->count++];
+			*last = (struct mls_range){mls_bytes(first), length};
+		} else {
+			return first;
+		}
+	}
+	return walk->position;
+}
+
+int
+mls_blocks_list_mapped(struct mls_blocks *blocks, struct mls_mapped_query *query)
+{
+	const uint64_t size = blocks->common.size;
+	struct mls_walk *walk = mls_walk_create(mls_min(query->offset / MLS_BLOCK_SIZE, size));
+	int rc = walk ? 0 : -ENOMEM;
+
+	query->count = 0;
+	while (rc == 0 && walk->count == 0 && walk->position < size) {
+		rc = mls_walk_next(walk, &blocks->common);
+	}
+	if (rc == 0) {
+		query->offset = mls_bytes(fill_ranges(query, walk));
+	}
+	free(walk);
+	return rc;
+}

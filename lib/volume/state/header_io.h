@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Keeping the two copies of the header: mending them, and changing them atomically. These wait. */
+
+#ifndef MLS_VOLUME_HEADER_IO_H
+#define MLS_VOLUME_HEADER_IO_H
+
+#include "volume/state/state.h"
+
+int mls_state_write_header(struct mls_volume_state *state, uint64_t place, const uint8_t *block);
+/* Returns how many copies differ from the live header, or an errno. `mend` writes those. */
+int mls_state_check_headers(struct mls_volume_state *state, bool mend);
+
+int mls_state_wipe_retired_journal(struct mls_volume_state *state,
+				   const struct mls_journal_layout *retired);
+
+struct mls_header_change {
+	struct mls_header header;
+	uint8_t volume_key[MLS_KEY_SIZE];
+	/* What else goes with it: between header A and the cut, and once the header is the live
+	 * one. */
+	struct mls_commit_stages extra;
+};
+
+/* Starts from the live header. */
+void mls_header_change_init(struct mls_header_change *change, const struct mls_volume_state *state);
+/* Wipes the change's key, whatever it returns. */
+int mls_state_change_header(struct mls_volume_state *state, struct mls_header_change *change,
+			    struct mls_error *error);
+
+#endif
