@@ -115,7 +115,10 @@ void mls_blocks_grow(struct mls_blocks *blocks, const struct mls_index_shape *sh
 
 /* Background work. */
 
-/* Asks for work on the index. Returns 0, or -EROFS if a wait ended with the work not done. */
+/*
+ * Asks for work on the index. Returns 0, unless a wait ends with the work not done: -EROFS, or
+ * -EAGAIN if the base keeps it from going on for now.
+ */
 int mls_blocks_request(struct mls_blocks *blocks, struct mls_work work);
 /* Starts a fiber that must end once mls_blocks_is_closing. Does not wait. 0 or -ENOMEM. */
 int mls_blocks_spawn(struct mls_blocks *blocks, void (*fn)(void *arg), void *arg);

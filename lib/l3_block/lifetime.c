@@ -119,7 +119,8 @@ mls_blocks_start(struct mls_blocks *blocks)
 			blocks, (struct mls_work){.kind = MLS_WORK_FIND_ALL_DEAD, .wait = true});
 		rc = rc != 0 ? rc : mls_commit_now(&blocks->commit, NULL);
 	}
-	return rc;
+	/* A volume whose maintenance is stalled must open, or nobody could give the damage up. */
+	return rc == -EAGAIN ? 0 : rc;
 }
 
 void

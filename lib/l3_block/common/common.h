@@ -115,6 +115,20 @@ mls_wind_down(struct mls_common *common, bool stop)
 	common->wake_all(common);
 }
 
+/* Whether mls_forget_damage may have anything to do. */
+static inline bool
+mls_knows_damage(const struct mls_common *common)
+{
+	return common->damage.count > 0;
+}
+
+/* These logical blocks have been written, unmapped or found to read. */
+static inline void
+mls_forget_damage(struct mls_common *common, uint64_t first, uint64_t end)
+{
+	mls_damage_heal(&common->damage, first, end);
+}
+
 /* Turns the volume read-only, for a reason that the stats and the log give. Returns `status`. */
 int mls_fail(struct mls_common *common, int status, const char *what);
 /* The same, because another instance has taken the volume over. */

@@ -96,12 +96,14 @@ compare_tables(struct mls_audit *audit, struct mls_error *error)
 int
 mls_check_tables(struct mls_maintenance *maintenance, struct mls_error *error)
 {
+	const struct mls_work due = {.kind = MLS_WORK_DUE, .wait = true};
 	struct mls_audit audit;
+	bool may_rebuild = true;
 	int rc;
 
 	do {
-		while (mls_is_rebuilding(maintenance) && mls_is_working(maintenance->common)) {
-			mls_await_progress(maintenance->common);
+		if (mls_is_rebuilding(maintenance)) {
+			may_rebuild = mls_maintenance_request(maintenance, due) == 0;
 		}
 		mls_mutex_lock(&maintenance->lock);
 		mls_mutex_lock(&maintenance->common->lock);
@@ -112,7 +114,7 @@ mls_check_tables(struct mls_maintenance *maintenance, struct mls_error *error)
 		mls_audit_free(&audit);
 		mls_mutex_unlock(&maintenance->common->lock);
 		mls_mutex_unlock(&maintenance->lock);
-	} while (mls_is_rebuilding(maintenance) && mls_is_working(maintenance->common));
+	} while (mls_is_rebuilding(maintenance) && may_rebuild);
 	if (rc == -EBADMSG && maintenance->common->state == MLS_STATE_FAILED) {
 		return mls_error_set(error, -EROFS,
 				     "the volume has failed, perhaps halfway through a change in "

@@ -4,6 +4,9 @@
 
 #include "l3_block/space/bvt.h"
 
+/* Less than the 30 seconds after which Linux resets an NVMe controller. */
+#define HOST_PATIENCE_NS (20 * MLS_SECOND)
+
 int
 mls_maintenance_open(struct mls_maintenance *maintenance, bool format)
 {
@@ -65,22 +68,58 @@ note_work(struct mls_maintenance *maintenance, const struct mls_work *work)
 }
 
 int
+mls_maintenance_await(struct mls_maintenance *maintenance, bool from_host)
+{
+	const uint64_t since_ns = maintenance->blocking_since_ns;
+
+	maintenance->awaited = true;
+	if (maintenance->failures > 0) {
+		mls_event_signal(&maintenance->wanted);
+	}
+	if (since_ns != 0 && (!from_host || mls_fiber_now() - since_ns >= HOST_PATIENCE_NS)) {
+		return -EIO;
+	}
+	mls_await_progress(maintenance->common);
+	return 0;
+}
+
+static int
+await_answer(struct mls_maintenance *maintenance, bool from_host)
+{
+	const uint64_t ticket = ++maintenance->asked;
+	int rc = 0;
+
+	while (maintenance->answered < ticket && rc == 0) {
+		if (!mls_is_working(maintenance->common)) {
+			rc = -EROFS;
+		} else if (from_host) {
+			rc = mls_maintenance_await(maintenance, true);
+		} else if (maintenance->refused >= ticket) {
+			rc = -EAGAIN;
+		} else {
+			mls_await_progress(maintenance->common);
+		}
+	}
+	return rc;
+}
+
+int
 mls_maintenance_request(struct mls_maintenance *maintenance, struct mls_work work)
 {
-	uint64_t ticket;
+	int rc;
 
 	note_work(maintenance, &work);
 	mls_event_signal(&maintenance->wanted);
-	ticket = work.wait ? ++maintenance->asked : 0;
-	while (maintenance->answered < ticket && mls_is_working(maintenance->common)) {
-		mls_await_progress(maintenance->common);
-	}
+	rc = work.wait ? await_answer(maintenance, work.kind == MLS_WORK_ERASE) : 0;
 	if (work.kind == MLS_WORK_ERASE) {
+		/* A step that is under way must not erase anything after the unmap has ended. */
+		mls_mutex_lock(&maintenance->lock);
 		maintenance->goal.erase_first = maintenance->goal.erase_end = 0;
+		mls_mutex_unlock(&maintenance->lock);
 	} else if (work.kind == MLS_WORK_REWRITE_OLDER) {
 		maintenance->goal.rewrite_below = 0;
 	}
-	return maintenance->answered >= ticket ? 0 : -EROFS;
+	return rc;
 }
 
 void

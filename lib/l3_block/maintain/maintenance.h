@@ -4,6 +4,9 @@
  * Maintenance: the work that changes the tables of the index. One fiber does all of it
  * (scheduler.c), and every other part asks for it through mls_maintenance_request. All on the
  * writer thread.
+ *
+ * Work that the base keeps from succeeding changes nothing, and is tried again for as long as it
+ * takes. Maintenance is *stalled* meanwhile, so nobody may wait for it without a limit.
  */
 
 #ifndef MLS_BLOCK_MAINTENANCE_H
@@ -27,9 +30,15 @@ struct mls_maintenance {
 	uint64_t find_dead_until;
 	/* And merge down the tables that hide dead blocks. */
 	bool find_all_dead;
-	/* Tickets of those who wait for maintenance to run out of work. */
+	/* Tickets of those who wait for maintenance to run out of work, or to stall. */
 	uint64_t asked;
 	uint64_t answered;
+	uint64_t refused;
+	/* Tries in a row that failed: above 0, it is stalled. */
+	unsigned failures;
+	/* A change has waited since the last try began; and since when a stall holds changes up. */
+	bool awaited;
+	uint64_t blocking_since_ns;
 	/* Its meta is the mark that asks for a rebuild. */
 	struct mls_log *rebuild_log;
 	/* Counts the damage that calls for a rebuild. */
@@ -42,8 +51,18 @@ struct mls_maintenance {
 /* Makes the mark for a rebuild in an empty store, or finds it. 0, -EBADMSG or -ENOMEM. */
 int mls_maintenance_open(struct mls_maintenance *maintenance, bool format);
 
-/* Returns 0, or -EROFS if it was to wait and the volume has failed or is closing. */
+/*
+ * Returns 0. A request that waits may also end with -EROFS, if the volume has failed or is closing;
+ * or, if maintenance stays stalled, with -EAGAIN, which for an erasure is -EIO.
+ */
 int mls_maintenance_request(struct mls_maintenance *maintenance, struct mls_work work);
+
+/*
+ * For a change that needs maintenance to make room or to finish a rebuild: waits for progress, and
+ * returns 0. Returns -EIO instead if a stall holds changes up: at once for background work, and
+ * after 20 seconds for a host.
+ */
+int mls_maintenance_await(struct mls_maintenance *maintenance, bool from_host);
 
 /* The same for MLS_WORK_REBUILD, as a callback for those who find damage. */
 void mls_maintenance_damaged(void *maintenance);

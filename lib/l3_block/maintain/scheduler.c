@@ -5,9 +5,13 @@
 #include "l3_block/maintain/rebuild.h"
 
 #define FIND_DEAD_BATCH 2048u
-/* A step that fails has changed nothing, so it is tried again before the volume gives up. */
+/* A step that fails has changed nothing. Unless the base is at fault, it gets so many tries. */
 #define TRIES 4u
-#define RETRY_DELAY_NS (20 * MLS_MS)
+/* The delay doubles with each failure. A request for work cuts it short, but not below a second. */
+#define FIRST_DELAY_NS (40 * MLS_MS)
+#define LONGEST_DELAY_NS (16 * MLS_SECOND)
+/* After so many failures, which take over a second, a stall is more than a glitch. */
+#define LASTING_FAILURES 5u
 
 static bool
 index_fits_in_cache(const struct mls_maintenance *maintenance)
@@ -77,44 +81,98 @@ work(struct mls_maintenance *maintenance, bool quiet)
 	return rc;
 }
 
+/* Tells those who wait. `asked` and `awaited` are as they were when the failed try began. */
+static void
+note_stall(struct mls_maintenance *maintenance, int status, uint64_t asked, bool awaited)
+{
+	if (!awaited) {
+		maintenance->blocking_since_ns = 0;
+	} else if (maintenance->blocking_since_ns == 0) {
+		maintenance->blocking_since_ns = mls_fiber_now();
+	}
+	if (maintenance->failures > LASTING_FAILURES) {
+		maintenance->refused = asked;
+		maintenance->find_all_dead &= asked != maintenance->asked;
+		mls_warn(maintenance->common,
+			 "compaction is waiting, and writes will fail once the index is full: %s",
+			 status == -EIO ? "the base fails reads or writes"
+					: "a block of the index cannot be read; if the base is "
+					  "sound, scrub the volume");
+	}
+	mls_signal_progress(maintenance->common);
+}
+
+static void
+back_off(struct mls_maintenance *maintenance)
+{
+	const uint64_t delay_ns =
+		mls_min(FIRST_DELAY_NS << mls_min(maintenance->failures - 1, 16), LONGEST_DELAY_NS);
+	const uint64_t earliest_ns = mls_fiber_now() + mls_min(delay_ns, MLS_SECOND);
+	uint64_t due_ns = maintenance->asked > mls_max(maintenance->answered, maintenance->refused)
+				  ? earliest_ns
+				  : mls_fiber_now() + delay_ns;
+
+	while (mls_fiber_now() < due_ns && !maintenance->common->stopping) {
+		mls_event_wait_until(&maintenance->wanted, due_ns);
+		due_ns = earliest_ns;
+	}
+}
+
+static void
+rest(struct mls_maintenance *maintenance, bool was_quiet)
+{
+	struct mls_common *common = maintenance->common;
+
+	if (maintenance->answered != maintenance->asked || maintenance->find_all_dead) {
+		maintenance->answered = maintenance->asked;
+		maintenance->find_all_dead = false;
+		mls_signal_progress(common);
+	}
+	if (!common->stopping && mls_is_writable(common)) {
+		mls_event_wait_until(&maintenance->wanted, was_quiet && mls_is_quiet(common)
+								   ? MLS_FOREVER
+								   : mls_quiet_from_ns(common));
+	}
+}
+
 void
 mls_maintenance_main(void *arg)
 {
 	struct mls_maintenance *maintenance = arg;
-	unsigned failures = 0;
+	struct mls_common *common = maintenance->common;
+	unsigned own_failures = 0;
 
-	while (!maintenance->common->stopping && mls_is_writable(maintenance->common)) {
-		uint64_t quiet_ns = mls_quiet_from_ns(maintenance->common);
-		bool quiet = mls_fiber_now() >= quiet_ns;
-		uint64_t asked = maintenance->asked;
-		uint64_t damage_seen = maintenance->damage_seen;
+	while (!common->stopping && mls_is_writable(common)) {
+		const bool quiet = mls_is_quiet(common);
+		const bool awaited = maintenance->awaited;
+		const uint64_t asked = maintenance->asked;
+		const uint64_t damage_seen = maintenance->damage_seen;
 		int rc;
 
+		maintenance->awaited = false;
 		mls_mutex_lock(&maintenance->lock);
 		rc = work(maintenance, quiet);
 		mls_mutex_unlock(&maintenance->lock);
 
-		failures = rc < 0 ? failures + 1 : 0;
+		if (rc >= 0) {
+			maintenance->failures = own_failures = 0;
+			maintenance->blocking_since_ns = 0;
+		} else {
+			maintenance->failures++;
+			if (rc == -EIO || rc == -EBADMSG) {
+				note_stall(maintenance, rc, asked, awaited);
+			} else if (++own_failures == TRIES) {
+				mls_fail(common, rc, "compaction of the index");
+			}
+			back_off(maintenance);
+		}
 		if (rc > 0) {
 			mls_commit_soon(maintenance->commit);
-			mls_signal_progress(maintenance->common);
+			mls_signal_progress(common);
 			mls_fiber_pause();
-		} else if (failures >= TRIES) {
-			mls_fail(maintenance->common, rc, "compaction of the index");
-		} else if (rc < 0 && !maintenance->common->stopping) {
-			mls_fiber_sleep(RETRY_DELAY_NS << failures);
 		} else if (rc == 0 && asked == maintenance->asked &&
 			   damage_seen == maintenance->damage_seen) {
-			if (maintenance->answered != asked || maintenance->find_all_dead) {
-				maintenance->answered = asked;
-				maintenance->find_all_dead = false;
-				mls_signal_progress(maintenance->common);
-			}
-			if (!maintenance->common->stopping &&
-			    mls_is_writable(maintenance->common)) {
-				mls_event_wait_until(&maintenance->wanted,
-						     quiet ? MLS_FOREVER : quiet_ns);
-			}
+			rest(maintenance, quiet);
 		}
 	}
 }

@@ -61,13 +61,13 @@ mls_order_put(struct mls_order *order, const struct mls_record *records, uint32_
 		if (now == 0 && rc == 0) {
 			order->stats.index_waits += !waited;
 			waited = true;
-			mls_await_progress(order->common);
+			rc = mls_maintenance_await(order->maintenance, from_host);
 		}
 	}
-	for (uint32_t i = 0; from_host && order->common->damage.count > 0 && i < *done; i++) {
+	for (uint32_t i = 0; from_host && mls_knows_damage(order->common) && i < *done; i++) {
 		uint64_t block = mls_record_lba(&records[i]).block;
 
-		mls_damage_heal(&order->common->damage, block, block + 1);
+		mls_forget_damage(order->common, block, block + 1);
 	}
 	return rc;
 }

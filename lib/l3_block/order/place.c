@@ -197,8 +197,7 @@ wait_for_space(struct mls_order *order, const struct mls_batch *batch)
 	if (mls_space_stale(order->space) > 0) {
 		mls_commit_hurry(order->commit);
 	}
-	mls_await_progress(order->common);
-	return 0;
+	return mls_maintenance_await(order->maintenance, batch->cause == MLS_CAUSE_DATA);
 }
 
 static int
@@ -208,10 +207,9 @@ place(struct mls_order *order, struct mls_batch *batch)
 
 	while ((rc = try_place(order, batch)) != 0) {
 		if (rc == -EBUSY) {
-			mls_await_progress(order->common);
-			continue;
-		}
-		if (rc == -ENOSPC) {
+			rc = mls_maintenance_await(order->maintenance,
+						   batch->cause == MLS_CAUSE_DATA);
+		} else if (rc == -ENOSPC) {
 			rc = wait_for_space(order, batch);
 		} else if (rc == -EAGAIN) {
 			rc = mls_bvt_load(order->space, (mls_hba){order->space->next});

@@ -84,14 +84,17 @@ delete_range(struct mls_order *order, uint64_t first, uint64_t end)
 
 	/* As a put does, since the blocks that it frees might not be held for the last commit. */
 	while (mls_is_rebuilding(order->maintenance) && mls_is_writable(order->common)) {
-		mls_await_progress(order->common);
+		rc = mls_maintenance_await(order->maintenance, true);
+		if (rc != 0) {
+			return rc;
+		}
 	}
 	rc = mls_maintenance_request(order->maintenance, erase);
 	mls_commit_note_change(order->commit);
 	order->wasted = 0;
 	order->stats.range_deletes++;
 	if (rc == 0) {
-		mls_damage_heal(&order->common->damage, first, end);
+		mls_forget_damage(order->common, first, end);
 	}
 	return rc;
 }
