@@ -12,9 +12,18 @@ QUICK = "FLAGS_release=-O0"
 
 @pytest.fixture(scope="module")
 def static_spdk(cached_spdk, tmp_path_factory):
-    """An installed prefix with no shared libraries, which is SPDK's default."""
+    """An installed prefix with no shared libraries, which is SPDK's default.
+
+    Its DPDK lies elsewhere, as after `--with-dpdk=DIR`, and only pkg-config says where.
+    """
     spdk = tmp_path_factory.mktemp("static") / "spdk"
     shutil.copytree(cached_spdk, spdk, ignore=shutil.ignore_patterns("*.so", "*.so.*"))
+    dpdk = spdk.parent / "dpdk"
+    dpdk.mkdir()
+    for library in spdk.glob("lib/librte_*"):
+        library.rename(dpdk / library.name)
+    for package in spdk.glob("lib/pkgconfig/spdk_dpdklibs.pc"):
+        package.write_text(package.read_text().replace("Libs:", f"Libs: -L{dpdk}"))
     return spdk
 
 
