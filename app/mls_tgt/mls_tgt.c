@@ -20,11 +20,21 @@
 
 #include "mls/version.h"
 
+#include "config.h"
+
 #if defined(SPDK_CONFIG_VHOST) || defined(SPDK_CONFIG_VFIO_USER)
 #define OPTIONS "f:S:"
 #else
 #define OPTIONS "f:"
 #endif
+
+/* Beyond the numbers of SPDK's own long options. */
+#define OPTION_WRITE_THROUGH 0x4d00
+
+static const struct option g_long_options[] = {
+	{"write-through", no_argument, NULL, OPTION_WRITE_THROUGH},
+	{0},
+};
 
 static const char *g_pid_file;
 static bool g_told_to_stop;
@@ -33,6 +43,7 @@ static void
 print_options(void)
 {
 	printf(" -f <file>                 write the process id to this file once started\n");
+	printf("     --write-through       make write_through the default sync_mode\n");
 	if (strchr(OPTIONS, 'S') != NULL) {
 		printf(" -S <dir>                  folder for vhost and vfio-user sockets\n");
 	}
@@ -58,6 +69,9 @@ parse_option(int option, char *value)
 	switch (option) {
 	case 'f':
 		g_pid_file = value;
+		return 0;
+	case OPTION_WRITE_THROUGH:
+		vbdev_mls_config_default_to_write_through();
 		return 0;
 	case 'S':
 		return set_socket_folder(value);
@@ -168,7 +182,8 @@ main(int argc, char **argv)
 	opts.enable_coredump = false;
 	opts.shutdown_cb = on_stop_signal;
 
-	rc = spdk_app_parse_args(argc, argv, &opts, OPTIONS, NULL, parse_option, print_options);
+	rc = spdk_app_parse_args(argc, argv, &opts, OPTIONS, g_long_options, parse_option,
+				 print_options);
 	if (rc != SPDK_APP_PARSE_ARGS_SUCCESS) {
 		return rc == SPDK_APP_PARSE_ARGS_HELP ? EXIT_SUCCESS : EXIT_FAILURE;
 	}

@@ -6,6 +6,8 @@ The target checks every value, so this file only says what each parameter is cal
 
 import argparse
 import json
+import sys
+from collections.abc import Callable
 from typing import Any, Protocol
 
 # One argument: its spellings on the command line, and argparse's options for it.
@@ -36,12 +38,16 @@ def switch(spelling: str, help: str) -> Argument:
     return text(spelling, help=help, action=argparse.BooleanOptionalAction)
 
 
-NAME = text("name", help="the volume's bdev")
+# A volume's name is taken as the first argument or as an option.
+NAME = [
+    text("bare_name", nargs="?", metavar="name", help="the volume's bdev"),
+    text("-n", "--name", help="the same, as an option"),
+]
 KEY_NAME = text("key_name", help="a key in the target's keyring")
 RATE = number("--rate-mib", "MiB per second at most (default 0: no limit)")
 
 CREATE = [
-    text("-n", "--name", required=True, help="name of the new bdev"),
+    *NAME,
     text("-b", "--base-bdev-name", required=True, help="the untrusted bdev; it may appear later"),
     text("-k", "--key-name", required=True, help="a key in the target's keyring"),
     choice("--format", ["never", "if_blank", "force"], "when to format the base (default never)"),
@@ -68,26 +74,57 @@ CREATE = [
 
 METHODS: dict[str, tuple[str, list[Argument]]] = {
     "create": ("Open a secure volume on a base, formatting it first if asked", CREATE),
-    "delete": ("Close a volume, or drop a waiting create; the data stays", [NAME]),
-    "get_stats": (
-        "Show the state and figures of the volumes",
-        [text("-n", "--name", help="only this volume")],
-    ),
+    "wait": ("Wait for a volume that was created before its base to open", NAME),
+    "delete": ("Close a volume, or drop a waiting create; the data stays", NAME),
+    "get_stats": ("Show the state and figures of all volumes, or of one", NAME),
     "describe_stats": ("Explain each figure of bdev_mls_get_stats", []),
-    "get_receipt": ("Get a receipt for the last durable commit", [NAME]),
+    "get_receipt": ("Get a receipt for the last durable commit", NAME),
     "check_receipt": (
         "Check that a volume descends from a receipt",
-        [NAME, text("receipt", help="from bdev_mls_get_receipt")],
+        [*NAME, text("receipt", help="from bdev_mls_get_receipt")],
     ),
-    "add_key": ("Let another key open a volume", [NAME, KEY_NAME]),
-    "remove_key": ("Clear a key's slot; to revoke it, rekey afterwards", [NAME, KEY_NAME]),
-    "rekey": ("Replace the volume key and re-encrypt in the background", [NAME, RATE]),
+    "add_key": ("Let another key open a volume", [*NAME, KEY_NAME]),
+    "remove_key": ("Clear a key's slot; to revoke it, rekey afterwards", [*NAME, KEY_NAME]),
+    "rekey": ("Replace the volume key and re-encrypt in the background", [*NAME, RATE]),
     "scrub": (
         "Check every live block in the background",
-        [NAME, RATE, flag("--stop", "end the scrub under way")],
+        [*NAME, RATE, flag("--stop", "end the scrub under way")],
     ),
-    "grow": ("Take up the new size of the base", [NAME]),
+    "grow": ("Take up the new size of the base", NAME),
 }
+
+
+Params = dict[str, Any]
+Call = Callable[[str, Params], Any]
+
+
+def stats_of(call: Call, params: Params) -> Any:
+    return call("bdev_mls_get_stats", {"name": params["name"]})[0]
+
+
+def create(call: Call, params: Params) -> Any:
+    result = call("bdev_mls_create", params)
+    if stats_of(call, params)["state"] == "waiting":
+        print(
+            f"{result}: waiting for base '{params['base_bdev_name']}', which is not there yet",
+            file=sys.stderr,
+        )
+    return result
+
+
+def grow(call: Call, params: Params) -> None:
+    before = stats_of(call, params).get("space")
+    call("bdev_mls_grow", params)
+    if stats_of(call, params)["space"]["size_bytes"] == before["size_bytes"]:
+        print(
+            f"{params['name']}: not grown, since its base is no larger. If it should be, rescan it"
+            " first: bdev_aio_rescan, for one",
+            file=sys.stderr,
+        )
+
+
+# These can succeed without the effect that a person expects, and then say so.
+WITH_NOTES = {"bdev_mls_create": create, "bdev_mls_grow": grow}
 
 
 def add_method(subparsers: Subparsers, method: str, help: str, arguments: list[Argument]) -> None:
@@ -96,7 +133,17 @@ def add_method(subparsers: Subparsers, method: str, help: str, arguments: list[A
 
     def call(args: argparse.Namespace) -> None:
         given = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
-        result = args.client.call(method, given)
+        if "bare_name" in given:
+            if "name" in given:
+                parser.error("give the name once: as the first argument, or with --name")
+            given["name"] = given.pop("bare_name")
+        if "name" in names and "name" not in given and method != "bdev_mls_get_stats":
+            parser.error("the volume's name is required")
+        # With --dry-run there are no answers to look at.
+        if method in WITH_NOTES and not args.dry_run:
+            result = WITH_NOTES[method](args.client.call, given)
+        else:
+            result = args.client.call(method, given)
         # As SPDK's own commands: a name bare, success in silence, the rest as JSON.
         if isinstance(result, str):
             print(result)

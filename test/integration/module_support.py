@@ -31,7 +31,7 @@ def shared_target(module_lab):
         rpc.bdev_mls_delete(name=volume["name"])
     # From the top down: a virtual bdev that loses its base would wait for the next test's.
     for bdev in reversed(rpc.bdev_get_bdevs()):
-        for kind in ("aio", "malloc", "null", "passthru", "zone_block"):
+        for kind in ("aio", "delay", "malloc", "null", "passthru", "zone_block"):
             with contextlib.suppress(RpcError):
                 rpc.call(f"bdev_{kind}_delete", name=bdev["name"])
                 break

@@ -31,14 +31,32 @@ def work_until_killed(guest, target):
     return [*lines, *output]
 
 
+def check_a_reconnection(guest, target, config, connect):
+    """The fsync is waiting when the target returns, so Linux sends it before it looks around."""
+    guest.run(f"{connect} --reconnect-delay 1; await_disk; head -c 4096 /dev/urandom >/block")
+    guest.run("dd if=/block of=$disk bs=4096 oflag=direct")
+    target.kill()
+    fsync = guest.start("sync $disk")
+    target.start(config)
+    assert (list(fsync), guest.status) == ([], 0)
+    guest.run("dd if=$disk bs=4096 count=1 iflag=direct | cmp - /block")
+    guest.run("disconnect")
+
+
 @pytest.mark.follows("docs/deployment/clients.md")
 def test_a_linux_guest_keeps_every_acknowledged_transaction(reader, lab):
     guest = Guest(lab)
     reader.provide(mib=192)
-    target = reader.target("file-nvme-tcp")
+    target, config = reader.target("file-nvme-tcp"), reader.config("file-nvme-tcp")
+    command = reader.take("Linux").strip().replace("127.0.0.1", guest.HOST).replace("\n", "; ")
     # An emulated guest on a busy machine can be silent for longer than the default keep-alive.
-    command = reader.take("Linux").strip().replace("127.0.0.1", guest.HOST)
-    connect = f"{command} --keep-alive-tmo 300; await_disk"
+    command += " --keep-alive-tmo 300"
+    check_a_reconnection(guest, target, config, command)
+
+    # The rest is a power failure: only flushes commit, and the host does not come back by itself.
+    config.write_text(config.read_text().replace("write_through", "ordered"))
+    target.restart(config)
+    connect = f"{command} --ctrl-loss-tmo 0; await_disk"
     guest.run(connect)
     guest.run("prepare")
     acknowledged = set()
@@ -46,7 +64,7 @@ def test_a_linux_guest_keeps_every_acknowledged_transaction(reader, lab):
     for _ in range(ROUNDS):
         acknowledged.update(values(work_until_killed(guest, target), "entry"))
         guest.run("disconnect")
-        target.start(reader.config("file-nvme-tcp"))
+        target.start(config)
         guest.run(connect)
 
         found = guest.run("check")

@@ -86,7 +86,7 @@ def test_a_standby_takes_over(reader, lab):
     script = reader.take("Starting, and taking over")
 
     reader.shell(script.replace("bdev_mls_create", "bdev_mls_create --format if_blank")).finish()
-    reader.export().connect().write(0, DATA, fua=True)
+    reader.export().connect().write(0, DATA)
     target.restart(reader.config("failover"))
 
     assert "preempted" in reader.shell(script).finish()

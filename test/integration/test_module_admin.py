@@ -210,10 +210,13 @@ def test_rpc_py_runs_every_method(target):
         ("remove_key", first),
         ("rekey", "--rate-mib", "5"),
         ("scrub", "--stop"),
-        ("grow",),
-        ("delete",),
     ):
         assert rpc_py(f"bdev_mls_{method}", "mls0", *args) == ""
+    assert "not grown" in rpc_py("bdev_mls_grow", "mls0")
+    assert rpc_py("bdev_mls_wait", "--name", "mls0") == ""
+    assert rpc_py("bdev_mls_check_receipt", "--name", "mls0", receipt) == ""
+    assert json.loads(rpc_py("bdev_mls_get_stats", "mls0"))[0]["uuid"] == stats["uuid"]
+    assert rpc_py("bdev_mls_delete", "mls0") == ""
     assert target.rpc.bdev_mls_get_stats() == []
 
 

@@ -3,7 +3,7 @@
 
 import json
 
-from harness import BLOCK, MIB, Export, mls_run, pattern
+from harness import BLOCK, MIB, REPO, Export, mls_run, pattern
 from harness.fabric import shipped
 from module_support import CONFIGS, add_malloc, saved_creates
 
@@ -69,9 +69,36 @@ def test_the_file_example_keeps_its_data(lab):
     files = {"disk.key": lab.key(), "disk.img": lab.image()}
     config = shipped(lab, "file-nvme-tcp", files, [export.port])
     target = lab.target(config=config)
-    export.connect().write(0, pattern(BLOCK), fua=True)
+    host = export.connect()
+    host.write(0, pattern(3 * BLOCK))
+    host.deallocate(BLOCK, BLOCK)
+    host.write_zeroes(2 * BLOCK, BLOCK)
     target.restart(config)
-    assert export.connect().read(0, BLOCK) == pattern(BLOCK)
+    assert export.connect().read(0, 3 * BLOCK) == pattern(3 * BLOCK)[:BLOCK] + bytes(2 * BLOCK)
+    assert "reconnects" not in target.log
+
+
+def test_every_example_that_exports_a_volume_is_write_through():
+    exporting = []
+    for path in sorted(CONFIGS.glob("*.json")):
+        text = path.read_text()
+        if "nvmf_subsystem_add_ns" in text or "iscsi_create_target_node" in text:
+            exporting += saved_creates(json.loads(text)).values()
+    assert [create.get("sync_mode") for create in exporting] == ["write_through"] * 3
+
+
+def test_the_services_flag_makes_write_through_the_default(lab):
+    assert '/mls_tgt" --write-through ' in (REPO / "packaging/mls_tgt.service.in").read_text()
+    target, image, key = lab.target("--write-through"), lab.image(64), lab.key()
+    host = target.serve(image, key, format="force")
+    assert "reconnects" not in target.log
+    target.serve(lab.image(64), key, "fast", format="force", sync_mode="ordered")
+    assert "fast: exported with sync_mode ordered" in target.log
+    saved = saved_creates(target.rpc.save_config())
+    assert (saved["mls0"]["sync_mode"], saved["fast"]["sync_mode"]) == ("write_through", "ordered")
+
+    host.write(0, pattern(BLOCK))
+    assert target.restart().serve(image, key).read(0, BLOCK) == pattern(BLOCK)
 
 
 def test_the_drive_example_opens_and_warns_without_enable_flush(lab):
@@ -79,7 +106,7 @@ def test_the_drive_example_opens_and_warns_without_enable_flush(lab):
     server = lab.target()
     drive = server.export(add_malloc(server))
     document = json.loads(shipped(lab, "nvme-drive", {"disk.key": lab.key()}).read_text())
-    options, attach, _ = document["subsystems"][1]["config"]
+    _, options, attach, *_ = document["subsystems"][1]["config"]
     attach["params"].update(drive.attach_params)
 
     target = lab.target(config=lab.config(document))

@@ -16,11 +16,12 @@ from harness import (
     changed_blocks,
     copy_image,
     flip_bit,
+    mls_run,
     pattern,
     wait_until,
 )
 from harness.process import PATIENCE
-from module_support import add_malloc, new_uuid, new_volume, refusal, shared_target
+from module_support import add_malloc, delay_params, new_uuid, new_volume, refusal, shared_target
 
 target = pytest.fixture(shared_target, name="target")
 
@@ -277,6 +278,22 @@ def test_only_a_fua_write_commits_in_atomic_mode(target, ignore_fua):
     assert host.read(0, 2 * BLOCK) == first + bytes(BLOCK)
 
 
+def test_the_fua_of_a_write_to_another_bdev_commits_nothing(target):
+    """SPDK turns a Copy into a plain write, in a bdev_io that has served those writes."""
+    _, key = new_volume(target, sync_mode="atomic")
+    target.rpc.bdev_delay_create(**delay_params(add_malloc(target), 50_000))
+    host, other = target.export().connect(), target.export("slow").connect()
+    host.write(0, pattern(BLOCK))
+    for command in [other.submit_write(0, bytes(BLOCK), fua=True) for _ in range(32)]:
+        other.wait(command)
+    host.copy(0, BLOCK, BLOCK)
+    assert host.read(BLOCK, BLOCK) == pattern(BLOCK)
+
+    target.rpc.bdev_mls_delete(name="mls0")
+    host = target.export(target.create("mls0_base", key)).connect()
+    assert host.read(0, 2 * BLOCK) == bytes(2 * BLOCK)
+
+
 def test_too_much_unflushed_data_exceeds_the_capacity(target):
     new_volume(target, sync_mode="atomic")
     host = target.export().connect()
@@ -293,7 +310,7 @@ def test_a_create_waits_for_its_base_and_goes_away_with_it(target):
     key = target.lab.key()
     assert target.create("base", key, format="if_blank") == "mls0"
     assert target.stats()["state"] == "waiting"
-    assert "exists" in refusal(target.create, "other", key)
+    assert "'base', which is not there" in refusal(target.rpc.bdev_mls_wait, name="mls0")
     assert "not open" in refusal(target.rpc.bdev_mls_get_receipt, name="mls0")
     os.remove(key)
 
@@ -302,6 +319,25 @@ def test_a_create_waits_for_its_base_and_goes_away_with_it(target):
     assert target.has_bdev("mls0") and target.stats()["state"] == "online"
     target.rpc.bdev_malloc_delete(name="base")
     assert target.rpc.bdev_mls_get_stats() == []
+
+
+def test_a_create_with_a_mistyped_base_says_so_and_can_be_corrected(target):
+    create = (
+        "bdev_mls_create",
+        "mls0",
+        "-k",
+        target.add_key(target.lab.key()),
+        "--format",
+        "force",
+    )
+
+    def rpc_py(base):
+        return target.lab.run(mls_run("rpc.py", "-s", target.rpc.path, *create, "-b", base))
+
+    base = add_malloc(target)
+    assert "waiting for base 'bsae'" in rpc_py("bsae")
+    assert rpc_py(base) == "mls0\n"
+    assert target.stats()["state"] == "online"
 
 
 def test_a_waiting_create_can_be_dropped(target):
@@ -320,6 +356,7 @@ def test_a_waiting_create_that_fails_says_why_and_can_be_replaced(target):
     target.rpc.bdev_wait_for_examine()
     stats = target.stats()
     assert stats["state"] == "refused" and "format" in stats["last_error"]
+    assert refusal(target.rpc.bdev_mls_wait, name="mls0") == stats["last_error"]
     target.create("base", key, format="if_blank")
     assert target.stats()["state"] == "online"
 

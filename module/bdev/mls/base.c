@@ -7,6 +7,7 @@
 #include "spdk/string.h"
 
 #include "image_lock.h"
+#include "stack.h"
 
 /* An application need not have the NVMe module. */
 #pragma weak spdk_bdev_nvme_get_opts
@@ -66,11 +67,10 @@ check_geometry(struct spdk_bdev *bdev, const char *name, struct mls_error *error
 static bool
 is_cached_nvme(struct spdk_bdev *bdev)
 {
-	return strcmp(spdk_bdev_get_module_name(bdev), "nvme") == 0 &&
-	       spdk_bdev_has_write_cache(bdev);
+	return vbdev_mls_bdev_is(bdev, "nvme") && spdk_bdev_has_write_cache(bdev);
 }
 
-/* SPDK does not tell what a RAID or other virtual base rests on, so any such drive counts. */
+/* Not every virtual bdev tells what it rests on, so any such drive counts. */
 static void
 warn_of_dropped_flushes(const char *name)
 {
@@ -95,6 +95,30 @@ warn_of_dropped_flushes(const char *name)
 }
 
 static int
+warn_of_transport(void *bdev, const char *transport)
+{
+	if (strcasecmp(transport, "TCP") == 0) {
+		return 0;
+	}
+	SPDK_WARNLOG("'%s' is reached over %s, so it can read and write this process's DMA memory, "
+		     "where hosts' plaintext lies. A volume on it keeps secrets only from those "
+		     "who do not control the device or the link: use NVMe/TCP or aio otherwise\n",
+		     spdk_bdev_get_name(bdev), transport);
+	return 1;
+}
+
+/* SPDK maps its whole heap for a PCIe or vfio-user device, and registers it for RDMA. */
+static int
+warn_of_shared_memory(void *unused, struct spdk_bdev *bdev)
+{
+	if (!vbdev_mls_bdev_is(bdev, "nvme")) {
+		return vbdev_mls_bdev_each_lower(bdev, warn_of_shared_memory, NULL);
+	}
+	vbdev_mls_bdev_each_field(bdev, "trtype", warn_of_transport, bdev);
+	return 0;
+}
+
+static int
 claim(struct vbdev_mls_base *base, struct spdk_bdev_module *module, const char *name,
       bool read_only, spdk_bdev_event_cb_t on_event, void *arg, struct mls_error *error)
 {
@@ -110,7 +134,8 @@ claim(struct vbdev_mls_base *base, struct spdk_bdev_module *module, const char *
 		return mls_error_set(
 			error, opened ? -EAGAIN : -EBUSY,
 			"base '%s' is in use by another bdev or an export: remove that "
-			"first",
+			"first. If SPDK made a partition, lvol store or raid of what it found "
+			"there, create the volume before you attach the base",
 			name);
 	}
 	if (rc != 0) {
@@ -165,6 +190,7 @@ vbdev_mls_base_open(struct vbdev_mls_base *base, struct spdk_bdev_module *module
 	if (!read_only) {
 		warn_of_dropped_flushes(name);
 	}
+	warn_of_shared_memory(NULL, base->bdev);
 	return 0;
 }
 

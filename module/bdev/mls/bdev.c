@@ -41,12 +41,21 @@ dump_info(void *arg, struct spdk_json_write_ctx *w)
 	return 0;
 }
 
+/* The create was saved before all bases. What is saved after this may need the bdev. */
 static void
 save_config(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
 {
 	const struct vbdev_mls *volume = bdev->ctxt;
 
-	vbdev_mls_config_save(&volume->config, &volume->info, w);
+	if (volume->phase != VBDEV_MLS_OPEN) {
+		return;
+	}
+	spdk_json_write_object_begin(w);
+	spdk_json_write_named_string(w, "method", "bdev_mls_wait");
+	spdk_json_write_named_object_begin(w, "params");
+	spdk_json_write_named_string(w, "name", volume->config.name);
+	spdk_json_write_object_end(w);
+	spdk_json_write_object_end(w);
 }
 
 static int

@@ -65,11 +65,29 @@ fail(struct spdk_bdev_io *bdev_io, int status)
 	spdk_bdev_io_complete_nvme_status(bdev_io, 0, type, code);
 }
 
+/* Asked as a write ends, so each is either acknowledged before that flush starts, or commits. */
+static inline bool
+must_commit_first(struct spdk_bdev_io *bdev_io, const struct mls_io *io)
+{
+	const struct vbdev_mls *volume = bdev_io->bdev->ctxt;
+
+	return (io->type == MLS_IO_WRITE || io->type == MLS_IO_UNMAP) &&
+	       atomic_load(&volume->commits_each_write);
+}
+
 static void
 on_io_done(struct mls_io *io, int status)
 {
 	struct spdk_bdev_io *bdev_io = spdk_bdev_io_from_ctx(io);
 
+	if (spdk_unlikely(must_commit_first(bdev_io, io)) && status == 0) {
+		struct channel *channel =
+			spdk_io_channel_get_ctx(spdk_bdev_io_get_io_channel(bdev_io));
+
+		io->type = MLS_IO_FLUSH;
+		mls_channel_submit(channel->engine, io);
+		return;
+	}
 	spdk_trace_record(MLS_TRACE_IO_DONE, 0, 0, (uintptr_t)io, (uint64_t)-status);
 	if (spdk_likely(status == 0)) {
 		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_SUCCESS);
@@ -105,14 +123,15 @@ on_read_buffer(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io,
 	}
 }
 
-/* A plain spdk_bdev_write does not set the word, so the next user must not find our FUA there. */
+/*
+ * Only SPDK's vectored writes set the word. A plain spdk_bdev_write, which its own iovec gives
+ * away, leaves whatever the spdk_bdev_io last carried, for this bdev or any other.
+ */
 static inline bool
-take_fua(const struct channel *channel, struct spdk_bdev_io *bdev_io)
+has_fua(const struct channel *channel, const struct spdk_bdev_io *bdev_io)
 {
-	bool fua = bdev_io->u.bdev.nvme_cdw12.raw & channel->fua_mask;
-
-	bdev_io->u.bdev.nvme_cdw12.raw = 0;
-	return fua;
+	return bdev_io->u.bdev.iovs != &bdev_io->iov &&
+	       (bdev_io->u.bdev.nvme_cdw12.raw & channel->fua_mask);
 }
 
 /*
@@ -163,7 +182,7 @@ vbdev_mls_submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_i
 		}
 		break;
 	case SPDK_BDEV_IO_TYPE_WRITE:
-		start(channel, bdev_io, MLS_IO_WRITE, take_fua(channel, bdev_io));
+		start(channel, bdev_io, MLS_IO_WRITE, has_fua(channel, bdev_io));
 		break;
 	case SPDK_BDEV_IO_TYPE_UNMAP:
 	case SPDK_BDEV_IO_TYPE_WRITE_ZEROES:
@@ -196,6 +215,22 @@ destroy_channel(void *device, void *arg)
 	vbdev_mls_queue_close(&channel->queue);
 }
 
+/* Its channels show that a volume is exported, even through an lvol or a raid above it. */
+static void
+warn_if_hosts_can_reconnect(struct vbdev_mls *volume)
+{
+	const char *thread = spdk_thread_get_name(spdk_get_thread());
+	bool exported = strncmp(thread, "nvmf_", 5) == 0 || strncmp(thread, "iscsi_", 6) == 0;
+
+	if (exported && volume->config.sync_mode != MLS_SYNC_WRITE_THROUGH &&
+	    !volume->config.read_only && !atomic_exchange(&volume->warned_of_export, true)) {
+		SPDK_WARNLOG("%s: exported with sync_mode %s. A host that reconnects after a crash "
+			     "would not learn that its unflushed writes are gone: use "
+			     "write_through, or a new NQN or IQN at each start\n",
+			     volume->config.name, vbdev_mls_config_sync_mode(&volume->config));
+	}
+}
+
 static int
 create_channel(void *device, void *arg)
 {
@@ -204,6 +239,7 @@ create_channel(void *device, void *arg)
 	int rc =
 		vbdev_mls_poller_start(&channel->poller, &volume->executor.executor, "mls_channel");
 
+	warn_if_hosts_can_reconnect(volume);
 	channel->block_shift = spdk_u32log2(volume->bdev.blocklen);
 	channel->fua_mask = volume->config.ignore_fua ? 0 : SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS;
 	if (rc == 0) {
@@ -238,4 +274,45 @@ vbdev_mls_channels_unregister(struct vbdev_mls *volume, void (*done)(void *volum
 	} else {
 		done(volume);
 	}
+}
+
+struct own_flush {
+	struct mls_io io;
+	struct vbdev_mls *volume;
+	/* Keeps the volume from closing. */
+	struct spdk_io_channel *channel;
+	mls_done_fn done;
+};
+
+static void
+on_own_flush_done(struct mls_io *io, int status)
+{
+	struct own_flush *flush = SPDK_CONTAINEROF(io, struct own_flush, io);
+
+	flush->done(flush->volume, status);
+	spdk_put_io_channel(flush->channel);
+	free(flush);
+}
+
+void
+vbdev_mls_commit_from_now_on(struct vbdev_mls *volume, mls_done_fn done)
+{
+	struct own_flush *flush = malloc(sizeof(*flush));
+	struct spdk_io_channel *io_channel = flush ? spdk_get_io_channel(volume) : NULL;
+	struct channel *channel;
+
+	atomic_store(&volume->commits_each_write, true);
+	if (!io_channel) {
+		free(flush);
+		done(volume, -ENOMEM);
+		return;
+	}
+	*flush = (struct own_flush){
+		.io = {.type = MLS_IO_FLUSH, .done = on_own_flush_done},
+		.volume = volume,
+		.channel = io_channel,
+		.done = done,
+	};
+	channel = spdk_io_channel_get_ctx(io_channel);
+	mls_channel_submit(channel->engine, &flush->io);
 }

@@ -12,6 +12,12 @@ void vbdev_mls_channels_register(struct vbdev_mls *volume);
 /* Undoes that, if it was done. Calls `done` with the volume when its last channel has closed. */
 void vbdev_mls_channels_unregister(struct vbdev_mls *volume, void (*done)(void *volume));
 
+/*
+ * On the app thread: commits what is acknowledged, and every later write before it is. Calls `done`
+ * with the volume when the first is over, perhaps at once.
+ */
+void vbdev_mls_commit_from_now_on(struct vbdev_mls *volume, mls_done_fn done);
+
 /* For the bdev's function table and the module's. */
 void vbdev_mls_submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io);
 int vbdev_mls_io_size(void);

@@ -6,6 +6,7 @@
 #include "worker.h"
 
 #define SPEC_MAX 4095
+#define NO_SYNC_MODE UINT32_MAX
 
 static const char *const g_formats[] = {
 	[MLS_FORMAT_NEVER] = "never",
@@ -51,12 +52,20 @@ static const struct vbdev_mls_param g_params[] = {
 
 static const struct vbdev_mls_config g_defaults = {
 	.format = MLS_FORMAT_NEVER,
-	.sync_mode = MLS_SYNC_ORDERED,
+	.sync_mode = NO_SYNC_MODE,
 	.base_unmap = true,
 	.cleaner = true,
 	.writer_core = VBDEV_MLS_MAIN_CORE,
 	.compactor_core = VBDEV_MLS_MAIN_CORE,
 };
+
+static enum mls_sync_mode g_default_sync_mode = MLS_SYNC_ORDERED;
+
+void
+vbdev_mls_config_default_to_write_through(void)
+{
+	g_default_sync_mode = MLS_SYNC_WRITE_THROUGH;
+}
 
 int
 vbdev_mls_config_decode(struct vbdev_mls_config *config, const struct spdk_json_val *json,
@@ -66,6 +75,10 @@ vbdev_mls_config_decode(struct vbdev_mls_config *config, const struct spdk_json_
 
 	*config = g_defaults;
 	rc = vbdev_mls_params_decode(g_params, json, config, error);
+	config->sync_mode_given = config->sync_mode != NO_SYNC_MODE;
+	if (!config->sync_mode_given) {
+		config->sync_mode = g_default_sync_mode;
+	}
 	if (rc == 0 && strcmp(config->name, config->base_bdev_name) == 0) {
 		rc = mls_error_set(error, -EINVAL, "name and base_bdev_name must differ");
 	}
@@ -94,6 +107,9 @@ vbdev_mls_config_save(const struct vbdev_mls_config *config, const struct mls_in
 	struct vbdev_mls_config saved = *config;
 
 	saved.accept_rollback = false;
+	if (!saved.sync_mode_given && saved.sync_mode == MLS_SYNC_ORDERED) {
+		saved.sync_mode = NO_SYNC_MODE;
+	}
 	if (info || saved.format == MLS_FORMAT_FORCE) {
 		saved.format = MLS_FORMAT_NEVER;
 	}

@@ -35,7 +35,13 @@ struct vbdev_mls_config {
 	bool cleaner;
 	uint32_t writer_core;
 	uint32_t compactor_core;
+
+	/* No parameter: whether sync_mode was given, or is the default. */
+	bool sync_mode_given;
 };
+
+/* For the volumes created from now on that are given no sync_mode. */
+void vbdev_mls_config_default_to_write_through(void);
 
 /* Returns 0, or -EINVAL and leaves nothing to free. */
 int vbdev_mls_config_decode(struct vbdev_mls_config *config, const struct spdk_json_val *json,

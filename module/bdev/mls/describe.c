@@ -103,21 +103,30 @@ vbdev_mls_describe_state(const char *state, const struct mls_error *last_error,
 	write_sanitized(w, last_error->message);
 }
 
-static void
-write_groups(const struct mls_stats *stats, struct spdk_json_write_ctx *w)
+static bool
+starts_group(size_t index)
 {
+	for (size_t i = 0; i < index; i++) {
+		if (strcmp(g_figures[i].group, g_figures[index].group) == 0) {
+			return false;
+		}
+	}
+	return true;
+}
+
+/* New figures are added at the end of the list, so those of a group need not be neighbours. */
+static void
+write_group(const struct mls_stats *stats, const char *group, struct spdk_json_write_ctx *w)
+{
+	spdk_json_write_named_object_begin(w, group);
 	for (size_t i = 0; i < SPDK_COUNTOF(g_figures); i++) {
 		const struct figure *figure = &g_figures[i];
 		uint64_t value;
 
-		if (i == 0 || strcmp(figure->group, figure[-1].group) != 0) {
-			if (i > 0) {
-				spdk_json_write_object_end(w);
-			}
-			spdk_json_write_named_object_begin(w, figure->group);
+		if (strcmp(figure->group, group) == 0) {
+			memcpy(&value, (const char *)stats + figure->offset, sizeof(value));
+			spdk_json_write_named_uint64(w, figure->name, value);
 		}
-		memcpy(&value, (const char *)stats + figure->offset, sizeof(value));
-		spdk_json_write_named_uint64(w, figure->name, value);
 	}
 	spdk_json_write_object_end(w);
 }
@@ -162,7 +171,11 @@ void
 vbdev_mls_describe_stats(const struct mls_stats *stats, struct spdk_json_write_ctx *w)
 {
 	spdk_json_write_named_bool(w, "anchored", stats->anchored);
-	write_groups(stats, w);
+	for (size_t i = 0; i < SPDK_COUNTOF(g_figures); i++) {
+		if (starts_group(i)) {
+			write_group(stats, g_figures[i].group, w);
+		}
+	}
 	write_amplification(stats, w);
 	spdk_json_write_named_array_begin(w, "level_compactions");
 	for (unsigned i = 0; i < spdk_min(stats->index_levels, MLS_MAX_LEVELS); i++) {

@@ -75,9 +75,8 @@ run_offloaded(void *arg)
 	}
 }
 
-/* A new thread would inherit the reactor's one core, and compete there with its spinning. */
-static int
-spawn_unpinned(struct vbdev_mls_executor *executor)
+int
+vbdev_mls_spawn_unpinned(pthread_t *thread, void *(*run)(void *arg), void *arg)
 {
 	pthread_attr_t attributes;
 	cpu_set_t every_cpu;
@@ -89,7 +88,7 @@ spawn_unpinned(struct vbdev_mls_executor *executor)
 	memset(&every_cpu, 0xff, sizeof(every_cpu));
 	rc = pthread_attr_setaffinity_np(&attributes, sizeof(every_cpu), &every_cpu);
 	if (rc == 0) {
-		rc = pthread_create(&executor->thread, &attributes, run_offloaded, executor);
+		rc = pthread_create(thread, &attributes, run, arg);
 	}
 	pthread_attr_destroy(&attributes);
 	return -rc;
@@ -108,7 +107,7 @@ vbdev_mls_executor_start(struct vbdev_mls_executor *executor, const char *name)
 	};
 	executor->name = name;
 	sem_init(&executor->ready, 0, 0);
-	rc = spawn_unpinned(executor);
+	rc = vbdev_mls_spawn_unpinned(&executor->thread, run_offloaded, executor);
 	executor->started = rc == 0;
 	return rc;
 }

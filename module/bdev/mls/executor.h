@@ -26,6 +26,10 @@ struct vbdev_mls_executor {
 void vbdev_mls_clock_init(void);
 uint64_t vbdev_mls_now_ns(void);
 
+/* Like pthread_create, but the thread does not inherit the reactor's core. 0 or a negative errno.
+ */
+int vbdev_mls_spawn_unpinned(pthread_t *thread, void *(*run)(void *arg), void *arg);
+
 int vbdev_mls_executor_start(struct vbdev_mls_executor *executor, const char *name);
 /* The volume must be closed. Does nothing unless started. */
 void vbdev_mls_executor_stop(struct vbdev_mls_executor *executor);

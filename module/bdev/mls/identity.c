@@ -3,7 +3,9 @@
 /*
  * SPDK refuses a bdev whose name or UUID is taken only when it registers. By then the open has
  * written to the base and taken the anchor from the volume that it is a copy of. So the UUID is
- * read from the header first. That is not authenticated, but it can only lead to a refusal.
+ * read from the headers first. They are not authenticated yet, and either may be forged: if they
+ * disagree, the engine is asked for one UUID and then the other, and refuses the wrong one
+ * unopened.
  */
 
 #include "identity.h"
@@ -11,14 +13,26 @@
 static void read_header(struct vbdev_mls *volume, uint64_t block);
 
 static void
+add_candidate(struct vbdev_mls_identity *identity, const void *uuid)
+{
+	if (identity->count == 0 || memcmp(identity->candidates, uuid, MLS_UUID_SIZE) != 0) {
+		memcpy(&identity->candidates[identity->count++], uuid, MLS_UUID_SIZE);
+	}
+}
+
+static void
 on_header_read(struct mls_device_request *request, int status)
 {
 	struct vbdev_mls *volume = request->arg;
+	uint8_t header[MLS_BLOCK_SIZE];
 	struct mls_info info;
 
-	if (status == 0 && mls_header_inspect(request->buf, &info, NULL) == 0) {
-		memcpy(&volume->identity.uuid, info.uuid, MLS_UUID_SIZE);
-	} else if (request->block == MLS_HEADER_A_BLOCK) {
+	/* The base can change its buffer between a check and a use. */
+	memcpy(header, request->buf, sizeof(header));
+	if (status == 0 && mls_header_inspect(header, &info, NULL) == 0) {
+		add_candidate(&volume->identity, info.uuid);
+	}
+	if (request->block == MLS_HEADER_A_BLOCK) {
 		read_header(volume, MLS_HEADER_B_BLOCK);
 		return;
 	}
@@ -41,8 +55,10 @@ vbdev_mls_identity_read(struct vbdev_mls *volume, mls_done_fn done)
 {
 	struct vbdev_mls_identity *identity = &volume->identity;
 
-	identity->uuid = volume->config.uuid;
-	if (!spdk_uuid_is_null(&identity->uuid) || volume->config.format == MLS_FORMAT_FORCE) {
+	if (!spdk_uuid_is_null(&volume->config.uuid)) {
+		add_candidate(identity, &volume->config.uuid);
+	}
+	if (identity->count > 0 || volume->config.format == MLS_FORMAT_FORCE) {
 		done(volume, 0);
 		return;
 	}
@@ -72,7 +88,7 @@ holder_of(const struct spdk_uuid *uuid, const char *text)
 	}
 	TAILQ_FOREACH(other, &g_vbdev_mls_volumes, link) {
 		if (other->identity.reserved && other->phase != VBDEV_MLS_REFUSED &&
-		    spdk_uuid_compare(&other->identity.uuid, uuid) == 0) {
+		    spdk_uuid_compare(other->identity.reserved, uuid) == 0) {
 			return other->config.name;
 		}
 	}
@@ -84,7 +100,7 @@ vbdev_mls_identity_reserve(struct vbdev_mls *volume)
 {
 	struct vbdev_mls_identity *identity = &volume->identity;
 	char text[SPDK_UUID_STRING_LEN];
-	const char *holder;
+	const char *holder = NULL;
 
 	if (spdk_bdev_get_by_name(volume->config.name)) {
 		return mls_error_set(
@@ -92,11 +108,17 @@ vbdev_mls_identity_reserve(struct vbdev_mls *volume)
 			"a bdev with the name '%s' already exists: choose another name",
 			volume->config.name);
 	}
-	if (spdk_uuid_is_null(&identity->uuid)) {
-		return 0;
+	identity->reserved = NULL;
+	while (identity->tried < identity->count) {
+		const struct spdk_uuid *uuid = &identity->candidates[identity->tried++];
+
+		spdk_uuid_fmt_lower(text, sizeof(text), uuid);
+		holder = holder_of(uuid, text);
+		if (!holder) {
+			identity->reserved = uuid;
+			return 0;
+		}
 	}
-	spdk_uuid_fmt_lower(text, sizeof(text), &identity->uuid);
-	holder = holder_of(&identity->uuid, text);
 	if (holder) {
 		return mls_error_set(
 			&volume->error, -EEXIST,
@@ -104,6 +126,17 @@ vbdev_mls_identity_reserve(struct vbdev_mls *volume)
 			"be open in one target",
 			holder, text);
 	}
-	identity->reserved = true;
 	return 0;
+}
+
+const struct spdk_uuid *
+vbdev_mls_identity_required(const struct vbdev_mls_identity *identity)
+{
+	return identity->count > 1 ? identity->reserved : NULL;
+}
+
+bool
+vbdev_mls_identity_has_another(const struct vbdev_mls_identity *identity)
+{
+	return identity->tried < identity->count;
 }

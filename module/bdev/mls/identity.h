@@ -7,10 +7,15 @@
 
 #include "volume.h"
 
-/* On the writer: finds the UUID that the volume will have, and calls `done` with the volume. */
+/* On the writer: finds the UUIDs that the volume may have, and calls `done` with the volume. */
 void vbdev_mls_identity_read(struct vbdev_mls *volume, mls_done_fn done);
 
-/* Then on the app thread. Returns 0, or -EEXIST and sets the volume's error. */
+/* Then on the app thread: reserves the next. Returns 0, or -EEXIST and sets the volume's error. */
 int vbdev_mls_identity_reserve(struct vbdev_mls *volume);
+
+/* The UUID that the engine must insist on, or NULL. */
+const struct spdk_uuid *vbdev_mls_identity_required(const struct vbdev_mls_identity *identity);
+/* Whether another can be reserved, if the engine refuses that one. */
+bool vbdev_mls_identity_has_another(const struct vbdev_mls_identity *identity);
 
 #endif

@@ -2,91 +2,92 @@
 
 #include "image_lock.h"
 
-#include "spdk/json.h"
 #include "spdk/string.h"
 
 #include "mls/posix.h"
 
-#define MAX_JSON_VALUES 64
+#include "stack.h"
 
-/* Room for a path in which every byte is escaped. */
-struct description {
-	char text[6 * PATH_MAX + 512];
-	size_t len;
+struct attempt {
+	bool read_only;
+	int fd;
+	struct mls_error *error;
 };
 
-static int
-append(void *arg, const void *data, size_t len)
+static bool
+is_image(const struct spdk_bdev *bdev)
 {
-	struct description *description = arg;
-
-	if (len > sizeof(description->text) - description->len) {
-		return -ENOBUFS;
-	}
-	memcpy(description->text + description->len, data, len);
-	description->len += len;
-	return 0;
+	return vbdev_mls_bdev_is(bdev, "aio") || vbdev_mls_bdev_is(bdev, "uring");
 }
 
-/* These modules tell the path only in their JSON: {"aio": {"filename": ...}}. */
-static char *
-find_path(struct spdk_bdev *bdev, const char *module)
-{
-	struct description description = {.len = 0};
-	struct spdk_json_write_ctx *w = spdk_json_write_begin(append, &description, 0);
-	struct spdk_json_val values[MAX_JSON_VALUES], *section, *path;
-	ssize_t count;
-
-	if (!w) {
-		return NULL;
-	}
-	spdk_json_write_object_begin(w);
-	spdk_bdev_dump_info_json(bdev, w);
-	spdk_json_write_object_end(w);
-	if (spdk_json_write_end(w) != 0) {
-		return NULL;
-	}
-	count = spdk_json_parse(description.text, description.len, values, MAX_JSON_VALUES, NULL,
-				SPDK_JSON_PARSE_FLAG_DECODE_IN_PLACE);
-	if (count <= 0 || count > MAX_JSON_VALUES ||
-	    spdk_json_find(values, module, NULL, &section, SPDK_JSON_VAL_OBJECT_BEGIN) != 0 ||
-	    spdk_json_find_string(section, "filename", NULL, &path) != 0) {
-		return NULL;
-	}
-	return spdk_json_strdup(path);
-}
-
+/* O_EXCL fails on a block device that is mounted or mapped. Linux ignores it on other files. */
 static int
-open_locked(const char *path, bool read_only, int *fd, struct mls_error *error)
+open_image(struct attempt *attempt, const char *path)
 {
-	int rc;
-
-	*fd = open(path, (read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC);
-	if (*fd < 0) {
+	attempt->fd = open(path, (attempt->read_only ? O_RDONLY : O_RDWR | O_EXCL) | O_CLOEXEC);
+	if (attempt->fd >= 0) {
+		return 0;
+	}
+	if (errno != EBUSY) {
 		return -errno;
 	}
-	rc = mls_file_lock(*fd, path, read_only, error);
+	return mls_error_set(attempt->error, -EBUSY,
+			     "%s is in use: it is mounted, or held by another volume or program",
+			     path);
+}
+
+static int
+lock_path(void *arg, const char *path)
+{
+	struct attempt *attempt = arg;
+	int rc = open_image(attempt, path);
+
 	if (rc != 0) {
-		close(*fd);
-		*fd = -1;
+		return rc;
+	}
+	rc = mls_file_lock(attempt->fd, path, attempt->read_only, attempt->error);
+	if (rc != 0) {
+		close(attempt->fd);
+		attempt->fd = -1;
 	}
 	return rc;
+}
+
+/*
+ * Several volumes can share an image through a split or an lvol store, so each only tries its lock.
+ * A GPT partition may have mounted neighbours, and a volume below holds its own image.
+ */
+static int
+try_lock_below(void *error, struct spdk_bdev *bdev)
+{
+	struct attempt attempt = {.fd = -1, .error = error};
+	int rc;
+
+	if (vbdev_mls_bdev_is(bdev, "gpt") || vbdev_mls_bdev_is(bdev, "mls")) {
+		return 0;
+	}
+	if (!is_image(bdev)) {
+		return vbdev_mls_bdev_each_lower(bdev, try_lock_below, error);
+	}
+	rc = vbdev_mls_bdev_each_field(bdev, "filename", lock_path, &attempt);
+	if (attempt.fd >= 0) {
+		close(attempt.fd);
+	}
+	return rc == -EBUSY ? rc : 0;
 }
 
 int
 vbdev_mls_lock_image(struct spdk_bdev *bdev, bool read_only, int *fd, struct mls_error *error)
 {
-	const char *module = spdk_bdev_get_module_name(bdev);
-	char *path;
-	int rc;
+	struct attempt attempt = {.read_only = read_only, .fd = -1, .error = error};
+	int rc = 0;
 
-	*fd = -1;
-	if (strcmp(module, "aio") != 0 && strcmp(module, "uring") != 0) {
-		return 0;
+	if (is_image(bdev)) {
+		rc = vbdev_mls_bdev_each_field(bdev, "filename", lock_path, &attempt);
+	} else if (!read_only) {
+		rc = try_lock_below(error, bdev);
 	}
-	path = find_path(bdev, module);
-	rc = path ? open_locked(path, read_only, fd, error) : -ENOENT;
-	free(path);
+	*fd = attempt.fd;
 	if (rc == 0 || rc == -EBUSY) {
 		return rc;
 	}

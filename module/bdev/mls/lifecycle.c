@@ -29,13 +29,18 @@ struct vbdev_mls_step {
 };
 
 static void step_done(void *arg, int status);
+static void go_to(struct vbdev_mls *volume, const struct vbdev_mls_step *step);
 static void start_closing(struct vbdev_mls *volume);
 
 struct mls_volume_params
 vbdev_mls_params(struct vbdev_mls *volume)
 {
 	struct mls_volume_params params = vbdev_mls_config_params(&volume->config);
+	const struct spdk_uuid *uuid = vbdev_mls_identity_required(&volume->identity);
 
+	if (uuid) {
+		memcpy(params.uuid, uuid, MLS_UUID_SIZE);
+	}
 	params.device = &volume->base.device;
 	params.writer = vbdev_mls_queue_port(&volume->writer.queue);
 	if (volume->compactor.worker != volume->writer.worker) {
@@ -55,7 +60,7 @@ on_base_event(enum spdk_bdev_event_type type, struct spdk_bdev *base, void *arg)
 	if (type == SPDK_BDEV_EVENT_REMOVE) {
 		SPDK_NOTICELOG("%s: closing, because base '%s' is being removed\n",
 			       volume->config.name, spdk_bdev_get_name(base));
-		vbdev_mls_close(volume);
+		volume->owner->base_removed(volume);
 	} else if (type == SPDK_BDEV_EVENT_RESIZE) {
 		SPDK_NOTICELOG("%s: base '%s' has a new size: bdev_mls_grow takes it up\n",
 			       volume->config.name, spdk_bdev_get_name(base));
@@ -173,7 +178,12 @@ on_engine_opened(void *arg, int status)
 	} else {
 		volume->engine = NULL;
 	}
-	step_done(volume, status);
+	if (status == -EINVAL && vbdev_mls_identity_has_another(&volume->identity)) {
+		/* Back to reserve_identity. */
+		go_to(volume, volume->step - 1);
+	} else {
+		step_done(volume, status);
+	}
 }
 
 static void

@@ -9,10 +9,24 @@
 #include "channel.h"
 #include "keys.h"
 #include "lifecycle.h"
+#include "shutdown.h"
+#include "stack.h"
+
+#define WATCH_PERIOD_US 100000
 
 static struct spdk_bdev_module g_module;
+/* Shutdown has begun; it has reached the bdev layer. */
 static bool g_stopping;
+static bool g_bdevs_stopping;
 static bool g_fini_start_pending;
+/* Stands in for examine_config, which SPDK does not call if bdev_auto_examine is off. */
+static struct spdk_poller *g_watcher;
+
+static bool
+holds_base(const struct vbdev_mls *volume)
+{
+	return volume->phase != VBDEV_MLS_WAITING && volume->phase != VBDEV_MLS_REFUSED;
+}
 
 static void
 notify(struct vbdev_mls_waiter *waiter, const struct vbdev_mls *volume, int status)
@@ -48,12 +62,14 @@ static void
 drop(struct vbdev_mls *volume)
 {
 	TAILQ_REMOVE(&g_vbdev_mls_volumes, volume, link);
-	if (volume->creator.done && volume->status == 0) {
-		volume->status = mls_error_set(&volume->error, -ECANCELED,
-					       "the volume was deleted, lost its base or was shut "
-					       "down while it was opening");
+	vbdev_mls_name_guard_release(&volume->name_guard);
+	if (volume->opener.done && volume->status == 0) {
+		volume->status =
+			mls_error_set(&volume->error, -ECANCELED,
+				      "the volume was deleted or replaced, lost its base or was "
+				      "shut down while it was opening");
 	}
-	notify(&volume->creator, volume, volume->status);
+	notify(&volume->opener, volume, volume->status);
 	notify(&volume->deleter, volume, 0);
 	if (volume->destruct_pending) {
 		spdk_bdev_destruct_done(&volume->bdev, 0);
@@ -71,69 +87,181 @@ end_open(struct vbdev_mls *volume)
 	}
 }
 
+/* Returns whether another bdev has the name of this volume, which has no bdev of its own. */
+static bool
+guard_name(struct vbdev_mls *volume)
+{
+	return vbdev_mls_name_guard_claim(&volume->name_guard, &g_module, volume->config.name);
+}
+
+static void watch_if_needed(void);
+
+/* Keeps a volume that did not open on the list, with the cause. */
+static void
+refuse(struct vbdev_mls *volume)
+{
+	volume->phase = VBDEV_MLS_REFUSED;
+	notify(&volume->opener, volume, volume->status);
+	watch_if_needed();
+}
+
 static void
 on_opened(struct vbdev_mls *volume)
 {
 	end_open(volume);
-	notify(&volume->creator, volume, 0);
+	notify(&volume->opener, volume, 0);
 	continue_shutdown();
 }
 
 static void
 on_closed(struct vbdev_mls *volume)
 {
+	bool failed = volume->status != 0;
+
 	end_open(volume);
-	if (volume->status != 0) {
+	if (failed) {
 		SPDK_ERRLOG("%s: %s\n", volume->config.name, volume->error.message);
 	}
-	if (volume->status != 0 && !volume->creator.done && !volume->close_requested) {
-		volume->phase = VBDEV_MLS_REFUSED;
+	if (failed && volume->create_returned && !volume->close_requested && !g_stopping) {
+		guard_name(volume);
+		refuse(volume);
 	} else {
 		drop(volume);
 	}
 	continue_shutdown();
 }
 
+/* A target that is stopping cannot take the removal of a namespace: fini_start closes the volume.
+ */
+static void
+on_base_removed(struct vbdev_mls *volume)
+{
+	volume->close_requested = true;
+	if (!g_stopping || g_bdevs_stopping) {
+		vbdev_mls_close(volume);
+	}
+}
+
 static const struct vbdev_mls_owner g_owner = {
 	.module = &g_module,
+	.base_removed = on_base_removed,
 	.opened = on_opened,
 	.closed = on_closed,
 };
 
-/* Opens the waiting volumes whose base is there, and answers the creates of the others. */
+/* Refuses a waiting volume whose name another bdev has taken. Returns whether it still waits. */
+static bool
+still_waits(struct vbdev_mls *volume)
+{
+	bool has_no_bdev = !holds_base(volume) || volume->phase == VBDEV_MLS_OPENING;
+
+	/* An open that has reached its last step is registering the volume's own bdev. */
+	if (has_no_bdev && !volume->is_io_device && guard_name(volume) &&
+	    volume->phase == VBDEV_MLS_WAITING) {
+		volume->status = mls_error_set(
+			&volume->error, -EEXIST,
+			"another bdev with the name '%s' exists, and is now kept from writers. If "
+			"it is a raid, a superblock on an untrusted disk has named it: start "
+			"again, "
+			"and create the volume before you attach its base",
+			volume->config.name);
+		SPDK_ERRLOG("%s: %s\n", volume->config.name, volume->error.message);
+		end_open(volume);
+		refuse(volume);
+	}
+	return volume->phase == VBDEV_MLS_WAITING;
+}
+
+/* A create succeeds with no base, and a wait fails. */
+static void
+report_missing_base(struct vbdev_mls *volume)
+{
+	const struct vbdev_mls_config *config = &volume->config;
+	int status = 0;
+
+	if (volume->create_returned) {
+		status = mls_error_set(&volume->error, -ENODEV,
+				       "volume '%s' waits for base '%s', which is not there",
+				       config->name, config->base_bdev_name);
+	} else {
+		SPDK_NOTICELOG("%s: waiting for base '%s'\n", config->name, config->base_bdev_name);
+	}
+	volume->create_returned = true;
+	notify(&volume->opener, volume, status);
+}
+
+static bool
+open_if_base_is_there(struct vbdev_mls *volume)
+{
+	if (!spdk_bdev_get_by_name(volume->config.base_bdev_name)) {
+		return false;
+	}
+	vbdev_mls_open(volume);
+	return true;
+}
+
+/* When no examination is under way: opens the waiting volumes, or answers the calls for them. */
 static void
 look_for_bases(void *unused)
 {
 	struct vbdev_mls *volume;
 
 	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
-		if (volume->phase != VBDEV_MLS_WAITING) {
-			continue;
-		}
-		if (spdk_bdev_get_by_name(volume->config.base_bdev_name)) {
-			vbdev_mls_open(volume);
-		} else if (volume->creator.done) {
-			SPDK_NOTICELOG("%s: waiting for base '%s'\n", volume->config.name,
-				       volume->config.base_bdev_name);
-			notify(&volume->creator, volume, 0);
+		if (still_waits(volume) && !open_if_base_is_there(volume) && volume->opener.done) {
+			report_missing_base(volume);
 		}
 	}
+	watch_if_needed();
 }
 
 static int
-check_name(const char *name, struct mls_error *error)
+watch(void *unused)
 {
-	struct vbdev_mls *other = vbdev_mls_find(name, NULL);
+	struct vbdev_mls *volume;
+
+	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
+		if (still_waits(volume) && !volume->opener.done) {
+			open_if_base_is_there(volume);
+		}
+	}
+	watch_if_needed();
+	return SPDK_POLLER_IDLE;
+}
+
+static void
+watch_if_needed(void)
+{
+	struct spdk_bdev_opts options = {0};
+	struct vbdev_mls *volume;
+	bool needed = false;
+
+	spdk_bdev_get_opts(&options, sizeof(options));
+	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
+		needed |= !holds_base(volume) && !options.bdev_auto_examine;
+	}
+	if (!needed) {
+		spdk_poller_unregister(&g_watcher);
+	} else if (!g_watcher) {
+		g_watcher = SPDK_POLLER_REGISTER(watch, NULL, WATCH_PERIOD_US);
+	}
+}
+
+/* A raid that the base has named is let through, for still_waits to keep it from writers. */
+static int
+check_name(const struct vbdev_mls_config *config, struct mls_error *error)
+{
+	struct vbdev_mls *other = vbdev_mls_find(config->name, NULL);
+	struct spdk_bdev *bdev = spdk_bdev_get_by_name(config->name);
 
 	if (g_stopping) {
 		return mls_error_set(error, -ESHUTDOWN, "the target is shutting down");
 	}
-	if ((other && other->phase != VBDEV_MLS_REFUSED) || spdk_bdev_get_by_name(name)) {
-		return mls_error_set(
-			error, -EEXIST,
-			"a bdev or a waiting volume with the name '%s' already exists: "
-			"delete it, or choose another name",
-			name);
+	if ((other && holds_base(other)) ||
+	    (bdev && !vbdev_mls_named_by_base(bdev, config->base_bdev_name))) {
+		return mls_error_set(error, -EEXIST,
+				     "a bdev or a volume with the name '%s' already exists: delete "
+				     "it, or choose another name",
+				     config->name);
 	}
 	return 0;
 }
@@ -154,7 +282,7 @@ prepare(struct vbdev_mls *volume, struct mls_error *error)
 {
 	const struct vbdev_mls_config *config = &volume->config;
 	struct mls_volume_params params;
-	int rc = check_name(config->name, error);
+	int rc = check_name(config, error);
 
 	if (rc == 0) {
 		rc = create_anchor("anchor", config->anchor, &volume->anchor, error);
@@ -164,9 +292,6 @@ prepare(struct vbdev_mls *volume, struct mls_error *error)
 				   &volume->previous_anchor, error);
 	}
 	if (rc == 0) {
-		rc = vbdev_mls_key_load(config->key_name, &volume->key, error);
-	}
-	if (rc == 0) {
 		params = vbdev_mls_params(volume);
 		rc = mls_volume_params_check(&params, error);
 	}
@@ -174,18 +299,20 @@ prepare(struct vbdev_mls *volume, struct mls_error *error)
 }
 
 int
-vbdev_mls_create(struct vbdev_mls_config *config, struct vbdev_mls_waiter creator,
-		 struct mls_error *error)
+vbdev_mls_create(struct vbdev_mls_config *config, struct mls_key *key,
+		 struct vbdev_mls_waiter creator, struct mls_error *error)
 {
-	struct vbdev_mls *volume = calloc(1, sizeof(*volume)), *refused;
+	struct vbdev_mls *volume = calloc(1, sizeof(*volume)), *replaced;
 	int rc;
 
 	if (!volume) {
 		vbdev_mls_config_free(config);
+		vbdev_mls_key_free(&key);
 		return mls_error_set(error, -ENOMEM, "no memory for the volume");
 	}
 	volume->owner = &g_owner;
 	volume->config = *config;
+	volume->key = key;
 	volume->references = 1;
 	rc = prepare(volume, error);
 	/* A new base is still open to the modules that examine it, and could not be claimed. */
@@ -196,19 +323,35 @@ vbdev_mls_create(struct vbdev_mls_config *config, struct vbdev_mls_waiter creato
 		vbdev_mls_put(volume);
 		return rc;
 	}
-	refused = vbdev_mls_find(volume->config.name, NULL);
-	if (refused) {
-		drop(refused);
+	replaced = vbdev_mls_find(volume->config.name, NULL);
+	if (replaced) {
+		drop(replaced);
 	}
-	volume->creator = creator;
+	volume->opener = creator;
 	TAILQ_INSERT_TAIL(&g_vbdev_mls_volumes, volume, link);
+	guard_name(volume);
 	return 0;
 }
 
-static bool
-holds_base(const struct vbdev_mls *volume)
+int
+vbdev_mls_wait(struct vbdev_mls *volume, struct vbdev_mls_waiter waiter, struct mls_error *error)
 {
-	return volume->phase != VBDEV_MLS_WAITING && volume->phase != VBDEV_MLS_REFUSED;
+	if (volume->phase == VBDEV_MLS_OPEN || volume->phase == VBDEV_MLS_REFUSED) {
+		notify(&waiter, volume, volume->status);
+		return 0;
+	}
+	if (volume->phase == VBDEV_MLS_CLOSING) {
+		return mls_error_set(error, -ENXIO, "volume '%s' is closing", volume->config.name);
+	}
+	if (volume->opener.done) {
+		return mls_error_set(error, -EALREADY, "another call already waits for volume '%s'",
+				     volume->config.name);
+	}
+	if (spdk_bdev_wait_for_examine(look_for_bases, NULL) != 0) {
+		return mls_error_set(error, -ENOMEM, "no memory for the call");
+	}
+	volume->opener = waiter;
+	return 0;
 }
 
 int
@@ -235,7 +378,7 @@ examine_config(struct spdk_bdev *bdev)
 	bool others_wait = false;
 
 	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
-		if (volume->phase != VBDEV_MLS_WAITING) {
+		if (!still_waits(volume)) {
 			continue;
 		}
 		if (spdk_bdev_get_by_name(volume->config.base_bdev_name) == bdev) {
@@ -267,15 +410,29 @@ examine_disk(struct spdk_bdev *bdev)
 	spdk_bdev_module_examine_done(&g_module);
 }
 
-/* Saves the volumes that have no bdev. The others are saved as bdevs, each after its base. */
+static void
+save_open(const struct vbdev_mls *volume, struct spdk_json_write_ctx *w)
+{
+	struct vbdev_mls_config config = volume->config;
+
+	/* An lvol is examined before it has its alias, so only its name lets us claim it in time.
+	 */
+	if (vbdev_mls_bdev_is(volume->base.bdev, "lvol")) {
+		config.base_bdev_name = volume->base.bdev->name;
+	}
+	vbdev_mls_config_save(&config, &volume->info, w);
+}
+
+/* SPDK saves this before any base, so that each is claimed as it appears. See also bdev.c. */
 static int
-save_unopened(struct spdk_json_write_ctx *w)
+save_volumes(struct spdk_json_write_ctx *w)
 {
 	struct vbdev_mls *volume;
 
 	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
-		if (!holds_base(volume) ||
-		    (volume->phase == VBDEV_MLS_OPENING && !volume->close_requested)) {
+		if (volume->phase == VBDEV_MLS_OPEN) {
+			save_open(volume, w);
+		} else if (volume->phase != VBDEV_MLS_CLOSING && !volume->close_requested) {
 			vbdev_mls_config_save(&volume->config, NULL, w);
 		}
 	}
@@ -292,24 +449,42 @@ keep_openssl_until_the_end(void)
 	OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
 }
 
-static int
-module_init(void)
-{
-	vbdev_mls_clock_init();
-	g_stopping = false;
-	return 0;
-}
-
 /* An open under way runs to its end, so a configuration that waits for it sees no failure. */
 static void
-fini_start(void)
+stop_opening(void)
 {
 	struct vbdev_mls *volume, *next;
 
 	g_stopping = true;
+	vbdev_mls_keys_cancel_all();
 	TAILQ_FOREACH_SAFE(volume, &g_vbdev_mls_volumes, link, next) {
 		if (!holds_base(volume)) {
 			drop(volume);
+		}
+	}
+	watch_if_needed();
+}
+
+static int
+module_init(void)
+{
+	vbdev_mls_clock_init();
+	vbdev_mls_shutdown_register(stop_opening);
+	g_stopping = g_bdevs_stopping = false;
+	return 0;
+}
+
+static void
+fini_start(void)
+{
+	struct vbdev_mls *volume;
+
+	/* An application that runs the bdev layer by itself has not been through shutdown.c. */
+	stop_opening();
+	g_bdevs_stopping = true;
+	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
+		if (volume->close_requested) {
+			vbdev_mls_close(volume);
 		}
 	}
 	g_fini_start_pending = true;
@@ -329,7 +504,7 @@ static struct spdk_bdev_module g_module = {
 	.module_fini = module_fini,
 	.async_fini_start = true,
 	.async_fini = true,
-	.config_json = save_unopened,
+	.config_json = save_volumes,
 	.get_ctx_size = vbdev_mls_io_size,
 	.examine_config = examine_config,
 	.examine_disk = examine_disk,

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* bdev_mls_create and bdev_mls_delete, and what all methods share. */
+/* bdev_mls_create, bdev_mls_wait and bdev_mls_delete, and what all methods share. */
 
 #include "rpc.h"
 
 #include "describe.h"
+#include "keys.h"
 #include "module.h"
 
 void
@@ -30,6 +31,20 @@ vbdev_mls_rpc_decode(struct spdk_jsonrpc_request *request, const struct vbdev_ml
 	return false;
 }
 
+int
+vbdev_mls_rpc_load_error(int status, struct mls_error *error)
+{
+	return mls_error_set(error, status, "%s",
+			     status == -ESHUTDOWN ? "the target is shutting down"
+						  : "no memory or threads to read the keys");
+}
+
+struct create_call {
+	struct spdk_jsonrpc_request *request;
+	struct vbdev_mls_config config;
+	struct vbdev_mls_keys keys;
+};
+
 static void
 on_created(void *request, const struct vbdev_mls *volume, int status)
 {
@@ -45,31 +60,64 @@ on_created(void *request, const struct vbdev_mls *volume, int status)
 }
 
 static void
+on_key_loaded(void *arg, int status)
+{
+	struct create_call *call = arg;
+	struct vbdev_mls_waiter creator = {on_created, call->request};
+	struct mls_error *error = &call->keys.named_error;
+	int rc = status == 0 ? call->keys.named_status : vbdev_mls_rpc_load_error(status, error);
+
+	if (rc == 0) {
+		rc = vbdev_mls_create(&call->config, call->keys.named, creator, error);
+		call->keys.named = NULL;
+	} else {
+		vbdev_mls_config_free(&call->config);
+	}
+	if (rc != 0) {
+		vbdev_mls_rpc_fail(call->request, rc, error);
+	}
+	vbdev_mls_keys_free(&call->keys);
+	free(call);
+}
+
+static void
 rpc_create(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json)
 {
-	struct vbdev_mls_config config;
+	struct create_call *call = calloc(1, sizeof(*call));
 	struct mls_error error;
 	int rc;
 
-	if (vbdev_mls_config_decode(&config, json, &error) != 0) {
-		vbdev_mls_rpc_fail(request, SPDK_JSONRPC_ERROR_INVALID_PARAMS, &error);
+	if (!call) {
+		spdk_jsonrpc_send_error_response(request, -ENOMEM, "no memory for the call");
 		return;
 	}
-	rc = vbdev_mls_create(&config, (struct vbdev_mls_waiter){on_created, request}, &error);
+	if (vbdev_mls_config_decode(&call->config, json, &error) != 0) {
+		vbdev_mls_rpc_fail(request, SPDK_JSONRPC_ERROR_INVALID_PARAMS, &error);
+		free(call);
+		return;
+	}
+	call->request = request;
+	rc = vbdev_mls_keys_load(&call->keys, call->config.key_name, NULL, on_key_loaded, call);
 	if (rc != 0) {
-		vbdev_mls_rpc_fail(request, rc, &error);
+		on_key_loaded(call, rc);
 	}
 }
 SPDK_RPC_REGISTER("bdev_mls_create", rpc_create, SPDK_RPC_RUNTIME)
 
 static void
-on_deleted(void *request, const struct vbdev_mls *volume, int status)
+on_finished(void *request, const struct vbdev_mls *volume, int status)
 {
-	spdk_jsonrpc_send_bool_response(request, true);
+	if (status == 0) {
+		spdk_jsonrpc_send_bool_response(request, true);
+	} else {
+		vbdev_mls_rpc_fail(request, status, &volume->error);
+	}
 }
 
+/* Runs a method that takes only a volume's name. */
 static void
-rpc_delete(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json)
+act_on_volume(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
+	      int (*act)(struct vbdev_mls *, struct vbdev_mls_waiter, struct mls_error *))
 {
 	struct values {
 		char *name;
@@ -79,7 +127,6 @@ rpc_delete(struct spdk_jsonrpc_request *request, const struct spdk_json_val *jso
 		 .required = true},
 		{0},
 	};
-	struct vbdev_mls_waiter deleter = {on_deleted, request};
 	struct vbdev_mls *volume;
 	struct mls_error error;
 	int rc;
@@ -88,10 +135,24 @@ rpc_delete(struct spdk_jsonrpc_request *request, const struct spdk_json_val *jso
 		return;
 	}
 	volume = vbdev_mls_find(values.name, &error);
-	rc = volume ? vbdev_mls_delete(volume, deleter, &error) : -ENODEV;
+	rc = volume ? act(volume, (struct vbdev_mls_waiter){on_finished, request}, &error)
+		    : -ENODEV;
 	if (rc != 0) {
 		vbdev_mls_rpc_fail(request, rc, &error);
 	}
 	vbdev_mls_params_free(table, &values);
+}
+
+static void
+rpc_wait(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json)
+{
+	act_on_volume(request, json, vbdev_mls_wait);
+}
+SPDK_RPC_REGISTER("bdev_mls_wait", rpc_wait, SPDK_RPC_RUNTIME)
+
+static void
+rpc_delete(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json)
+{
+	act_on_volume(request, json, vbdev_mls_delete);
 }
 SPDK_RPC_REGISTER("bdev_mls_delete", rpc_delete, SPDK_RPC_RUNTIME)

@@ -18,4 +18,7 @@ void vbdev_mls_rpc_fail(struct spdk_jsonrpc_request *request, int code,
 bool vbdev_mls_rpc_decode(struct spdk_jsonrpc_request *request, const struct vbdev_mls_param *table,
 			  const struct spdk_json_val *json, void *values);
 
+/* Words a status of vbdev_mls_keys_load, and returns it. */
+int vbdev_mls_rpc_load_error(int status, struct mls_error *error);
+
 #endif

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The methods that act on an open volume: receipts, keys, scrub and growth. Each is prepared on the
- * app thread, runs on the volume's writer, and replies from the app thread again.
+ * The methods that act on an open volume: receipts, keys, scrub and growth. Each loads its keys on
+ * the app thread, runs on the volume's writer, and replies from the app thread again.
  */
 
 #include "spdk/string.h"
@@ -17,8 +17,10 @@ struct job;
 
 struct method {
 	struct vbdev_mls_param params[4];
-	/* Optional, on the app thread. A failure sets the call's error. */
-	int (*prepare)(struct job *job);
+	/* Load the whole keyring, besides the key of a `key_name` parameter. */
+	bool needs_keyring;
+	/* Run although that key cannot be loaded. */
+	bool key_is_optional;
 	/* On the writer. Ends, at once or later, with the call's `done`. */
 	void (*run)(struct job *job, struct mls_volume *engine);
 	/* Optional, on the app thread after a success, in place of the reply `true`. */
@@ -37,13 +39,13 @@ struct job {
 	uint32_t rate_mib;
 	bool stop;
 
-	struct mls_key *key;
-	struct vbdev_mls_key_set keyring;
+	struct vbdev_mls_keys keys;
 	struct mls_call call;
 
 	/* Results. */
 	int status;
 	struct mls_info info;
+	bool grew;
 	char new_receipt[MLS_RECEIPT_SIZE];
 	/* The volume's key_name before; afterwards, the keyring's best key that opens a slot. */
 	char key_name_before[VBDEV_MLS_NAME_MAX + 1];
@@ -53,8 +55,7 @@ struct job {
 static void
 free_job(struct job *job)
 {
-	vbdev_mls_key_free(&job->key);
-	vbdev_mls_key_set_free(&job->keyring);
+	vbdev_mls_keys_free(&job->keys);
 	vbdev_mls_params_free(job->method->params, job);
 	free(job);
 }
@@ -70,6 +71,7 @@ finish_job(void *arg)
 {
 	struct job *job = arg;
 
+	job->grew = job->info.size_bytes > job->volume->info.size_bytes;
 	job->volume->info = job->info;
 	if (job->status != 0) {
 		vbdev_mls_rpc_fail(job->request, job->status, &job->call.error);
@@ -102,7 +104,7 @@ run_job(void *arg)
 }
 
 static int
-prepare_job(struct job *job)
+find_open_volume(struct job *job)
 {
 	job->volume = vbdev_mls_find(job->name, &job->call.error);
 	if (!job->volume) {
@@ -113,7 +115,42 @@ prepare_job(struct job *job)
 				     "volume '%s' is not open: bdev_mls_get_stats gives its state",
 				     job->name);
 	}
-	return job->method->prepare ? job->method->prepare(job) : 0;
+	return 0;
+}
+
+/* Sends the job to the writer, or with a status other than 0 fails it. */
+static void
+dispatch(struct job *job, int status)
+{
+	if (status != 0) {
+		vbdev_mls_rpc_fail(job->request, status, &job->call.error);
+		free_job(job);
+		return;
+	}
+	snprintf(job->key_name_before, sizeof(job->key_name_before), "%s",
+		 job->volume->config.key_name);
+	spdk_thread_send_msg(job->volume->writer.worker->thread, run_job, job);
+}
+
+/* The volume may have closed meanwhile, and another may have taken its name. */
+static void
+on_keys_loaded(void *arg, int status)
+{
+	struct job *job = arg;
+	struct vbdev_mls *volume = job->volume;
+	struct mls_error *error = &job->call.error;
+
+	if (status != 0) {
+		vbdev_mls_rpc_load_error(status, error);
+	} else if (volume->phase != VBDEV_MLS_OPEN) {
+		status = mls_error_set(error, -ENXIO, "volume '%s' closed while its keys were read",
+				       job->name);
+	} else if (!job->method->key_is_optional) {
+		status = job->keys.named_status;
+		*error = job->keys.named_error;
+	}
+	dispatch(job, status);
+	vbdev_mls_put(volume);
 }
 
 static void
@@ -133,13 +170,18 @@ start_job(const struct method *method, struct spdk_jsonrpc_request *request,
 		free_job(job);
 		return;
 	}
-	rc = prepare_job(job);
-	if (rc != 0) {
-		vbdev_mls_rpc_fail(request, rc, &job->call.error);
-		free_job(job);
+	rc = find_open_volume(job);
+	if (rc != 0 || (!job->key_name && !method->needs_keyring)) {
+		dispatch(job, rc);
 		return;
 	}
-	spdk_thread_send_msg(job->volume->writer.worker->thread, run_job, job);
+	job->volume->references++;
+	rc = vbdev_mls_keys_load(&job->keys, job->key_name,
+				 method->needs_keyring ? &job->volume->info : NULL, on_keys_loaded,
+				 job);
+	if (rc != 0) {
+		on_keys_loaded(job, rc);
+	}
 }
 
 static void
@@ -166,31 +208,10 @@ check_receipt(struct job *job, struct mls_volume *engine)
 	mls_volume_check_receipt(engine, job->receipt, &job->call);
 }
 
-static int
-load_key(struct job *job)
-{
-	return vbdev_mls_key_load(job->key_name, &job->key, &job->call.error);
-}
-
-static int
-load_keyring(struct job *job)
-{
-	return vbdev_mls_key_set_load(&job->keyring, &job->volume->info, &job->call.error);
-}
-
 static void
 add_key(struct job *job, struct mls_volume *engine)
 {
-	mls_volume_add_key(engine, job->key, &job->call);
-}
-
-static int
-prepare_removal(struct job *job)
-{
-	snprintf(job->key_name_before, sizeof(job->key_name_before), "%s",
-		 job->volume->config.key_name);
-	/* A key that is lost, or was destroyed on purpose, is removed by its label. */
-	return load_key(job) == -ENOMEM ? -ENOMEM : load_keyring(job);
+	mls_volume_add_key(engine, job->keys.named, &job->call);
 }
 
 static void
@@ -198,22 +219,23 @@ on_key_removed(void *arg, int status)
 {
 	struct job *job = arg;
 
-	for (size_t i = 0; status == 0 && i < job->keyring.count; i++) {
-		const char *name = job->keyring.names[i];
+	for (size_t i = 0; status == 0 && i < job->keys.count; i++) {
+		const char *name = job->keys.names[i];
 		bool better = !job->working_key || strcmp(name, job->key_name_before) == 0;
 
-		if (better && mls_volume_has_key(job->volume->engine, &job->keyring.keys[i])) {
+		if (better && mls_volume_has_key(job->volume->engine, &job->keys.all[i])) {
 			job->working_key = name;
 		}
 	}
 	on_call_done(job, status);
 }
 
+/* A key that is lost, or was destroyed on purpose, is removed by its label. */
 static void
 remove_key(struct job *job, struct mls_volume *engine)
 {
 	job->call.done = on_key_removed;
-	mls_volume_remove_key(engine, job->key, job->key_name, &job->call);
+	mls_volume_remove_key(engine, job->keys.named, job->key_name, &job->call);
 }
 
 /* With no working key in the keyring, the best guess at a name is a slot's label. */
@@ -256,7 +278,7 @@ reply_after_removal(struct job *job)
 static void
 rekey(struct job *job, struct mls_volume *engine)
 {
-	mls_volume_rekey(engine, job->keyring.keys, job->keyring.count, job->rate_mib, &job->call);
+	mls_volume_rekey(engine, job->keys.all, job->keys.count, job->rate_mib, &job->call);
 }
 
 static void
@@ -279,6 +301,11 @@ grow(struct job *job, struct mls_volume *engine)
 static void
 reply_after_growth(struct job *job)
 {
+	if (!job->grew) {
+		SPDK_NOTICELOG("%s: not grown, since base '%s' is no larger. If it should be, "
+			       "rescan it first: bdev_aio_rescan, for one\n",
+			       job->name, job->volume->config.base_bdev_name);
+	}
 	/* A volume that began to close meanwhile has no bdev left to resize. */
 	if (job->volume->phase == VBDEV_MLS_OPEN) {
 		spdk_bdev_notify_blockcnt_change(&job->volume->bdev,
@@ -305,10 +332,10 @@ reply_after_growth(struct job *job)
 
 METHOD(get_receipt, .params = {REQUIRED(name)}, .reply = reply_receipt)
 METHOD(check_receipt, .params = {REQUIRED(name), REQUIRED(receipt)})
-METHOD(add_key, .params = {REQUIRED(name), REQUIRED(key_name)}, .prepare = load_key)
-METHOD(remove_key, .params = {REQUIRED(name), REQUIRED(key_name)}, .prepare = prepare_removal,
-       .reply = reply_after_removal)
-METHOD(rekey, .params = {REQUIRED(name), RATE}, .prepare = load_keyring)
+METHOD(add_key, .params = {REQUIRED(name), REQUIRED(key_name)})
+METHOD(remove_key, .params = {REQUIRED(name), REQUIRED(key_name)}, .needs_keyring = true,
+       .key_is_optional = true, .reply = reply_after_removal)
+METHOD(rekey, .params = {REQUIRED(name), RATE}, .needs_keyring = true)
 METHOD(scrub, .params = {REQUIRED(name), RATE, STOP})
 METHOD(grow, .params = {REQUIRED(name)}, .reply = reply_after_growth)
 /* clang-format on */

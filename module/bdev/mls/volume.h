@@ -16,6 +16,7 @@
 
 #include "config.h"
 #include "executor.h"
+#include "name_guard.h"
 #include "poller.h"
 #include "queue.h"
 #include "worker.h"
@@ -30,7 +31,8 @@ enum vbdev_mls_phase {
 
 struct vbdev_mls;
 
-/* The callback of a create or a delete. With a status other than 0, `volume->error` is set. */
+/* The callback of a create, a wait or a delete. With a status other than 0, `volume->error` is set.
+ */
 struct vbdev_mls_waiter {
 	void (*done)(void *arg, const struct vbdev_mls *volume, int status);
 	void *arg;
@@ -40,6 +42,8 @@ struct vbdev_mls_waiter {
 struct vbdev_mls_owner {
 	/* Claims the base and registers the bdev. */
 	struct spdk_bdev_module *module;
+	/* The base is being removed. The owner must close the volume, now or later. */
+	void (*base_removed)(struct vbdev_mls *volume);
 	/* The bdev is registered and serves I/O. */
 	void (*opened)(struct vbdev_mls *volume);
 	/* The volume has released its base, after a close or a failed open. */
@@ -58,9 +62,12 @@ struct vbdev_mls_thread {
 
 /* See identity.h. */
 struct vbdev_mls_identity {
-	/* Nil if the volume is to be formatted with a random one. */
-	struct spdk_uuid uuid;
-	bool reserved;
+	/* What the two headers claim, if they differ; else one UUID, or none on a blank base. */
+	struct spdk_uuid candidates[2];
+	unsigned count;
+	unsigned tried;
+	/* One of those, which no other volume may take; or NULL. */
+	const struct spdk_uuid *reserved;
 	struct mls_device_request request;
 	mls_done_fn done;
 };
@@ -83,7 +90,11 @@ struct vbdev_mls {
 	struct vbdev_mls_thread writer;
 	struct vbdev_mls_thread compactor;
 	struct vbdev_mls_identity identity;
+	struct vbdev_mls_name_guard name_guard;
 	struct mls_volume *engine;
+	/* These two are for the channels, on any thread: see channel.c. */
+	atomic_bool commits_each_write;
+	atomic_bool warned_of_export;
 	/* Registered with SPDK as an io_device, so that threads can get channels. */
 	bool is_io_device;
 	/* Called when the bdev is unregistered and its last user has closed it. */
@@ -101,7 +112,9 @@ struct vbdev_mls {
 	/* The bdev layer waits for the end of the open; for the end of the close. */
 	bool examine_pending;
 	bool destruct_pending;
-	struct vbdev_mls_waiter creator;
+	/* bdev_mls_create; or once that has returned, bdev_mls_wait. */
+	struct vbdev_mls_waiter opener;
+	bool create_returned;
 	struct vbdev_mls_waiter deleter;
 
 	/* A reference keeps this struct allocated, not the volume open. The list holds one. */

@@ -27,6 +27,7 @@ A test asks for the `lab` fixture, which owns a scratch folder and all that is s
 | data | `pattern`, and reading, changing and comparing image files |
 | load | `Ledger`: random writes, and the check of what must have survived them |
 | fabric | `shipped`, which makes a file of configs/ runnable here; `StorageServer` |
+| forgery | A GPT, an lvol store and a raid superblock, to write over the start of a base |
 | relay | `Relay`, on the link between a host and a target |
 | guest | `Guest`: Linux under QEMU |
 | manual | `Reader`, the `reader` fixture: runs the commands of a page of the manual |

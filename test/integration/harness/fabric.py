@@ -36,12 +36,12 @@ def shipped(lab, name, files=None, ports=(), **overrides):
 class StorageServer:
     """configs/storage-server.json on a new image. It runs on interrupts, to leave the CPU free."""
 
-    def __init__(self, lab, mib=96):
+    def __init__(self, lab, mib=96, base_uuid=None):
         self.image = lab.image(mib)
         self.port = lab.port()
         self.export = Export(lab, NQN_PREFIX + "storage", self.port)
         files = {"disk.img": self.image, "reservations.json": lab.path("reservations.json")}
-        identity = {"uuid": uuid.uuid4()}
+        identity = {"uuid": base_uuid or uuid.uuid4()}
         self._config = shipped(lab, "storage-server", files, [self.port], bdev_aio_create=identity)
         self.target = lab.target("--interrupt-mode", config=self._config)
 

@@ -15,7 +15,7 @@ from .tools import REPO
 
 SOURCES = REPO / "test/integration/guest"
 PROGRAMS = ("e2fsck", "git", "mke2fs", "nvme", "sqlite3")
-MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "nvme-tcp")
+MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "loop", "nvme-tcp")
 SYSTEM_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
 # Seconds for one line of output. There is no KVM to count on.
 PATIENCE = 600
@@ -39,11 +39,11 @@ def _add_program(root, name):
 
 
 def _add_modules(root, kernel):
-    """Numbers the files, so that the shell lists them in the order of their dependencies."""
     (version,) = os.listdir(kernel / "lib/modules")
     plan = _output("modprobe", "-d", kernel, "-S", version, "--show-depends", "-a", *MODULES)
-    for number, path in enumerate(dict.fromkeys(re.findall(r"^insmod (\S+)", plan, re.M))):
-        _copy(path, root / "modules" / f"{number:02}-{Path(path).name}")
+    index = kernel / "lib/modules" / version / "modules.dep"
+    for path in [index, *map(Path, re.findall(r"^insmod (\S+)", plan, re.M))]:
+        _copy(path, root / path.relative_to(kernel))
 
 
 def _make_initrd(lab, kernel, programs):
@@ -82,7 +82,7 @@ class Guest:
 
     HOST = "10.0.2.2"
 
-    def __init__(self, lab, programs=PROGRAMS, disks=()):
+    def __init__(self, lab, programs=PROGRAMS, disks=(), memory_mib=512):
         kernel = Path(subprocess.check_output([SOURCES / "kernel"], text=True).strip())
         (image,) = kernel.glob("boot/vmlinuz-*")
         initrd = _make_initrd(lab, kernel, programs)
@@ -91,7 +91,7 @@ class Guest:
             lab.start(
                 [
                     *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot"),
-                    *("-cpu", "Westmere", "-m", "512", "-kernel", image, "-initrd", initrd),
+                    *("-cpu", "Westmere", "-m", memory_mib, "-kernel", image, "-initrd", initrd),
                     *(w for disk in disks for w in ("-drive", f"file={disk},format=raw,if=virtio")),
                     "-append",
                     "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off"

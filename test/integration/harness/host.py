@@ -10,7 +10,7 @@ from .nvme_tcp import Queue
 from .process import wait_until
 
 FLUSH, WRITE, READ, COMPARE, WRITE_ZEROES, DATASET_MANAGEMENT = 0x00, 0x01, 0x02, 0x05, 0x08, 0x09
-IDENTIFY, FABRICS = 0x06, 0x7F
+IDENTIFY, COPY, FABRICS = 0x06, 0x19, 0x7F
 PROPERTY_SET, CONNECT, PROPERTY_GET = 0, 1, 4
 CC, CSTS = 0x14, 0x1C
 # Enabled, with entries of 64 and 16 bytes.
@@ -197,6 +197,10 @@ class Host:
 
     def compare(self, offset, data):
         self.wait(self.submit(COMPARE, self._range(offset, len(data)), data))
+
+    def copy(self, source, destination, length):
+        ranges = struct.pack("<8xQH14x", self._blocks(source), self._blocks(length) - 1)
+        self.wait(self.submit(COPY, self._range(destination, length)[:2], ranges))
 
     def flush(self):
         self.wait(self.submit_flush())
