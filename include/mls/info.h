@@ -10,6 +10,8 @@
 /* The blocks of the base that hold the two copies of the header. */
 #define MLS_HEADER_A_BLOCK 0u
 #define MLS_HEADER_B_BLOCK 256u
+/* A third copy, during a change of the header and while A or B refuses writes. Otherwise zeroes. */
+#define MLS_HEADER_SPARE_BLOCK 128u
 
 struct mls_info {
 	uint32_t format_version;

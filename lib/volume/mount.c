@@ -7,8 +7,6 @@
 #include "volume/create.h"
 #include "volume/state/epoch.h"
 
-#define READ_TRIES 3u
-
 /* One copy of the header, and how far it led. */
 struct candidate {
 	uint8_t block[MLS_BLOCK_SIZE];
@@ -21,24 +19,15 @@ struct candidate {
 };
 
 static void
-read_candidate(struct mls_volume *volume, uint64_t place, struct candidate *candidate)
+read_candidate(struct mls_volume *volume, enum mls_header_copy copy, struct candidate *candidate)
 {
-	const struct mls_device *device = volume->params.device;
+	struct mls_device *device = volume->params.device;
 
-	if (place >= device->block_count(volume->params.device)) {
-		memset(candidate->block, 0, MLS_BLOCK_SIZE);
-	} else {
-		unsigned tries = 0;
-
-		while (mls_disk_read(&volume->disk, place, 1, volume->state.buffer) != 0) {
-			if (++tries == READ_TRIES) {
-				candidate->status =
-					mls_error_set(&candidate->error, -EIO,
-						      "the base fails to read the volume's header");
-				return;
-			}
-		}
-		memcpy(candidate->block, volume->state.buffer, MLS_BLOCK_SIZE);
+	if (mls_header_copy_block(copy) < device->block_count(device) &&
+	    mls_header_copy_read(&volume->state.copies, copy, candidate->block) != 0) {
+		candidate->status = mls_error_set(&candidate->error, -EIO,
+						  "the base fails to read the volume's header");
+		return;
 	}
 	candidate->status =
 		mls_header_decode(candidate->block, &candidate->header, &candidate->error);
@@ -54,8 +43,15 @@ refuse_key(const struct mls_volume *volume, struct mls_error *error)
 }
 
 static int
-explain_journal(int status, struct mls_error *error)
+explain_journal(int status, const struct mls_journal_contents *contents, struct mls_error *error)
 {
+	if (contents->below_floor) {
+		return mls_error_set(
+			error, -EBADMSG,
+			"only an old copy of the volume's header or journal opens, one that "
+			"refused writes: the current one is damaged, or the key was removed; use "
+			"another key, or restore the base from a backup");
+	}
 	if (status == -ENODATA || status == -EBADMSG) {
 		return mls_error_set(error, -EBADMSG,
 				     "the volume's journal is damaged in both copies; restore the "
@@ -65,13 +61,34 @@ explain_journal(int status, struct mls_error *error)
 			     strerror(-status));
 }
 
+static bool
+names(const struct mls_journal_contents *contents, const struct candidate *candidate)
+{
+	const struct mls_header_stamp stamp = mls_header_stamp(candidate->block);
+
+	return memcmp(&contents->stamp, &stamp, sizeof(stamp)) == 0;
+}
+
+/*
+ * A crash in a change of header can leave the new one in a single copy, which may then be lost. No
+ * commit follows the one that switches until that is over, so the switch can be passed over.
+ */
+static bool
+is_before_unfinished_switch(struct mls_volume *volume, const struct candidate *candidate,
+			    struct mls_journal_contents *contents)
+{
+	return contents->ends_with_snapshot &&
+	       contents->stamp.generation == candidate->header.generation + 1 &&
+	       mls_journal_recover_previous(volume->state.journal, contents) == 0 &&
+	       names(contents, candidate);
+}
+
 /* Returns 0 if the journal's last commit names this header. */
 static int
 try_candidate(struct mls_volume *volume, struct candidate *candidate,
 	      struct mls_journal_contents *contents)
 {
 	const struct mls_geometry *geometry = &candidate->header.geometry;
-	const struct mls_header_stamp stamp = mls_header_stamp(candidate->block);
 	uint64_t base_blocks = volume->params.device->block_count(volume->params.device);
 	struct mls_error *error = &candidate->error;
 	int rc = mls_slot_find(&candidate->header, volume->params.key, candidate->volume_key);
@@ -93,15 +110,15 @@ try_candidate(struct mls_volume *volume, struct candidate *candidate,
 				     (uint64_t)mls_bytes(base_blocks),
 				     (uint64_t)mls_bytes(geometry->base_blocks));
 	}
-	mls_encoder_reset(&contents->bytes);
 	mls_journal_place(volume->state.journal, &geometry->journal, candidate->header.uuid,
 			  candidate->volume_key);
 	rc = mls_journal_recover(volume->state.journal, contents);
 	candidate->has_commits = rc != -ENODATA;
 	if (rc != 0) {
-		return explain_journal(rc, error);
+		return explain_journal(rc, contents, error);
 	}
-	if (memcmp(&contents->stamp, &stamp, sizeof(stamp)) == 0) {
+	if (names(contents, candidate) ||
+	    is_before_unfinished_switch(volume, candidate, contents)) {
 		return 0;
 	}
 	/* The change that made this header never committed, or a later one has. */
@@ -133,21 +150,45 @@ rank(int status)
 	}
 }
 
+static bool
+same_volume(const struct candidate *a, const struct candidate *b)
+{
+	return memcmp(a->header.uuid, b->header.uuid, MLS_UUID_SIZE) == 0;
+}
+
+/*
+ * Nothing here is authenticated, so it decides only the order of trial: the newest header of a
+ * volume first. Of two volumes, that of the earlier copy goes first unless the other was asked for,
+ * since what overwrites B can bring the start of a journal with it.
+ */
+static struct candidate *
+next_candidate(const struct mls_volume *volume, struct candidate *copies)
+{
+	struct candidate *best = NULL;
+
+	for (struct candidate *copy = copies; copy < copies + MLS_HEADER_COPIES; copy++) {
+		if (copy->status != 0) {
+			continue;
+		}
+		if (!best ||
+		    (same_volume(copy, best)
+			     ? copy->header.generation > best->header.generation
+			     : memcmp(copy->header.uuid, volume->params.uuid, MLS_UUID_SIZE) == 0 &&
+				       !mls_is_zero(copy->header.uuid, MLS_UUID_SIZE))) {
+			best = copy;
+		}
+	}
+	return best;
+}
+
 static int
 choose_header(struct mls_volume *volume, struct candidate *copies,
 	      struct mls_journal_contents *contents, struct mls_error *error)
 {
-	bool b_first = copies[1].status == 0 &&
-		       (copies[0].status != 0 ||
-			copies[1].header.generation > copies[0].header.generation);
-	const struct candidate *worst;
+	const struct candidate *worst = &copies[0];
+	struct candidate *candidate;
 
-	for (unsigned i = 0; i < 2; i++) {
-		struct candidate *candidate = &copies[i ^ b_first];
-
-		if (candidate->status != 0) {
-			continue;
-		}
+	while ((candidate = next_candidate(volume, copies))) {
 		candidate->status = try_candidate(volume, candidate, contents);
 		if (candidate->status == 0) {
 			mls_state_set_header(&volume->state, &candidate->header, candidate->block,
@@ -160,7 +201,9 @@ choose_header(struct mls_volume *volume, struct candidate *copies,
 			return candidate->status;
 		}
 	}
-	worst = &copies[rank(copies[1].status) > rank(copies[0].status)];
+	for (unsigned i = 1; i < MLS_HEADER_COPIES; i++) {
+		worst = rank(copies[i].status) > rank(worst->status) ? &copies[i] : worst;
+	}
 	*error = worst->error;
 	return worst->status;
 }
@@ -198,7 +241,7 @@ recover(struct mls_volume *volume, struct candidate *copies, struct mls_error *e
 	struct mls_journal_contents contents = {0};
 	int rc = choose_header(volume, copies, &contents, error);
 
-	mls_wipe(copies, 2 * sizeof(*copies));
+	mls_wipe(copies, MLS_HEADER_COPIES * sizeof(*copies));
 	if (rc == 0) {
 		rc = refuse_other_volume(volume, error);
 	}
@@ -218,19 +261,36 @@ recover(struct mls_volume *volume, struct candidate *copies, struct mls_error *e
 		       : 0;
 }
 
+static void
+warn_of_journal(void *arg, uint64_t block)
+{
+	struct mls_volume *volume = arg;
+
+	mls_blocks_warn(volume->state.blocks,
+			"redundancy is reduced: the base refuses to write a copy of the journal, "
+			"at byte %" PRIu64 "; move the volume to a sound base",
+			(uint64_t)mls_bytes(block));
+}
+
 int
 mls_volume_mount(struct mls_volume *volume, struct mls_error *error)
 {
-	struct candidate copies[2] = {0};
+	struct candidate copies[MLS_HEADER_COPIES] = {0};
+	bool found = false;
 	int rc;
 
+	volume->state.copies = (struct mls_header_copies){.disk = &volume->disk,
+							  .journal = volume->state.journal,
+							  .buffer = volume->state.buffer};
+	mls_journal_on_refusal(volume->state.journal, warn_of_journal, volume);
 	if (volume->params.format == MLS_FORMAT_FORCE) {
 		return mls_volume_format(volume, error);
 	}
-	read_candidate(volume, MLS_HEADER_A_BLOCK, &copies[0]);
-	read_candidate(volume, MLS_HEADER_B_BLOCK, &copies[1]);
-	if (volume->params.format != MLS_FORMAT_IF_BLANK || volume->params.read_only ||
-	    copies[0].status != -ENODATA || copies[1].status != -ENODATA) {
+	for (unsigned i = 0; i < MLS_HEADER_COPIES; i++) {
+		read_candidate(volume, i, &copies[i]);
+		found |= copies[i].status != -ENODATA;
+	}
+	if (volume->params.format != MLS_FORMAT_IF_BLANK || volume->params.read_only || found) {
 		return recover(volume, copies, error);
 	}
 	rc = mls_volume_refuse_unless_blank(volume, error);

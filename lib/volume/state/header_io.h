@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Keeping the two copies of the header: mending them, and changing them atomically. These wait. */
+/* The live header: mending its copies, and changing it together with the journal. These wait. */
 
 #ifndef MLS_VOLUME_HEADER_IO_H
 #define MLS_VOLUME_HEADER_IO_H
@@ -8,8 +8,14 @@
 #include "volume/state/state.h"
 
 int mls_state_write_header(struct mls_volume_state *state, uint64_t place, const uint8_t *block);
-/* Returns how many copies differ from the live header, or an errno. `mend` writes those. */
+/*
+ * Returns how many copies differ from the live header. `mend` writes those, as far as they let it,
+ * and may then return -EAGAIN if the base is away, or the error of a flush.
+ */
 int mls_state_check_headers(struct mls_volume_state *state, bool mend);
+/* How many copies of the header and journal are behind because they refuse writes. Does not wait.
+ */
+unsigned mls_state_missing_copies(const struct mls_volume_state *state);
 
 int mls_state_wipe_retired_journal(struct mls_volume_state *state,
 				   const struct mls_journal_layout *retired);
@@ -24,7 +30,10 @@ struct mls_header_change {
 
 /* Starts from the live header. */
 void mls_header_change_init(struct mls_header_change *change, const struct mls_volume_state *state);
-/* Wipes the change's key, whatever it returns. */
+/*
+ * Wipes the change's key, whatever it returns. A change that removes a key fails with -EIO, though
+ * it was made, if a copy of the header refuses it and so may keep the slot.
+ */
 int mls_state_change_header(struct mls_volume_state *state, struct mls_header_change *change,
 			    struct mls_error *error);
 

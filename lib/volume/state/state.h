@@ -9,6 +9,7 @@
 #define MLS_VOLUME_STATE_H
 
 #include "volume/format/header.h"
+#include "volume/state/header_copies.h"
 #include "volume/state/lineage.h"
 
 /* An empty log whose meta is flags (4), generation (4), log id (8) and rate (4). */
@@ -34,6 +35,7 @@ struct mls_volume_state {
 	struct mls_lineage lineage;
 	/* One block, fit for I/O. */
 	uint8_t *buffer;
+	struct mls_header_copies copies;
 
 	struct mls_header header;
 	uint8_t header_block[MLS_BLOCK_SIZE];

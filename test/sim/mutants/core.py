@@ -71,9 +71,7 @@ MUTANTS = {
     "cut_journal_taken_for_a_crash": Mutant(
         "refuse_later_commits", "return -EBADMSG;", "continue;", "cut_journal"
     ),
-    "headers_not_mended": Mutant(
-        "mls_state_check_headers", "mend && bad[i]", "false", "damage_root"
-    ),
+    "headers_not_mended": Mutant("spread", "copies->current >> copy & 1", "true", "damage_root"),
     "recovery_trusts_the_cache": Mutant(
         "open_volume", "mls_disk_flush(&volume->disk)", "0", "anchor_faults"
     ),
@@ -90,7 +88,7 @@ MUTANTS = {
     "secrets_not_wiped": Mutant("mls_secret_free", "mls_wipe(secret, len);", "", "crash_commits"),
     "formats_what_is_not_blank": Mutant("is_blank", "return -ENODATA;", "", "refusals"),
     "old_header_accepted": Mutant(
-        "try_candidate", "memcmp(&contents->stamp, &stamp, sizeof(stamp))", "0", "crash_keys"
+        "names", "memcmp(&contents->stamp, &stamp, sizeof(stamp))", "0", "crash_keys"
     ),
     "flush_skips_the_anchor": Mutant(
         "mls_anchoring_flushed", "!anchoring->state->params->anchor", "true", "rollback"

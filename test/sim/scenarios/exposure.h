@@ -6,7 +6,10 @@
 #define SIM_SCENARIOS_EXPOSURE_H
 
 /* clang-format off */
-#define EXPOSURE_SCENARIOS(X)
+#define EXPOSURE_SCENARIOS(X) \
+	X(refusing_roots, "a header or journal copy that refuses writes stops nothing, and never opens stale") \
+	X(crash_lost_root, "a crash at each write of a header change, and then 64 KiB or the first MiB lost") \
+	X(foreign_header, "the volume opens whatever lies in the first MiB, or over header B")
 /* clang-format on */
 
 #endif
