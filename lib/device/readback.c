@@ -21,6 +21,7 @@
 #define ENTRIES 16384u
 #define CHANGES 128u
 #define READERS 4u
+#define READ_TRIES 3u
 #define READER_BYTES ((size_t)MLS_DEVICE_MAX_BLOCKS * MLS_BLOCK_SIZE)
 
 enum entry_state {
@@ -70,6 +71,7 @@ struct readback {
 	/* The round's requests that the base has. */
 	unsigned pending;
 	struct mls_device_request flush, readers[READERS];
+	unsigned tries[READERS];
 };
 
 static void advance(struct readback *rb);
@@ -229,6 +231,7 @@ read_next(struct readback *rb, struct mls_device_request *reader)
 	}
 	reader->block = entry->block;
 	reader->count = 0;
+	rb->tries[reader - rb->readers] = 0;
 	while (reader->count < MLS_DEVICE_MAX_BLOCKS && is_due(rb, entry)) {
 		entry->state = READING;
 		entry = find(rb, reader->block + ++reader->count);
@@ -271,9 +274,15 @@ read_done(struct mls_device_request *reader, int status)
 			digest_block(digest, reader->buf, i);
 			if (memcmp(digest, entry->digest, sizeof(digest)) != 0) {
 				status = -EILSEQ;
+			} else {
+				drop(entry);
 			}
-			drop(entry);
 		}
+	}
+	/* One bad read does not show that a write was lost. */
+	if (status != 0 && ++rb->tries[reader - rb->readers] < READ_TRIES) {
+		rb->base->submit(rb->base, reader);
+		return;
 	}
 	rb->failure = rb->failure ? rb->failure : status;
 	read_next(rb, reader);
@@ -348,6 +357,8 @@ mls_readback_create(struct mls_device *device, struct mls_device_queue *base)
 		free(rb);
 		return NULL;
 	}
+	/* The base must not see what the heap has left there. */
+	memset(buffers, 0, READERS * READER_BYTES);
 	rb->queue.submit = submit;
 	rb->device = device;
 	rb->base = base;

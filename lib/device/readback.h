@@ -5,6 +5,9 @@
  * its volatile cache and report no error; this turns that into a failed flush. That flush, and
  * every one after it, ends with -EILSEQ.
  *
+ * It guards against accidents only. A hostile base can answer from a copy and then drop it, so
+ * nothing is lost by taking the digests from buffers that the base can change.
+ *
  * All writes, unmaps and flushes of the volume must pass through the one queue, on one thread.
  */
 

@@ -188,6 +188,27 @@ a_failed_flush_or_read_is_sticky(void)
 }
 
 static void
+a_read_that_fails_or_lies_once_fails_no_flush(void)
+{
+	for (int lies = 0; lies < 2; lies++) {
+		int status = WAITING;
+
+		begin(true);
+		write_now(1, 3, 7);
+		start(MLS_DEVICE_FLUSH, 0, 0, 0, &status);
+		complete(0);
+		g_base.status[MLS_DEVICE_READ] = lies ? 0 : -EIO;
+		g_base.cached[2] = 0;
+		complete(0);
+		g_base.status[MLS_DEVICE_READ] = 0;
+		g_base.cached[2] = 7;
+		drain();
+		CU_ASSERT_EQUAL(status, 0);
+		CU_ASSERT_EQUAL(g_base.seen[MLS_DEVICE_READ], 2);
+	}
+}
+
+static void
 a_failed_write_is_reported_and_not_checked(void)
 {
 	begin(true);
@@ -280,6 +301,7 @@ main(void)
 	CU_ADD_TEST(suite, adjacent_blocks_are_read_back_together_and_once);
 	CU_ADD_TEST(suite, one_lost_block_fails_every_later_flush);
 	CU_ADD_TEST(suite, a_failed_flush_or_read_is_sticky);
+	CU_ADD_TEST(suite, a_read_that_fails_or_lies_once_fails_no_flush);
 	CU_ADD_TEST(suite, a_failed_write_is_reported_and_not_checked);
 	CU_ADD_TEST(suite, a_write_that_ends_during_a_flush_is_left_to_the_next);
 	CU_ADD_TEST(suite, a_full_table_is_verified_before_more_is_written);
