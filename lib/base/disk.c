@@ -15,7 +15,10 @@ struct transfer {
 uint8_t *
 mls_disk_alloc(struct mls_disk *disk, uint64_t blocks)
 {
-	return disk->device->alloc(disk->device, mls_bytes(blocks));
+	uint8_t *buf = disk->device->alloc(disk->device, mls_bytes(blocks));
+
+	/* The heap may have left plaintext in it, which even a read would show to the base. */
+	return buf ? memset(buf, 0, mls_bytes(blocks)) : NULL;
 }
 
 void

@@ -39,9 +39,9 @@ struct mls_disk {
 };
 
 /*
- * Memory fit for I/O, or NULL. It is exposed: the base can read and change it at any time. So it
- * never holds plaintext, and what is written to it is never read back. There are two ways to read
- * it: mls_aead_open, and mls_copy_exposed with every check and use made on the copy.
+ * Zeroed memory fit for I/O, or NULL. It is exposed: the base can read and change it at any time.
+ * So it never holds plaintext, and what is written to it is never read back. There are two ways to
+ * read it: mls_aead_open, and mls_copy_exposed with every check and use made on the copy.
  */
 uint8_t *mls_disk_alloc(struct mls_disk *disk, uint64_t blocks);
 void mls_disk_free(struct mls_disk *disk, void *buf);
