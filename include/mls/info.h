@@ -29,6 +29,31 @@ struct mls_info {
 	} slots[MLS_KEY_SLOTS];
 };
 
+/* Kinds of metadata, as bits. The headers and the journal are always kept twice. */
+enum mls_metadata {
+	MLS_METADATA_WAL = 1,
+	MLS_METADATA_INDEX = 2,
+	MLS_METADATA_KEYS = 4,
+	MLS_METADATA_LINEAGE = 8,
+};
+
+/* How much of an open volume's metadata has the parity to survive 64 KiB of damage. */
+struct mls_redundancy {
+	/* There is room for parity whatever the volume holds. A version 1 reserve lacks that. */
+	bool guaranteed;
+	/* The kinds of which some part has no parity now. */
+	uint32_t lacking;
+	uint64_t protected_bytes;
+	uint64_t unprotected_bytes;
+	/* Logs that were written anew since the open because a block of them was bad. */
+	uint64_t repaired_logs;
+	/* Zero. Later releases put new figures here, so that the size stays. */
+	uint64_t unused[8];
+};
+
+/* "wal", "index", "keys" or "lineage"; NULL for anything but one of those bits. */
+MLS_API const char *mls_metadata_name(uint32_t kind);
+
 /*
  * Reads one copy of the header with no key, so nothing in `info` is authenticated. Returns 0,
  * -ENODATA if the block is no header, -EBADMSG if it is a damaged one, or -ENOTSUP if it has an

@@ -4,6 +4,6 @@
 #define MLS_VERSION_H
 
 #define MLS_VERSION "1.0.0"
-#define MLS_FORMAT_VERSION 1
+#define MLS_FORMAT_VERSION 2
 
 #endif

@@ -88,8 +88,13 @@ struct mls_volume_params {
 	const char *receipt;
 
 	const struct mls_tuning *tuning;
+	/*
+	 * 1 makes a volume of format version 1, which has no parity, or leaves one so. By default a
+	 * writable open migrates it to the latest version, for good.
+	 */
+	uint64_t format_version;
 	/* Later releases take new parameters from here, so that the size stays. */
-	uint64_t unused[16];
+	uint64_t unused[15];
 };
 
 /* Checks all that can be checked without the base. Returns 0 or -EINVAL. From any thread. */
@@ -118,6 +123,8 @@ MLS_API int mls_volume_open(const struct mls_volume_params *params, struct mls_v
 MLS_API void mls_volume_close(struct mls_volume *volume, mls_done_fn done, void *arg);
 
 MLS_API void mls_volume_get_info(const struct mls_volume *volume, struct mls_info *info);
+MLS_API void mls_volume_get_redundancy(const struct mls_volume *volume,
+				       struct mls_redundancy *redundancy);
 MLS_API void mls_volume_get_stats(const struct mls_volume *volume, struct mls_stats *stats);
 
 #endif

@@ -9,6 +9,8 @@
  *   3 append   the new length (8); for each level from 0 up, the frontier entries that are new
  *              since the old length; the bytes of the tail that are new
  *   4 delete
+ *   5 parity   the extents of the log's ring, as in create, in place of any others; none drops it
+ *   6 head     the ring's head (1), for the log's present length
  */
 
 #include "l1_logstore/table.h"
@@ -18,9 +20,13 @@ enum op {
 	OP_META,
 	OP_APPEND,
 	OP_DELETE,
+	OP_PARITY,
+	OP_HEAD,
 };
 
 #define OP_BYTES (1u + 8u)
+
+_Static_assert(MLS_PARITY_SNAPSHOT_BYTES == OP_BYTES + 4 + OP_BYTES + 1, "parity and head");
 
 /* The part of a log's secrets that is new between two lengths. */
 struct delta {
@@ -73,6 +79,32 @@ encode_op(struct mls_encoder *encoder, enum op op, const struct mls_log *log)
 }
 
 static void
+encode_extents(struct mls_encoder *encoder, const struct mls_extent *list, uint32_t count)
+{
+	mls_encode(encoder, 4, count);
+	for (uint32_t i = 0; i < count; i++) {
+		mls_encode(encoder, 8, list[i].start);
+		mls_encode(encoder, 4, list[i].blocks);
+	}
+}
+
+static void
+encode_parity(struct mls_encoder *encoder, const struct mls_log *log, bool whole)
+{
+	const struct mls_parity *parity = &log->parity;
+
+	if (whole ? parity->present : log->parity_changed) {
+		encode_op(encoder, OP_PARITY, log);
+		encode_extents(encoder, parity->ring.list,
+			       parity->present ? parity->ring.count : 0);
+	}
+	if (parity->present && parity->written.end > (whole ? 0 : parity->journalled.end)) {
+		encode_op(encoder, OP_HEAD, log);
+		mls_encode(encoder, 1, parity->written.head);
+	}
+}
+
+static void
 encode_log(struct mls_encoder *encoder, const struct mls_log *log, bool whole)
 {
 	uint64_t old_length = whole ? 0 : log->journalled_length;
@@ -81,11 +113,7 @@ encode_log(struct mls_encoder *encoder, const struct mls_log *log, bool whole)
 		encode_op(encoder, OP_CREATE, log);
 		mls_encode(encoder, 4, log->bucket);
 		mls_encode(encoder, 1, log->copies);
-		mls_encode(encoder, 4, log->extent_count);
-		for (uint32_t i = 0; i < log->extent_count; i++) {
-			mls_encode(encoder, 8, log->extents[i].start);
-			mls_encode(encoder, 4, log->extents[i].blocks);
-		}
+		encode_extents(encoder, log->extents.list, log->extents.count);
 	}
 	if (whole || log->meta_changed) {
 		encode_op(encoder, OP_META, log);
@@ -101,6 +129,7 @@ encode_log(struct mls_encoder *encoder, const struct mls_log *log, bool whole)
 			mls_encode_bytes(encoder, delta.bytes, delta.len);
 		}
 	}
+	encode_parity(encoder, log, whole);
 }
 
 void
@@ -109,7 +138,10 @@ mls_store_encode_edit(const struct mls_store *store, struct mls_encoder *encoder
 	const struct mls_log *log;
 
 	for (log = store->deleted; log; log = log->next_deleted) {
-		encode_op(encoder, OP_DELETE, log);
+		/* One with no id only holds the chunks of parity that was dropped. */
+		if (log->id != 0) {
+			encode_op(encoder, OP_DELETE, log);
+		}
 	}
 	LIST_FOREACH(log, &store->changed, changed_link) {
 		encode_log(encoder, log, !log->journalled);
@@ -124,17 +156,30 @@ mls_store_encode_snapshot(const struct mls_store *store, struct mls_encoder *enc
 	}
 }
 
+/* The caller frees the list, also after a failure. */
 static int
-decode_extents(struct mls_store *store, struct mls_decoder *decoder, struct mls_extent *extents,
-	       uint32_t count)
+decode_extents(struct mls_store *store, struct mls_decoder *decoder, struct mls_extents *extents)
 {
-	for (uint32_t i = 0; i < count; i++) {
-		extents[i].start = mls_decode(decoder, 8);
-		extents[i].blocks = mls_decode(decoder, 4);
-		if (!mls_chunks_claim(&store->chunks, &extents[i])) {
+	uint32_t count = mls_decode(decoder, 4);
+
+	*extents = (struct mls_extents){0};
+	if (decoder->failed || count > decoder->left / MLS_EXTENT_BYTES) {
+		return -EBADMSG;
+	}
+	extents->list = calloc((size_t)count + 1, sizeof(*extents->list));
+	if (!extents->list) {
+		return -ENOMEM;
+	}
+	for (; extents->count < count; extents->count++) {
+		struct mls_extent *extent = &extents->list[extents->count];
+
+		extent->start = mls_decode(decoder, 8);
+		extent->blocks = mls_decode(decoder, 4);
+		if (!mls_chunks_claim(&store->chunks, extent)) {
 			return -EBADMSG;
 		}
 	}
+	mls_extents_number(extents);
 	return 0;
 }
 
@@ -143,24 +188,21 @@ decode_create(struct mls_store *store, struct mls_decoder *decoder, uint64_t id)
 {
 	uint32_t bucket = mls_decode(decoder, 4);
 	unsigned copies = mls_decode(decoder, 1);
-	uint32_t count = mls_decode(decoder, 4);
-	struct mls_extent *extents;
+	struct mls_extents extents;
 	struct mls_log *log = NULL;
 	int rc;
 
-	if (decoder->failed || id == 0 || id > INT64_MAX || copies < 1 || copies > 2 ||
-	    count > decoder->left / MLS_EXTENT_BYTES) {
+	if (id == 0 || id > INT64_MAX || copies < 1 || copies > 2) {
 		return -EBADMSG;
 	}
-	extents = calloc((size_t)count + 1, sizeof(*extents));
-	rc = extents ? decode_extents(store, decoder, extents, count) : -ENOMEM;
+	rc = decode_extents(store, decoder, &extents);
 	if (rc == 0) {
 		rc = mls_store_reserve(store, 1);
 	}
 	if (rc == 0) {
-		log = mls_log_new(store->fanout, copies, extents, count, 0);
+		log = mls_log_new(store->fanout, copies, &extents, 0);
 	}
-	free(extents);
+	free(extents.list);
 	if (!log) {
 		return rc != 0 ? rc : -ENOMEM;
 	}
@@ -212,6 +254,34 @@ decode_append(struct mls_log *log, struct mls_decoder *decoder)
 }
 
 static int
+decode_parity(struct mls_log *log, struct mls_decoder *decoder)
+{
+	struct mls_store *store = log->store;
+	struct mls_parity *parity = &log->parity;
+	int rc;
+
+	store->table_blocks -= parity->ring.blocks;
+	mls_chunks_release(&store->chunks, &parity->ring);
+	parity->written = parity->journalled = (struct mls_ring_state){0};
+	rc = decode_extents(store, decoder, &parity->ring);
+	parity->present = parity->ring.blocks > 0;
+	store->table_blocks += parity->ring.blocks;
+	return rc == 0 && parity->ring.blocks > MLS_MAX_RING_BLOCKS ? -EBADMSG : rc;
+}
+
+static int
+decode_head(struct mls_log *log, struct mls_decoder *decoder)
+{
+	struct mls_parity *parity = &log->parity;
+
+	parity->written.head = mls_decode(decoder, 1);
+	parity->written.end = mls_log_end(log);
+	parity->journalled = parity->written;
+	return parity->written.head > 0 && parity->written.head <= parity->ring.blocks ? 0
+										       : -EBADMSG;
+}
+
+static int
 decode_op(struct mls_store *store, struct mls_decoder *decoder)
 {
 	uint64_t op = mls_decode(decoder, 1);
@@ -233,6 +303,10 @@ decode_op(struct mls_store *store, struct mls_decoder *decoder)
 		mls_store_remove(store, log);
 		mls_log_put(log);
 		return 0;
+	case OP_PARITY:
+		return decode_parity(log, decoder);
+	case OP_HEAD:
+		return decode_head(log, decoder);
 	default:
 		return -EBADMSG;
 	}
@@ -246,6 +320,14 @@ mls_store_recover(struct mls_store *store, const void *bytes, size_t len)
 
 	while (decoder.left > 0 && rc == 0) {
 		rc = decode_op(store, &decoder);
+	}
+	for (size_t i = 0; i < store->log_count && rc == 0; i++) {
+		const struct mls_log *log = store->logs[i];
+
+		if (log->parity.present && (mls_parity_is_behind(log) ||
+					    log->parity.ring.blocks < mls_log_ring_needed(log))) {
+			rc = -EBADMSG;
+		}
 	}
 	return rc;
 }

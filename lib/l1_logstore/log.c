@@ -2,6 +2,8 @@
 
 #include "l1_logstore/log.h"
 
+#define WRITE_TRIES 2u
+
 uint64_t
 mls_log_span(unsigned fanout, unsigned copies, uint64_t blocks)
 {
@@ -50,31 +52,22 @@ secrets_size(const struct mls_log *log)
 }
 
 struct mls_log *
-mls_log_new(unsigned fanout, unsigned copies, const struct mls_extent *extents,
-	    uint32_t extent_count, uint32_t meta_len)
+mls_log_new(unsigned fanout, unsigned copies, const struct mls_extents *extents, uint32_t meta_len)
 {
 	struct mls_log *log = calloc(1, sizeof(*log));
-	uint64_t span = 0;
 
 	if (!log) {
 		return NULL;
 	}
-	log->extents = calloc((size_t)extent_count + 1, sizeof(*extents));
 	log->meta = calloc((size_t)meta_len + 1, 1);
-	if (!log->extents || !log->meta) {
+	if (!log->meta || mls_extents_copy(&log->extents, extents) != 0) {
 		mls_log_free(log);
 		return NULL;
-	}
-	for (uint32_t i = 0; i < extent_count; i++) {
-		log->extents[i] = extents[i];
-		log->extents[i].position = span;
-		span += extents[i].blocks;
 	}
 	log->fanout = fanout;
 	log->copies = copies;
 	log->meta_len = meta_len;
-	log->extent_count = extent_count;
-	log->capacity = blocks_that_fit(fanout, copies, span);
+	log->capacity = blocks_that_fit(fanout, copies, log->extents.blocks);
 	log->levels = mls_log_levels(fanout, log->capacity);
 	log->refs = 1;
 	log->secrets = mls_secret_alloc(secrets_size(log));
@@ -91,7 +84,9 @@ mls_log_free(struct mls_log *log)
 {
 	mls_secret_free(log->secrets, secrets_size(log));
 	free(log->node_slots);
-	free(log->extents);
+	free(log->extents.list);
+	free(log->parity.ring.list);
+	free(log->parity.sums);
 	free(log->meta);
 	free(log);
 }
@@ -100,7 +95,8 @@ size_t
 mls_log_memory(const struct mls_log *log)
 {
 	return sizeof(*log) + secrets_size(log) + log->meta_len +
-	       log->extent_count * sizeof(*log->extents);
+	       ((size_t)log->extents.count + log->parity.ring.count) * sizeof(struct mls_extent) +
+	       (log->parity.sums ? mls_bytes(MLS_COLUMNS) : 0);
 }
 
 uint64_t
@@ -150,20 +146,23 @@ mls_log_node_slot(const struct mls_log *log, unsigned level, uint64_t index)
 	return &log->node_slots[nodes_among(log, last_block_under(log, level, index)) + level - 1];
 }
 
-uint64_t
-mls_log_address(const struct mls_log *log, uint64_t position, uint64_t *run)
+int
+mls_log_write(struct mls_log *log, const struct mls_extents *extents, uint64_t position,
+	      uint32_t count, const struct mls_log_io *io)
 {
-	const struct mls_extent *extent = log->extents;
-	uint64_t offset;
+	for (uint64_t done = 0, run; done < count; done += run) {
+		uint64_t address;
+		unsigned tries = 0;
 
-	for (uint32_t count = log->extent_count; count > 1;) {
-		uint32_t half = count / 2;
-
-		extent += extent[half].position <= position ? half : 0;
-		count -= half;
+		run = count - done;
+		address = mls_extents_address(extents, position + done, &run);
+		while (mls_disk_write(io->disk, io->cause, address, run,
+				      io->buffer + mls_bytes(done)) != 0) {
+			if (++tries == WRITE_TRIES) {
+				log->refused = (struct mls_extent){.start = address, .blocks = run};
+				return -EIO;
+			}
+		}
 	}
-	offset = position - extent->position;
-	assert(offset < extent->blocks);
-	*run = mls_min(*run, extent->blocks - offset);
-	return extent->start + offset;
+	return 0;
 }

@@ -2,6 +2,8 @@
 
 #include "l1_logstore/reader.h"
 
+#include "base/secret.h"
+
 /* The delay doubles with each try, so the patient ones take 16 seconds. */
 #define TRIES 5u
 #define PATIENT_TRIES 14u
@@ -18,6 +20,9 @@ struct held_block {
 /* In secret memory. */
 struct mls_reader {
 	uint8_t plain[MLS_MAX_LOG_LEVELS][MLS_BLOCK_SIZE];
+	/* The block that was last opened, as it should be on the base. */
+	uint8_t sealed[MLS_BLOCK_SIZE];
+	uint8_t copy[MLS_BLOCK_SIZE];
 	struct mls_aead aead;
 	/* The last data block that mls_read used, and the last node of each level. */
 	struct held_block held[MLS_MAX_LOG_LEVELS];
@@ -30,6 +35,8 @@ struct mls_reader {
 	uint64_t window_log_id;
 	uint64_t window_start;
 	uint64_t window_end;
+	const uint8_t *supplied;
+	uint64_t supplied_start;
 	bool patient;
 	unsigned bad_sectors;
 };
@@ -72,6 +79,13 @@ mls_reader_be_patient(struct mls_reader *reader)
 	reader->bad_sectors = 0;
 }
 
+void
+mls_reader_supply(struct mls_reader *reader, uint64_t position, const uint8_t *blocks)
+{
+	reader->supplied = blocks;
+	reader->supplied_start = position;
+}
+
 static bool
 in_window(const struct mls_reader *reader, const struct mls_log *log, uint64_t position)
 {
@@ -83,7 +97,7 @@ in_window(const struct mls_reader *reader, const struct mls_log *log, uint64_t p
 static void
 fill_window(struct mls_reader *reader, const struct mls_log *log, uint64_t position, uint32_t ahead)
 {
-	uint64_t written = mls_log_position(log, 0, mls_log_blocks(log));
+	uint64_t written = mls_log_end(log);
 	uint64_t run = mls_min(mls_min(ahead, reader->window_size), written - position);
 	uint64_t address = mls_log_address(log, position, &run);
 
@@ -95,27 +109,76 @@ fill_window(struct mls_reader *reader, const struct mls_log *log, uint64_t posit
 	}
 }
 
+/* Reads one block to the start of the buffer. */
+static int
+read_position(struct mls_reader *reader, const struct mls_log *log, uint64_t position)
+{
+	uint64_t run = 1;
+
+	return mls_disk_read(reader->disk, mls_log_address(log, position, &run), 1, reader->buffer);
+}
+
+/* A private copy of that block. */
+static const uint8_t *
+fetched(struct mls_reader *reader)
+{
+	mls_copy_exposed(reader->copy, reader->buffer, MLS_BLOCK_SIZE);
+	return reader->copy;
+}
+
+static bool
+open_sealed(struct mls_reader *reader, const uint8_t *entry, uint8_t *out)
+{
+	mls_aead_init(&reader->aead, entry);
+	return mls_aead_open(&reader->aead, &mls_aead_single_use, out, reader->sealed,
+			     MLS_BLOCK_SIZE, entry + MLS_KEY_SIZE);
+}
+
 /* One try at one copy. A second try goes to the base, whatever the window holds. */
 static int
 open_copy(struct mls_reader *reader, const struct mls_log *log, uint64_t position, bool first_try,
 	  const uint8_t *entry, uint8_t *out)
 {
 	const uint8_t *sealed = reader->buffer;
-	uint64_t run = 1;
 
-	if (first_try && in_window(reader, log, position)) {
+	if (reader->supplied && position >= reader->supplied_start) {
+		sealed = reader->supplied + mls_bytes(position - reader->supplied_start);
+	} else if (first_try && in_window(reader, log, position)) {
 		sealed += mls_bytes(1 + position - reader->window_start);
-	} else if (mls_disk_read(reader->disk, mls_log_address(log, position, &run), 1,
-				 reader->buffer) != 0) {
+	} else if (read_position(reader, log, position) != 0) {
 		return -EIO;
 	}
-	mls_aead_init(&reader->aead, entry);
-	if (mls_aead_open(&reader->aead, &mls_aead_single_use, out, sealed, MLS_BLOCK_SIZE,
-			  entry + MLS_KEY_SIZE)) {
+	mls_copy_exposed(reader->sealed, sealed, MLS_BLOCK_SIZE);
+	if (open_sealed(reader, entry, out)) {
 		return 0;
 	}
 	mls_count(&reader->disk->failed_checks, first_try);
 	return -EBADMSG;
+}
+
+/* If the log moves or its parity advances meanwhile, this may fail, and the next try succeeds. */
+static bool
+rebuild(struct mls_reader *reader, const struct mls_log *log, uint64_t position,
+	const uint8_t *entry, uint8_t *out)
+{
+	const uint64_t end = log->parity.present ? log->parity.written.end : 0;
+
+	if (position >= end ||
+	    mls_disk_read(reader->disk, mls_parity_address(&log->parity, position), 1,
+			  reader->buffer) != 0) {
+		return false;
+	}
+	mls_copy_exposed(reader->sealed, reader->buffer, MLS_BLOCK_SIZE);
+	for (uint64_t other = position % MLS_COLUMNS; other < end; other += MLS_COLUMNS) {
+		if (other == position) {
+			continue;
+		}
+		if (read_position(reader, log, other) != 0) {
+			return false;
+		}
+		mls_block_xor(reader->sealed, fetched(reader));
+	}
+	return open_sealed(reader, entry, out);
 }
 
 static int
@@ -130,10 +193,20 @@ open_any_copy(struct mls_reader *reader, const struct mls_log *log, uint64_t pos
 		for (unsigned copy = 0; copy < copies; copy++) {
 			int rc = open_copy(reader, log, position + copy, try == 0, entry, out);
 
+			if (rc == 0 && copy > 0) {
+				mls_log_flag_damage(log);
+			}
 			if (rc == 0) {
 				return 0;
 			}
 			unreadable |= rc == -EIO;
+		}
+		/* One misread is cheaper to repeat than to rebuild. */
+		for (unsigned copy = 0; try > 0 && copy < copies; copy++) {
+			if (rebuild(reader, log, position + copy, entry, out)) {
+				mls_log_flag_damage(log);
+				return 0;
+			}
 		}
 		if (unreadable) {
 			if (!mls_disk_answers(reader->disk, reader->buffer)) {
@@ -286,27 +359,139 @@ mls_read(struct mls_reader *reader, const struct mls_log *log, uint64_t offset, 
 	return 0;
 }
 
+/* A data block (level 0) or a node. */
+struct item {
+	unsigned level;
+	uint64_t index;
+};
+
+/* Goes on to the node that an item completes. False if there is none. */
+static bool
+climb(const struct mls_log *log, struct item *item)
+{
+	bool completes = (item->index + 1) % log->fanout == 0;
+
+	*item = (struct item){item->level + 1, item->index / log->fanout};
+	return completes;
+}
+
+static unsigned
+copies_of(const struct mls_log *log, struct item item)
+{
+	return item.level == 0 ? log->copies : 2;
+}
+
+/* Finds an item's entry, and fetches the item with those after it. */
+static int
+approach(struct mls_reader *reader, const struct mls_log *log, struct item item, uint8_t *entry)
+{
+	const uint64_t position = mls_log_position(log, item.level, item.index);
+	int rc = find_entry(reader, log, item.level, item.index, entry);
+
+	if (rc == 0 && (position == 0 || !in_window(reader, log, position))) {
+		fill_window(reader, log, position, MLS_READ_AHEAD);
+	}
+	return rc;
+}
+
+int
+mls_reader_walk(struct mls_reader *reader, const struct mls_log *log,
+		int (*visit)(void *arg, uint64_t position, const uint8_t *sealed), void *arg)
+{
+	uint8_t entry[MLS_ENTRY_SIZE];
+	uint64_t position = 0;
+	int rc = 0;
+
+	reader->held[0].log_id = 0;
+	for (uint64_t index = 0; index < mls_log_blocks(log) && rc == 0; index++) {
+		struct item item = {0, index};
+
+		do {
+			const unsigned copies = copies_of(log, item);
+
+			rc = approach(reader, log, item, entry);
+			if (rc == 0) {
+				rc = open_any_copy(reader, log, position, copies, entry,
+						   reader->held[0].plain);
+			}
+			for (unsigned copy = 0; copy < copies && rc == 0; copy++) {
+				rc = visit(arg, position++, reader->sealed);
+			}
+		} while (rc == 0 && climb(log, &item));
+		mls_fiber_pause();
+	}
+	mls_wipe(entry, sizeof(entry));
+	return rc;
+}
+
+static int
+add_to_sums(void *sums, uint64_t position, const uint8_t *sealed)
+{
+	mls_block_xor(mls_parity_sum(sums, position), sealed);
+	return 0;
+}
+
+int
+mls_reader_sum(struct mls_reader *reader, const struct mls_log *log, uint8_t **sums)
+{
+	uint8_t *made = mls_parity_new_sums();
+	int rc = made ? mls_reader_walk(reader, log, add_to_sums, made) : -ENOMEM;
+
+	if (rc != 0) {
+		free(made);
+		return rc;
+	}
+	*sums = made;
+	return 0;
+}
+
+/* A log that cannot be summed has bad blocks of its own, which count for it. */
+static unsigned
+count_bad_parity(struct mls_reader *reader, const struct mls_log *log)
+{
+	const struct mls_parity *parity = &log->parity;
+	const uint64_t end = mls_log_end(log);
+	uint8_t *made = NULL;
+	unsigned bad = 0;
+
+	if (!parity->present || (!parity->sums && mls_reader_sum(reader, log, &made) != 0)) {
+		return 0;
+	}
+	/* A column that has grown since is about to get new parity. */
+	for (uint64_t position = end - mls_min(end, MLS_COLUMNS);
+	     parity->present && position < parity->written.end; position++) {
+		int rc = mls_disk_read(reader->disk, mls_parity_address(parity, position), 1,
+				       reader->buffer);
+		uint8_t *sums = made ? made : parity->sums;
+
+		bad += parity->present && sums &&
+		       (rc != 0 || memcmp(fetched(reader), mls_parity_sum(sums, position),
+					  MLS_BLOCK_SIZE) != 0);
+	}
+	free(made);
+	return bad;
+}
+
 unsigned
 mls_reader_verify(struct mls_reader *reader, const struct mls_log *log, uint64_t index)
 {
+	struct item item = {0, index};
 	uint8_t entry[MLS_ENTRY_SIZE];
-	uint8_t plain[MLS_BLOCK_SIZE];
-	unsigned bad = 0;
+	unsigned bad = index == 0 ? count_bad_parity(reader, log) : 0;
 
-	for (unsigned level = 0;; level++, index /= log->fanout) {
-		uint64_t position = mls_log_position(log, level, index);
-		unsigned copies = level == 0 ? log->copies : 2;
-		bool reachable = find_entry(reader, log, level, index, entry) == 0;
+	reader->held[0].log_id = 0;
+	do {
+		uint64_t position = mls_log_position(log, item.level, item.index);
+		bool reachable = approach(reader, log, item, entry) == 0;
 
-		if (reachable && (position == 0 || !in_window(reader, log, position))) {
-			fill_window(reader, log, position, MLS_READ_AHEAD);
+		for (unsigned copy = 0; copy < copies_of(log, item); copy++) {
+			bad += !reachable || open_copy(reader, log, position + copy, true, entry,
+						       reader->held[0].plain) != 0;
 		}
-		for (unsigned copy = 0; copy < copies; copy++) {
-			bad += !reachable ||
-			       open_copy(reader, log, position + copy, true, entry, plain) != 0;
-		}
-		if ((index + 1) % log->fanout != 0) {
-			return bad;
-		}
+	} while (climb(log, &item));
+	mls_wipe(entry, sizeof(entry));
+	if (bad > 0) {
+		mls_log_flag_damage(log);
 	}
+	return bad;
 }

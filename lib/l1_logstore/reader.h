@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Reading logs. A reader has the buffers for one fiber, and serves any log. All reads wait, and
- * return 0, -EBADMSG if the block or a node above it is lost for good, or -EIO if the base is away.
+ * Reading logs. A reader has the buffers for one fiber, and serves any log.
+ *
+ * A block that the base cannot read, or that fails its check, is tried again, taken from its twin,
+ * or rebuilt from parity; the log is then flagged to be moved. All reads wait, and return 0, -EIO
+ * if the base is away, or -EBADMSG if the block or a node above it can be neither read nor rebuilt
+ * now. That says nothing of other blocks, nor of this one at a later time.
  */
 
 #ifndef MLS_LOGSTORE_READER_H
@@ -42,7 +46,21 @@ int mls_read_block(struct mls_reader *reader, const struct mls_log *log, uint64_
 int mls_read(struct mls_reader *reader, const struct mls_log *log, uint64_t offset, size_t len,
 	     void *out);
 
-/* Checks every copy of a block, and of the nodes that it completes. Returns how many are bad. */
+/*
+ * Checks every copy of a block, and of the nodes that it completes, as they are on the base; with
+ * block 0, the log's parity too. Returns how many are bad, and flags the log if any is. Nobody may
+ * append to the log meanwhile, or write its parity.
+ */
 unsigned mls_reader_verify(struct mls_reader *reader, const struct mls_log *log, uint64_t index);
+
+/* Calls `visit` with what should be on the base at each position, in order, until it fails. */
+int mls_reader_walk(struct mls_reader *reader, const struct mls_log *log,
+		    int (*visit)(void *arg, uint64_t position, const uint8_t *sealed), void *arg);
+
+/* Sets `*sums` to what the log's parity should be, for the caller to free. May return -ENOMEM. */
+int mls_reader_sum(struct mls_reader *reader, const struct mls_log *log, uint8_t **sums);
+
+/* Has the reader take the blocks from a position on from memory. It then serves that log alone. */
+void mls_reader_supply(struct mls_reader *reader, uint64_t position, const uint8_t *blocks);
 
 #endif

@@ -5,14 +5,23 @@
 int
 mls_store_init(struct mls_store *store, unsigned fanout, uint32_t cache_pages)
 {
-	*store = (struct mls_store){.fanout = fanout, .next_id = 1};
+	*store = (struct mls_store){.fanout = fanout, .most_copies = 2, .next_id = 1};
 	return mls_cache_init(&store->nodes.pages, cache_pages, NULL);
+}
+
+void
+mls_store_set_policy(struct mls_store *store, enum mls_parity_policy policy, unsigned most_copies)
+{
+	store->policy = policy;
+	store->most_copies = most_copies;
+	mls_store_want_moves(store);
 }
 
 void
 mls_store_destroy(struct mls_store *store)
 {
 	mls_store_durable(store);
+	LIST_INIT(&store->changed);
 	mls_store_cut(store);
 	mls_store_durable(store);
 	for (size_t i = 0; i < store->log_count; i++) {
@@ -22,74 +31,6 @@ mls_store_destroy(struct mls_store *store)
 	free(store->logs);
 	mls_cache_destroy(&store->nodes.pages);
 	mls_chunks_destroy(&store->chunks);
-}
-
-static void
-give_extents(struct mls_store *store, struct mls_extent *extents, uint32_t count)
-{
-	for (uint32_t i = 0; i < count; i++) {
-		mls_chunks_give(&store->chunks, &extents[i], 0);
-	}
-}
-
-int
-mls_store_create(struct mls_store *store, uint32_t bucket, unsigned copies, uint64_t bytes,
-		 uint32_t meta_len, struct mls_log **log)
-{
-	uint64_t span = mls_log_span(store->fanout, copies, bytes / MLS_BLOCK_SIZE);
-	struct mls_extent *extents;
-	uint32_t count;
-	int rc = mls_chunks_take(&store->chunks, span, &extents, &count);
-
-	assert(bytes / MLS_BLOCK_SIZE <= MLS_MAX_LOG_BLOCKS && meta_len <= MLS_MAX_META);
-	if (rc != 0) {
-		return rc;
-	}
-	*log = mls_log_new(store->fanout, copies, extents, count, meta_len);
-	if (*log) {
-		(*log)->store = store;
-		(*log)->id = store->next_id++;
-		(*log)->bucket = bucket;
-	} else {
-		give_extents(store, extents, count);
-	}
-	free(extents);
-	return *log ? 0 : -ENOMEM;
-}
-
-void
-mls_store_trim(struct mls_log *log)
-{
-	uint64_t span = mls_log_position(log, 0, mls_log_blocks(log));
-
-	assert(!log->changed && !log->journalled);
-	while (log->extent_count > 0) {
-		struct mls_extent *last = &log->extents[log->extent_count - 1];
-
-		mls_chunks_give(&log->store->chunks, last, span - mls_min(span, last->position));
-		if (last->blocks > 0) {
-			break;
-		}
-		log->extent_count--;
-	}
-	log->capacity = mls_log_blocks(log);
-}
-
-struct mls_log *
-mls_log_get(struct mls_log *log)
-{
-	log->refs++;
-	return log;
-}
-
-void
-mls_log_put(struct mls_log *log)
-{
-	if (log && --log->refs == 0) {
-		give_extents(log->store, log->extents, log->extent_count);
-		mls_cache_drop(&log->store->nodes.pages, log->node_slots, mls_log_node_count(log));
-		mls_log_free(log);
-	}
 }
 
 void
@@ -153,6 +94,7 @@ mls_store_insert(struct mls_store *store, struct mls_log *log)
 	memmove(&store->logs[at + 1], &store->logs[at],
 		(store->log_count++ - at) * sizeof(struct mls_log *));
 	store->logs[at] = log;
+	store->table_blocks += mls_log_room(log);
 }
 
 void
@@ -161,6 +103,7 @@ mls_store_remove(struct mls_store *store, struct mls_log *log)
 	size_t at = find_log(store, log->id);
 
 	assert(at < store->log_count && store->logs[at] == log);
+	store->table_blocks -= mls_log_room(log);
 	memmove(&store->logs[at], &store->logs[at + 1],
 		(--store->log_count - at) * sizeof(struct mls_log *));
 }
@@ -195,6 +138,10 @@ mls_tx_commit(struct mls_store *store, const struct mls_tx *tx)
 	if (tx->added) {
 		mls_store_insert(store, mls_log_get(tx->added));
 		mls_store_meta_changed(tx->added);
+		mls_store_keep_ration(tx->added);
+	}
+	if (store->room_awaited && tx->deleted_count > 0) {
+		mls_store_want_moves(store);
 	}
 	return 0;
 }
@@ -261,18 +208,23 @@ mls_store_cut(struct mls_store *store)
 	assert(!store->retiring);
 	LIST_FOREACH(log, &store->changed, changed_link) {
 		log->changed = false;
+		assert(!mls_parity_is_behind(log));
 		log->meta_changed = false;
+		log->parity_changed = false;
+		log->parity.journalled = log->parity.written;
 		log->journalled = true;
 		log->journalled_length = log->length;
 	}
 	LIST_INIT(&store->changed);
 	store->retiring = store->deleted;
 	store->deleted = NULL;
+	store->cut_pending = true;
 }
 
 void
 mls_store_durable(struct mls_store *store)
 {
+	store->cut_pending = false;
 	while (store->retiring) {
 		struct mls_log *log = store->retiring;
 
@@ -282,15 +234,23 @@ mls_store_durable(struct mls_store *store)
 }
 
 static bool
-claim_extents(const struct mls_store *store, struct mls_chunks *expected, const struct mls_log *log)
+claim_list(const struct mls_store *store, struct mls_chunks *expected,
+	   const struct mls_extents *extents)
 {
-	for (uint32_t i = 0; i < log->extent_count; i++) {
-		if (!mls_chunks_are_taken(&store->chunks, &log->extents[i]) ||
-		    !mls_chunks_claim(expected, &log->extents[i])) {
+	for (uint32_t i = 0; i < extents->count; i++) {
+		if (!mls_chunks_are_taken(&store->chunks, &extents->list[i]) ||
+		    !mls_chunks_claim(expected, &extents->list[i])) {
 			return false;
 		}
 	}
 	return true;
+}
+
+static bool
+claim_extents(const struct mls_store *store, struct mls_chunks *expected, const struct mls_log *log)
+{
+	return claim_list(store, expected, &log->extents) &&
+	       (!log->parity.present || claim_list(store, expected, &log->parity.ring));
 }
 
 int

@@ -20,8 +20,19 @@
 
 #define MLS_MAX_META (UINT32_C(1) << 16)
 
+/* Which new logs get parity. */
+enum mls_parity_policy {
+	MLS_PARITY_NONE,
+	/* The chunks were counted without it, so it lives on what the logs leave: see ration.c. */
+	MLS_PARITY_RATIONED,
+	MLS_PARITY_ALL,
+};
+
 struct mls_store {
 	unsigned fanout;
+	enum mls_parity_policy policy;
+	/* No new log has more copies: 2 at first, and 1 where parity takes their place. */
+	unsigned most_copies;
 	struct mls_chunks chunks;
 	struct mls_node_cache nodes;
 
@@ -30,12 +41,28 @@ struct mls_store {
 	size_t log_count;
 	size_t log_capacity;
 	uint64_t next_id;
+	/* The chunks of those logs and of their parity. */
+	uint64_t table_blocks;
 
 	/* Since the last cut. */
 	LIST_HEAD(, mls_log) changed;
 	struct mls_log *deleted;
 	/* Deleted before a cut that is not durable yet. */
 	struct mls_log *retiring;
+	bool cut_pending;
+	/* Its ring has a write in flight, and so cannot be given up. */
+	struct mls_log *writing_parity;
+
+	/* Some log was flagged as damaged. Whoever moves logs clears this. */
+	_Atomic bool damaged;
+	/* Set and signalled after that, and when a log of the table is left without parity. */
+	bool moves_pending;
+	struct mls_event moves_wanted;
+	/* Set this to hear of each deletion too. */
+	bool room_awaited;
+	/* The writer, or NULL if nobody moves logs. */
+	struct mls_thread *thread;
+	uint64_t repaired_logs;
 };
 
 /* Changes that become part of the table together: a log added, or none, and any number deleted. */
@@ -47,6 +74,8 @@ struct mls_tx {
 
 /* Regions are then added to `store->chunks`. Returns 0 or -ENOMEM; destroy it either way. */
 int mls_store_init(struct mls_store *store, unsigned fanout, uint32_t cache_pages);
+void mls_store_set_policy(struct mls_store *store, enum mls_parity_policy policy,
+			  unsigned most_copies);
 /* Every other reference must be gone. */
 void mls_store_destroy(struct mls_store *store);
 
@@ -60,6 +89,19 @@ int mls_store_create(struct mls_store *store, uint32_t bucket, unsigned copies, 
 
 /* Gives back the room that a log, not yet added, did not use. It takes no more appends. */
 void mls_store_trim(struct mls_log *log);
+
+static inline void
+mls_store_want_moves(struct mls_store *store)
+{
+	store->moves_pending = true;
+	mls_event_signal(&store->moves_wanted);
+}
+
+/* Whether a log has blocks, or room to grow, and no parity. */
+bool mls_log_lacks_parity(const struct mls_log *log);
+
+/* Whether a move would give it parity now. */
+bool mls_store_affords_parity(const struct mls_log *log);
 
 struct mls_log *mls_log_get(struct mls_log *log);
 /* `log` may be NULL. */
@@ -88,7 +130,7 @@ uint64_t mls_store_next_id(const struct mls_store *store, uint64_t after);
 
 bool mls_store_has_changes(const struct mls_store *store);
 
-/* Encodes the changes since the last cut, or the whole table. Every appender must be drained. */
+/* Encodes the changes since the last cut, or the whole table. mls_appender_sync comes first. */
 void mls_store_encode_edit(const struct mls_store *store, struct mls_encoder *encoder);
 void mls_store_encode_snapshot(const struct mls_store *store, struct mls_encoder *encoder);
 
@@ -105,5 +147,10 @@ int mls_store_check(const struct mls_store *store);
 /* The most that a snapshot needs for a log of `blocks`, besides its meta, tail and extents. */
 uint64_t mls_store_snapshot_bytes(unsigned fanout, uint64_t blocks);
 #define MLS_EXTENT_BYTES 12u
+/* What parity adds to that, besides its extents. */
+#define MLS_PARITY_SNAPSHOT_BYTES 23u
+
+/* The most that parity takes of the chunks, for a log of up to `span` positions. */
+uint64_t mls_store_parity_room(bool grows, uint64_t span, uint32_t chunk_blocks);
 
 #endif

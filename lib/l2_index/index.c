@@ -302,7 +302,7 @@ mls_index_unlock(struct mls_index *index, int status)
 int
 mls_index_sync(struct mls_index *index)
 {
-	return mls_appender_drain(index->wal_appender);
+	return mls_appender_sync(index->wal_appender, index->params.store);
 }
 
 uint64_t

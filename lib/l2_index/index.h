@@ -124,7 +124,7 @@ uint32_t mls_index_room(const struct mls_index *index);
 /* Under the lock, within the room. Waits; after a failure nothing more may be committed. */
 int mls_index_put(struct mls_index *index, const struct mls_record *records, uint32_t count);
 
-/* Writes the WAL's whole blocks, as a commit needs. Under the lock. Waits. */
+/* Writes the WAL's whole blocks and the logs' parity, as a cut needs. Under the lock. Waits. */
 int mls_index_sync(struct mls_index *index);
 
 /* At most this many superseded puts are not reported yet. */

@@ -5,8 +5,8 @@
 /* An entry with its frame, a block reference to settle it, and one to merge an entry of the last
  * WAL. */
 #define WAL_BYTES_PER_ENTRY 60u
-/* The table that a step writes, and on each level two with a dead front. */
-#define TABLES_IN_FLUX(levels) (1u + 2u * (levels))
+/* A step may use up only the front of a table, and leaves at most two such on a level. */
+#define CLIPPED_TABLES(levels) (2u * (levels))
 
 static bool
 reaches(uint64_t from, uint64_t ratio, unsigned steps, uint64_t goal)
@@ -63,6 +63,16 @@ mls_wal_bytes(const struct mls_index_shape *shape)
 	return (uint64_t)shape->memtable_entries * WAL_BYTES_PER_ENTRY + shape->note_bytes + 4;
 }
 
+void
+mls_index_needs_parity(struct mls_index_needs *needs, const struct mls_index_shape *shape,
+		       uint64_t count, bool grows, uint64_t span, uint32_t chunk_blocks)
+{
+	if (shape->parity) {
+		needs->blocks += count * mls_store_parity_room(grows, span, chunk_blocks);
+		needs->snapshot_bytes += count * MLS_PARITY_SNAPSHOT_BYTES;
+	}
+}
+
 static void
 add_tables(struct mls_index_needs *needs, uint64_t count, uint32_t leaves, bool filtered,
 	   unsigned fanout)
@@ -81,6 +91,8 @@ add_family(struct mls_index_needs *needs, const struct mls_index_shape *shape,
 	const uint64_t keys = shape->keys[family];
 	const uint32_t leaf_records = MLS_BLOCK_SIZE / tree.record_size;
 	const uint32_t largest = tree.table_leaves;
+	const uint64_t span = mls_log_span(fanout, 1, mls_table_blocks(largest, true));
+	const uint32_t clipped = CLIPPED_TABLES(tree.levels);
 	/* A checkpoint may hand in any number of words. */
 	const uint64_t overshoot = family == MLS_FAMILY_WORDS ? keys : 2 * mls_max_backlog(shape);
 
@@ -94,9 +106,18 @@ add_family(struct mls_index_needs *needs, const struct mls_index_shape *shape,
 
 		needs->blocks += mls_log_span(fanout, 1, blocks) + tables * (chunk_blocks - 1);
 		add_tables(needs, tables, largest, level > 0, fanout);
+		mls_index_needs_parity(needs, shape, tables, false, span, chunk_blocks);
 	}
-	needs->blocks += TABLES_IN_FLUX(tree.levels) *
-			 (mls_log_span(fanout, 1, mls_table_blocks(largest, true)) + chunk_blocks);
+	needs->blocks += clipped * (span + chunk_blocks);
+	mls_index_needs_parity(needs, shape, clipped, false, span, chunk_blocks);
+	/* One table is unfinished at a time, but version 1 counted one for each family. */
+	if (shape->parity) {
+		needs->unfinished_blocks = mls_max(
+			needs->unfinished_blocks,
+			span + chunk_blocks + mls_store_parity_room(false, span, chunk_blocks));
+	} else {
+		needs->blocks += span + chunk_blocks;
+	}
 }
 
 struct mls_index_needs
@@ -109,8 +130,11 @@ mls_index_needs(const struct mls_index_shape *shape, unsigned fanout, uint32_t c
 			2 * (mls_store_snapshot_bytes(fanout, wal_blocks) + MLS_BLOCK_SIZE),
 	};
 
+	mls_index_needs_parity(&needs, shape, 2, true, mls_log_span(fanout, 1, wal_blocks),
+			       chunk_blocks);
 	for (unsigned family = 0; family < MLS_FAMILIES; family++) {
 		add_family(&needs, shape, family, fanout, chunk_blocks);
 	}
+	needs.blocks += needs.unfinished_blocks;
 	return needs;
 }

@@ -19,7 +19,7 @@ enum mls_family {
 
 /* Buckets of the log store. A table's is mls_table_bucket. */
 #define MLS_BUCKET_WAL 1u
-#define MLS_BUCKET_TABLES 256u
+#define MLS_BUCKET_TABLES MLS_FIRST_FIXED_BUCKET
 
 struct mls_index_shape {
 	uint32_t memtable_entries;
@@ -29,6 +29,8 @@ struct mls_index_shape {
 	uint32_t note_bytes;
 	/* The most keys that each family can hold at once. */
 	uint64_t keys[MLS_FAMILIES];
+	/* Whether the needs are to include parity, as from format version 2. */
+	bool parity;
 };
 
 struct mls_tree_shape {
@@ -43,6 +45,8 @@ struct mls_tree_shape {
 /* One whole generation of the index, at worst. */
 struct mls_index_needs {
 	uint64_t blocks;
+	/* Of those, for the table that is being written or moved, which no commit pins. */
+	uint64_t unfinished_blocks;
 	uint64_t snapshot_bytes;
 };
 
@@ -61,6 +65,10 @@ uint64_t mls_level_max_tables(const struct mls_tree_shape *tree, uint64_t record
 uint64_t mls_max_backlog(const struct mls_index_shape *shape);
 
 uint64_t mls_wal_bytes(const struct mls_index_shape *shape);
+
+/* Adds the parity of so many logs of up to `span` positions, if the shape has parity. */
+void mls_index_needs_parity(struct mls_index_needs *needs, const struct mls_index_shape *shape,
+			    uint64_t count, bool grows, uint64_t span, uint32_t chunk_blocks);
 
 struct mls_index_needs mls_index_needs(const struct mls_index_shape *shape, unsigned fanout,
 				       uint32_t chunk_blocks);

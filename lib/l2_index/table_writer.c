@@ -90,5 +90,5 @@ mls_table_writer_finish(struct mls_table_writer *writer)
 
 	mls_table_encode_meta(writer->log, &writer->summary, writer->group_keys,
 			      mls_div_up(writer->leaves, group_leaves(writer)));
-	return rc != 0 ? rc : mls_appender_drain(writer->appender);
+	return rc != 0 ? rc : mls_appender_finish(writer->appender);
 }

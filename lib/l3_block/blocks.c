@@ -8,6 +8,7 @@
 #include "l3_block/clean/sweep.h"
 #include "l3_block/io/channel.h"
 #include "l3_block/maintain/check.h"
+#include "l3_block/maintain/repair.h"
 #include "l3_block/parts.h"
 
 int
@@ -168,6 +169,12 @@ mls_blocks_verify_log(struct mls_blocks *blocks, struct mls_reader *reader, stru
 	}
 	mls_log_put(log);
 	return bad;
+}
+
+int
+mls_blocks_repair_log(struct mls_blocks *blocks, uint64_t id)
+{
+	return mls_repair_log(&blocks->maintenance, id);
 }
 
 int

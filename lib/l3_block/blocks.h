@@ -130,6 +130,11 @@ int mls_blocks_create_log(struct mls_blocks *blocks, uint32_t bucket, unsigned c
 /* Checks every copy of a log's next few blocks from `*at`. Waits. Returns how many are bad. */
 unsigned mls_blocks_verify_log(struct mls_blocks *blocks, struct mls_reader *reader,
 			       struct mls_log *log, uint64_t *at);
+/*
+ * Writes a log anew, with parity, and asks for a commit. Returns 0, also if the log is gone,
+ * -EBADMSG if a block of it cannot be rebuilt, or another errno. A failure changes nothing.
+ */
+int mls_blocks_repair_log(struct mls_blocks *blocks, uint64_t id);
 /* As mls_volume_check and mls_volume_list_mapped. */
 int mls_blocks_check(struct mls_blocks *blocks, struct mls_error *error);
 int mls_blocks_list_mapped(struct mls_blocks *blocks, struct mls_mapped_query *query);

@@ -3,6 +3,7 @@
 /* Wiring the parts of L3 together, and starting and stopping their fibers. */
 
 #include "l3_block/maintain/index_client.h"
+#include "l3_block/maintain/repair.h"
 #include "l3_block/maintain/scheduler.h"
 #include "l3_block/order/apply.h"
 #include "l3_block/order/place.h"
@@ -18,6 +19,7 @@ wake_all(struct mls_common *common)
 	mls_event_signal(&blocks->order.to_apply);
 	mls_event_signal(&blocks->commit.wanted);
 	mls_event_signal(&blocks->maintenance.wanted);
+	mls_store_want_moves(common->store);
 	blocks->order.alert(blocks->order.arg);
 }
 
@@ -114,6 +116,7 @@ mls_blocks_start(struct mls_blocks *blocks)
 					   fibers[i].arg);
 	}
 	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_cleaner_main, &blocks->cleaner);
+	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_repair_main, &blocks->maintenance);
 	if (rc == 0 && mls_atomic_must_find_dead(&blocks->commit.atomic)) {
 		rc = mls_blocks_request(
 			blocks, (struct mls_work){.kind = MLS_WORK_FIND_ALL_DEAD, .wait = true});

@@ -2,6 +2,8 @@
 
 #include "volume/build.h"
 
+#include "volume/state/parity.h"
+
 #define MIN_CACHE_MIB 8u
 #define MAX_DEFAULT_CACHE_MIB 512u
 /* A key is replaced at half of its counters, which leaves ample time to do so. */
@@ -81,6 +83,8 @@ mls_volume_build(struct mls_volume *volume, const struct mls_encoder *contents,
 	int rc = mls_store_init(&volume->store, geometry->scale.merkle_fanout, node_pages);
 
 	volume->has_store = true;
+	volume->store.thread = volume->params.writer.thread;
+	mls_state_set_parity_policy(&volume->state);
 	for (uint32_t i = 0; i < geometry->region_count && rc == 0; i++) {
 		const struct mls_region *region = &geometry->regions[i];
 

@@ -113,6 +113,7 @@ mls_volume_format(struct mls_volume *volume, struct mls_error *error)
 	struct mls_geometry *geometry = &header.geometry;
 	int rc;
 
+	geometry->version = params->format_version;
 	geometry->block_size = params->block_size ? params->block_size : MLS_BLOCK_SIZE;
 	geometry->spare_percent =
 		params->spare_percent ? params->spare_percent : MLS_DEFAULT_SPARE_PERCENT;

@@ -16,6 +16,8 @@ enum mls_role {
 	MLS_ROLE_BVT,
 	MLS_ROLE_KEYS,
 	MLS_ROLE_LINEAGE,
+	/* Of any log. */
+	MLS_ROLE_PARITY,
 	MLS_ROLE_DATA,
 };
 

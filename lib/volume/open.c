@@ -7,6 +7,7 @@
 #include "volume/freshness/takeover.h"
 #include "volume/mount.h"
 #include "volume/state/epoch.h"
+#include "volume/state/parity.h"
 #include "device/readback.h"
 
 static int
@@ -65,7 +66,8 @@ take_charge(struct mls_volume *volume)
 		meta.anchored = true;
 		mls_state_set_meta(&volume->state, meta);
 	}
-	return rc != 0 ? rc : mls_state_begin_epoch(&volume->state);
+	rc = rc != 0 ? rc : mls_state_begin_epoch(&volume->state);
+	return rc != 0 ? rc : mls_state_migrate(&volume->state);
 }
 
 static int
@@ -98,6 +100,15 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 	}
 	if (rc == 0 && params->receipt) {
 		rc = mls_receipt_verify(&volume->state, params->receipt, error);
+	}
+	if (rc == 0 && params->format_version == 1 && volume->state.header.geometry.version > 1) {
+		rc = mls_error_set(error, -EINVAL,
+				   "format_version is 1, but the volume has version %" PRIu32
+				   " and cannot go back; leave format_version out",
+				   volume->state.header.geometry.version);
+	}
+	if (rc == 0 && !params->read_only) {
+		rc = mls_state_resume_parity(&volume->state, error);
 	}
 	if (rc == 0 && !params->read_only) {
 		rc = draw_epoch(volume, error);

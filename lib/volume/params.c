@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+#include "mls/version.h"
 #include "volume/freshness/receipt.h"
 
 #define MAX_CACHE_MIB (UINT32_C(1) << 20)
@@ -23,6 +24,10 @@ check_sizes(const struct mls_volume_params *params, struct mls_error *error)
 			error, -EINVAL, "spare_percent must be from %u to %u, not %" PRIu32,
 			MLS_MIN_SPARE_PERCENT, MLS_MAX_SPARE_PERCENT, params->spare_percent);
 	}
+	if (params->format_version > MLS_FORMAT_VERSION) {
+		return mls_error_set(error, -EINVAL, "format_version must be 1 or 2, not %" PRIu64,
+				     params->format_version);
+	}
 	if (params->cache_mib > MAX_CACHE_MIB) {
 		return mls_error_set(error, -EINVAL, "cache_mib must be at most %" PRIu32,
 				     MAX_CACHE_MIB);
@@ -32,7 +37,7 @@ check_sizes(const struct mls_volume_params *params, struct mls_error *error)
 				     MAX_ANCHOR_INTERVAL_MS);
 	}
 	if (tuning) {
-		struct mls_scale scale = mls_scale_for(0, tuning);
+		struct mls_scale scale = mls_scale_for(MLS_FORMAT_VERSION, 0, tuning);
 
 		if (!mls_scale_is_valid(&scale) ||
 		    (tuning->cache_pages != 0 && tuning->cache_pages < MIN_CACHE_PAGES) ||

@@ -110,6 +110,11 @@ mls_volume_list_extents(const struct mls_volume *volume,
 			block = mls_log_address(log, position, &run);
 			visit(arg, role_of(log), block, run);
 		}
+		for (uint32_t j = 0; log->parity.present && j < log->parity.ring.count; j++) {
+			const struct mls_extent *extent = &log->parity.ring.list[j];
+
+			visit(arg, MLS_ROLE_PARITY, extent->start, extent->blocks);
+		}
 	}
 	for (uint32_t i = 0; i < geometry->region_count; i++) {
 		const struct mls_region *region = &geometry->regions[i];

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What one damaged block may cost, by what it holds. */
+/* What one block may cost, by what it holds, if it is lost together with its log's parity. */
 
 #include "sim/layout.h"
 #include "sim/recovery.h"
@@ -59,7 +59,7 @@ damaged_copy(struct subject *subject, uint64_t block)
 	struct world *victim = world_spawn(subject->world, &subject->snapshot);
 
 	g_tally.tamper_cases++;
-	layout_damage(victim, block);
+	layout_destroy(victim, block);
 	return victim;
 }
 

@@ -96,3 +96,49 @@ layout_damage(struct world *world, uint64_t block)
 	}
 	sim_device_poke(&world->v.device, block, bytes);
 }
+
+struct destruction {
+	struct world *world;
+	uint64_t block;
+	/* The log that is being listed has the block. Its parity is listed last. */
+	bool found;
+	enum mls_role last_role;
+};
+
+static void
+destroy_parity(void *arg, enum mls_role role, uint64_t first, uint64_t count)
+{
+	struct destruction *destruction = arg;
+	uint8_t noise[MLS_BLOCK_SIZE];
+
+	if (role != MLS_ROLE_PARITY && role != destruction->last_role) {
+		destruction->found = false;
+	}
+	destruction->last_role = role;
+	destruction->found |= destruction->block - first < count;
+	for (uint64_t i = 0; role == MLS_ROLE_PARITY && destruction->found && i < count; i++) {
+		sim_fill(&destruction->world->rng, noise, sizeof(noise));
+		sim_device_poke(&destruction->world->v.device, first + i, noise);
+	}
+}
+
+void
+layout_destroy(struct world *world, uint64_t block)
+{
+	struct destruction destruction = {.world = world, .block = block};
+	struct world *reader = world;
+
+	if (world->v.volume == NULL) {
+		struct snapshot snapshot = world_snapshot(world, SIM_LOSE_NONE);
+
+		reader = world_spawn(world, &snapshot);
+		snapshot_free(&snapshot);
+		reader->v.params.read_only = true;
+		world_open(reader);
+	}
+	mls_volume_list_extents(reader->v.volume, destroy_parity, &destruction);
+	if (reader != world) {
+		world_destroy(reader);
+	}
+	layout_damage(world, block);
+}

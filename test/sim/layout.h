@@ -29,4 +29,7 @@ enum mls_role layout_pick_role(const struct layout *layout, struct sim_rng *rng)
 /* Flips a bit of the block, or fills it or one of its sectors with zeroes or noise. */
 void layout_damage(struct world *world, uint64_t block);
 
+/* The same, and to all the parity of the block's log, so that it cannot be rebuilt. */
+void layout_destroy(struct world *world, uint64_t block);
+
 #endif

@@ -4,7 +4,7 @@
  * The data keys. Each is random, and encrypts in one process only: the one that made it. So its
  * counter is never stored, and no crash, rollback or copy can bring a nonce back.
  *
- * The keys live in a log of their own, written twice. A record is id (4), generation (4) and key
+ * The keys live in a log of their own. A record is id (4), generation (4) and key
  * (32); a later record replaces an earlier one with its id. How many blocks need each key is in the
  * WAL's note: id (4) and count (8) for each.
  *

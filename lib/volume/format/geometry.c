@@ -2,7 +2,10 @@
 
 #include "volume/format/geometry.h"
 
+#include <math.h>
+
 #include "l2_index/memtable.h"
+#include "mls/version.h"
 
 #define FIRST_FREE_BLOCK (MLS_HEADER_B_BLOCK + 1)
 #define MAX_BASE_BLOCKS (MLS_MAX_BASE_BYTES / MLS_BLOCK_SIZE)
@@ -20,24 +23,26 @@ tuned(uint32_t given, uint64_t otherwise)
 }
 
 struct mls_scale
-mls_scale_for(uint64_t base_blocks, const struct mls_tuning *tuning)
+mls_scale_for(uint32_t version, uint64_t base_blocks, const struct mls_tuning *tuning)
 {
 	const struct mls_tuning none = {0};
 	/* Up to 18 GiB the whole index is then one level, and a look-up reads one leaf. */
 	uint64_t entries = mls_clamp(base_blocks / 5, 1024, MLS_MAX_MEMTABLE_ENTRIES);
+	/* Each table has up to 17 blocks of parity, so a small volume is better off with few. */
+	uint64_t least_leaves = version == 1 ? 4 : (uint64_t)sqrt((double)entries) * 5 / 8;
+	uint64_t edits = base_blocks / (version == 1 ? 2048 : 4096);
 
 	tuning = tuning ? tuning : &none;
 	return (struct mls_scale){
 		.memtable_entries = tuned(tuning->memtable_entries, entries),
-		.table_leaves = tuned(tuning->table_leaves, mls_max(entries / 640, 4)),
+		.table_leaves = tuned(tuning->table_leaves, mls_max(entries / 640, least_leaves)),
 		.level_ratio = tuned(tuning->level_ratio, 8),
 		.merkle_fanout = tuned(tuning->merkle_fanout, MLS_MAX_FANOUT),
 		.segment_blocks =
 			tuned(tuning->segment_blocks,
 			      mls_pow2_floor(mls_clamp(base_blocks / 512, MLS_MIN_SEGMENT_BLOCKS,
 						       MLS_MAX_SEGMENT_BLOCKS))),
-		.journal_edits =
-			tuned(tuning->journal_edits, mls_clamp(base_blocks / 2048, 16, 256)),
+		.journal_edits = tuned(tuning->journal_edits, mls_clamp(edits, 16, 256)),
 		.lineage_epochs = tuned(tuning->lineage_epochs,
 					mls_clamp(base_blocks / 4, 4, MLS_MAX_LINEAGE_EPOCHS)),
 		.data_keys = tuned(tuning->data_keys,
@@ -107,14 +112,18 @@ advertised(const struct mls_geometry *geometry, uint64_t data_blocks)
 }
 
 static struct mls_index_shape
-index_shape(const struct mls_scale *scale, uint64_t size, uint64_t data_blocks, uint64_t segments)
+index_shape(const struct mls_geometry *geometry, uint64_t size, uint64_t data_blocks,
+	    uint64_t segments)
 {
+	const struct mls_scale *scale = &geometry->scale;
+
 	return (struct mls_index_shape){
 		.memtable_entries = scale->memtable_entries,
 		.table_leaves = scale->table_leaves,
 		.level_ratio = scale->level_ratio,
 		.note_bytes = MLS_KEY_IDS(scale->data_keys) * MLS_KEY_NOTE_SIZE,
 		.keys = {size, data_blocks, mls_bvt_keys(data_blocks, segments)},
+		.parity = geometry->version > 1,
 	};
 }
 
@@ -123,16 +132,21 @@ mls_geometry_index_shape(const struct mls_geometry *geometry)
 {
 	struct totals totals = add_up(geometry);
 
-	return index_shape(&geometry->scale, geometry->size, totals.data_blocks, totals.segments);
+	return index_shape(geometry, geometry->size, totals.data_blocks, totals.segments);
 }
 
 static void
-add_mirrored_logs(struct mls_index_needs *needs, const struct mls_scale *scale,
-		  uint32_t chunk_blocks, unsigned count, uint64_t bytes)
+add_small_logs(struct mls_index_needs *needs, const struct mls_geometry *geometry,
+	       const struct mls_index_shape *shape, uint32_t chunk_blocks, unsigned count,
+	       uint64_t bytes)
 {
+	const struct mls_scale *scale = &geometry->scale;
 	uint64_t blocks = bytes / MLS_BLOCK_SIZE;
+	uint64_t span =
+		mls_log_span(scale->merkle_fanout, mls_geometry_small_log_copies(geometry), blocks);
 
-	needs->blocks += count * (mls_log_span(scale->merkle_fanout, 2, blocks) + chunk_blocks);
+	needs->blocks += count * (span + chunk_blocks);
+	mls_index_needs_parity(needs, shape, count, true, span, chunk_blocks);
 	needs->snapshot_bytes += count * (mls_store_snapshot_bytes(scale->merkle_fanout, blocks) +
 					  mls_min(bytes, MLS_BLOCK_SIZE) + 8);
 }
@@ -147,16 +161,31 @@ reserve_for(const struct mls_geometry *geometry, uint64_t data_blocks, uint64_t 
 {
 	const struct mls_scale *scale = &geometry->scale;
 	struct mls_index_shape shape = index_shape(
-		scale, mls_max(advertised(geometry, data_blocks), 1), data_blocks, segments);
+		geometry, mls_max(advertised(geometry, data_blocks), 1), data_blocks, segments);
 	struct mls_index_needs needs = mls_index_needs(&shape, scale->merkle_fanout, chunk_blocks);
 
-	add_mirrored_logs(&needs, scale, chunk_blocks, 1, mls_keys_log_bytes(scale->data_keys));
-	add_mirrored_logs(&needs, scale, chunk_blocks, MLS_LINEAGE_LOGS,
-			  mls_lineage_log_bytes(scale->lineage_epochs));
+	add_small_logs(&needs, geometry, &shape, chunk_blocks, 1,
+		       mls_keys_log_bytes(scale->data_keys));
+	add_small_logs(&needs, geometry, &shape, chunk_blocks, MLS_LINEAGE_LOGS,
+		       mls_lineage_log_bytes(scale->lineage_epochs));
 	/* The two markers, and the logs of a lineage that growth has made longer. */
 	needs.snapshot_bytes += (2 + MLS_LINEAGE_LOGS) * (uint64_t)128;
-	needs.blocks *= 2;
+	needs.blocks = 2 * needs.blocks - needs.unfinished_blocks;
+	/* What lies between the newest log and its parity. */
+	needs.blocks += shape.parity ? MLS_DAMAGE_BLOCKS + chunk_blocks : 0;
 	return needs;
+}
+
+bool
+mls_geometry_guarantees_parity(const struct mls_geometry *geometry)
+{
+	const struct totals totals = add_up(geometry);
+	const uint32_t chunk_blocks = geometry->regions[geometry->region_count - 1].chunk_blocks;
+
+	return geometry->version > 1 &&
+	       totals.chunk_blocks >=
+		       reserve_for(geometry, totals.data_blocks, totals.segments, chunk_blocks)
+			       .blocks;
 }
 
 /* Lays out a region of so many segments after the last. `journal` changes if it has to move. */
@@ -165,9 +194,11 @@ lay_out(const struct mls_geometry *geometry, uint64_t segments, struct mls_journ
 {
 	const struct mls_scale *scale = &geometry->scale;
 	const struct totals old = add_up(geometry);
+	/* Each log may end in a short chunk, and from version 2 so may its parity. */
+	const uint32_t chunks_per_table = geometry->version == 1 ? 32 : 64;
 	struct mls_region region = {
-		.chunk_blocks =
-			mls_pow2_floor(mls_clamp(scale->table_leaves / 32, 1, MAX_CHUNK_BLOCKS)),
+		.chunk_blocks = mls_pow2_floor(
+			mls_clamp(scale->table_leaves / chunks_per_table, 1, MAX_CHUNK_BLOCKS)),
 		.segment_count = segments,
 		.segment_blocks = scale->segment_blocks,
 	};
@@ -246,7 +277,9 @@ mls_geometry_plan(struct mls_geometry *geometry, uint64_t base_blocks,
 	if (base_blocks > MAX_BASE_BLOCKS) {
 		return refuse_huge(base_blocks, error);
 	}
-	geometry->scale = mls_scale_for(base_blocks, tuning);
+	geometry->version = tuned(geometry->version, MLS_FORMAT_VERSION);
+	geometry->first_version = geometry->version;
+	geometry->scale = mls_scale_for(geometry->version, base_blocks, tuning);
 	geometry->tuned = tuning != NULL;
 	if ((!tuning && base_blocks < MLS_MIN_BASE_BYTES / MLS_BLOCK_SIZE) ||
 	    !add_region(geometry, base_blocks)) {
@@ -264,7 +297,7 @@ try_growth(const struct mls_geometry *geometry, uint64_t base_blocks, struct mls
 {
 	*grown = *geometry;
 	if (!grown->tuned) {
-		grown->scale = mls_scale_for(base_blocks, NULL);
+		grown->scale = mls_scale_for(grown->version, base_blocks, NULL);
 	}
 	return add_region(grown, base_blocks);
 }
@@ -339,6 +372,7 @@ mls_geometry_is_valid(const struct mls_geometry *geometry)
 
 	if ((geometry->block_size != 512 && geometry->block_size != MLS_BLOCK_SIZE) ||
 	    !within(geometry->spare_percent, MLS_MIN_SPARE_PERCENT, MLS_MAX_SPARE_PERCENT) ||
+	    !within(geometry->first_version, 1, geometry->version) ||
 	    geometry->base_blocks > MAX_BASE_BLOCKS || !mls_scale_is_valid(&geometry->scale) ||
 	    !within(geometry->region_count, 1, MLS_MAX_REGIONS) ||
 	    !within(geometry->journal.area_blocks, 1, MAX_BASE_BLOCKS) ||

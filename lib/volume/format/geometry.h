@@ -50,6 +50,10 @@ struct mls_region {
 };
 
 struct mls_geometry {
+	/* Of the format, now and when the volume was made. From 2, the reserve is sized for parity.
+	 */
+	uint32_t version;
+	uint32_t first_version;
 	uint32_t block_size;
 	uint32_t spare_percent;
 	/* In blocks of 4 KiB: what hosts see, and the base as it was when last divided. */
@@ -68,15 +72,29 @@ struct mls_geometry {
 bool mls_scale_is_valid(const struct mls_scale *scale);
 
 /* The scale for a base, with what `tuning`, which may be NULL, overrides. */
-struct mls_scale mls_scale_for(uint64_t base_blocks, const struct mls_tuning *tuning);
+struct mls_scale mls_scale_for(uint32_t version, uint64_t base_blocks,
+			       const struct mls_tuning *tuning);
 
-/* These two return 0 or -EINVAL. The first needs `block_size` and `spare_percent` set. */
+/*
+ * These two return 0 or -EINVAL. The first needs `block_size` and `spare_percent` set, and takes a
+ * `version` of 0 for the latest.
+ */
 int mls_geometry_plan(struct mls_geometry *geometry, uint64_t base_blocks,
 		      const struct mls_tuning *tuning, struct mls_error *error);
 int mls_geometry_grow(struct mls_geometry *geometry, uint64_t base_blocks, struct mls_error *error);
 
 /* Whether every size is within its limits, and all parts lie apart within the base. */
 bool mls_geometry_is_valid(const struct mls_geometry *geometry);
+
+/* How often the keys and the lineage are written: twice, if they may have to do without parity. */
+static inline unsigned
+mls_geometry_small_log_copies(const struct mls_geometry *geometry)
+{
+	return geometry->first_version == 1 ? 2 : 1;
+}
+
+/* Whether the reserve holds every log with its parity, whatever the volume comes to hold. */
+bool mls_geometry_guarantees_parity(const struct mls_geometry *geometry);
 
 struct mls_index_shape mls_geometry_index_shape(const struct mls_geometry *geometry);
 

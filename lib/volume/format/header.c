@@ -5,7 +5,7 @@
  *      8  format version (4)          72  scale: eight fields of 4
  *     12  required features (4)      104  journal: copy A, copy B, blocks of an area (8 each)
  *     16  write features (4)         128  retired journal: the same
- *     20  block size (4)             152  region count (4)
+ *     20  block size (4)             152  region count (4), first version (4)
  *     24  UUID (16)                  256  regions: 32 of 32
  *     40  generation (8)            1280  slots: 16 of 144
  *     48  size (8)                  4032  BLAKE3 of all before, keyed with the header key
@@ -92,6 +92,11 @@ fields(struct transfer *transfer, struct mls_header *header)
 	journal_fields(transfer, &geometry->journal);
 	journal_fields(transfer, &geometry->retired_journal);
 	field(transfer, &geometry->region_count, 4);
+	if (geometry->version > 1) {
+		field(transfer, &geometry->first_version, 4);
+	} else {
+		geometry->first_version = 1;
+	}
 	geometry->tuned = tuned != 0;
 	geometry->journal.edit_blocks = scale->journal_edits;
 
@@ -128,7 +133,7 @@ mls_header_encode(const struct mls_header *header, const uint8_t *volume_key, ui
 
 	memset(block, 0, MLS_BLOCK_SIZE);
 	memcpy(block, MAGIC, AT_VERSION);
-	mls_store(block + AT_VERSION, 4, MLS_FORMAT_VERSION);
+	mls_store(block + AT_VERSION, 4, header->geometry.version);
 	fields(&(struct transfer){.block = block, .encoding = true}, &copy);
 	rc = compute_mac(block, volume_key, block + AT_MAC);
 	mls_digest(block + AT_DIGEST, block, AT_DIGEST);
@@ -146,11 +151,12 @@ mls_header_decode(const uint8_t *block, struct mls_header *header, struct mls_er
 		return mls_error_set(error, -ENODATA,
 				     "there is no volume on the base; to make one, format it");
 	}
-	if (version != MLS_FORMAT_VERSION) {
-		return mls_error_set(error, -ENOTSUP,
-				     "the volume has format version %" PRIu32
-				     ", and this release knows version %d; use a later release",
-				     version, MLS_FORMAT_VERSION);
+	if (version == 0 || version > MLS_FORMAT_VERSION) {
+		return mls_error_set(
+			error, -ENOTSUP,
+			"the volume has format version %" PRIu32
+			", and this release knows versions 1 to %d; use a later release",
+			version, MLS_FORMAT_VERSION);
 	}
 	mls_digest(digest, block, AT_DIGEST);
 	if (memcmp(digest, block + AT_DIGEST, MLS_DIGEST_SIZE) != 0) {
@@ -163,6 +169,7 @@ mls_header_decode(const uint8_t *block, struct mls_header *header, struct mls_er
 				     unknown);
 	}
 	memset(header, 0, sizeof(*header));
+	header->geometry.version = version;
 	fields(&(struct transfer){.block = (uint8_t *)block}, header);
 	for (unsigned i = 0; i < MLS_KEY_SLOTS; i++) {
 		header->slots[i].name[MLS_KEY_NAME_SIZE - 1] = '\0';
@@ -211,7 +218,7 @@ void
 mls_header_info(const struct mls_header *header, struct mls_info *info)
 {
 	*info = (struct mls_info){
-		.format_version = MLS_FORMAT_VERSION,
+		.format_version = header->geometry.version,
 		.generation = header->generation,
 		.block_size = header->geometry.block_size,
 		.spare_percent = header->geometry.spare_percent,

@@ -73,6 +73,12 @@ log_before(const struct mls_store *store, uint64_t sync_id)
 	return best;
 }
 
+struct mls_log *
+mls_lineage_latest_log(const struct mls_store *store)
+{
+	return log_before(store, UINT64_MAX);
+}
+
 static int
 create_log(const struct mls_lineage *lineage, uint64_t room, struct mls_log **log)
 {
@@ -93,7 +99,7 @@ fill_log(const struct mls_lineage *lineage, struct mls_log *log, struct mls_log 
 static void
 drop_oldest(struct mls_store *store, uint32_t epochs)
 {
-	struct mls_log *log = log_before(store, UINT64_MAX);
+	struct mls_log *log = mls_lineage_latest_log(store);
 	uint64_t kept = 0;
 
 	while (log) {
@@ -111,7 +117,7 @@ drop_oldest(struct mls_store *store, uint32_t epochs)
 int
 mls_lineage_prepare(const struct mls_lineage *lineage, uint32_t epochs, struct mls_epoch *epoch)
 {
-	const struct mls_log *log = log_before(lineage->store, UINT64_MAX);
+	const struct mls_log *log = mls_lineage_latest_log(lineage->store);
 	uint64_t room = mls_lineage_log_bytes(epochs);
 
 	if (log && log->length < room &&
@@ -125,7 +131,7 @@ int
 mls_lineage_add(const struct mls_lineage *lineage, uint32_t epochs, const struct mls_epoch *epoch,
 		uint64_t first_sync_id)
 {
-	struct mls_log *log = log_before(lineage->store, UINT64_MAX);
+	struct mls_log *log = mls_lineage_latest_log(lineage->store);
 	uint8_t entry[ENTRY_SIZE];
 	int rc;
 
@@ -172,7 +178,7 @@ read_entries(const struct mls_lineage *lineage, struct mls_log *log, uint64_t of
 int
 mls_lineage_latest(const struct mls_lineage *lineage, uint64_t *first_sync_id)
 {
-	struct mls_log *log = log_before(lineage->store, UINT64_MAX);
+	struct mls_log *log = mls_lineage_latest_log(lineage->store);
 	struct entries entries = {0};
 	int rc = read_entries(lineage, log, log ? log->length - ENTRY_SIZE : 0, &entries);
 

@@ -3,8 +3,7 @@
 /*
  * The lineage: every recent epoch of a volume, in order, as its seed (16) and its first sync id
  * (8). An epoch's last commit is the one before the next epoch's first. The entries fill a few
- * logs, each written twice, with its first sync id as its meta; the oldest goes when the rest
- * suffice.
+ * logs, each with its first sync id as its meta; the oldest goes when the rest suffice.
  *
  * An epoch's id is public, and is derived from its seed, which is nowhere but here. So only one who
  * can read a lineage with an epoch in it can make another that passes a mark of that epoch.
@@ -71,6 +70,9 @@ int mls_lineage_prepare(const struct mls_lineage *lineage, uint32_t epochs,
  */
 int mls_lineage_add(const struct mls_lineage *lineage, uint32_t epochs,
 		    const struct mls_epoch *epoch, uint64_t first_sync_id);
+
+/* The log that the next epoch goes to, if it has room. Does not wait. */
+struct mls_log *mls_lineage_latest_log(const struct mls_store *store);
 
 /* The first sync id of the latest epoch. */
 int mls_lineage_latest(const struct mls_lineage *lineage, uint64_t *first_sync_id);

@@ -2,6 +2,8 @@
 
 #include "volume/state/state.h"
 
+#include "volume/state/parity.h"
+
 #define META_SIZE 20u
 #define META_ANCHORED 1u
 #define META_REKEYING 2u
@@ -14,6 +16,7 @@ mls_state_set_header(struct mls_volume_state *state, const struct mls_header *he
 	state->stamp = mls_header_stamp(block);
 	memcpy(state->header_block, block, MLS_BLOCK_SIZE);
 	memcpy(state->volume_key, volume_key, MLS_KEY_SIZE);
+	mls_state_set_parity_policy(state);
 }
 
 void

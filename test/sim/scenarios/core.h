@@ -23,9 +23,9 @@
 	X(crash_keys, "a crash at each write of adding or removing a key leaves the old set or the new") \
 	X(damage_root, "one damaged block of header or journal loses nothing, and an open mends it") \
 	X(cut_journal, "a commit that is lost in both copies, before a later one, refuses the open") \
-	X(damage_wal, "a damaged WAL refuses the open, by name") \
+	X(damage_wal, "a WAL that is damaged beyond its parity refuses the open, by name") \
 	X(damage_data, "a damaged data block costs that block; scrub lists it and a write heals it") \
-	X(damage_table, "a damaged table block costs one leaf's range, and leaks no space") \
+	X(damage_table, "a table block lost with its parity costs one leaf's range, and leaks no space") \
 	X(damage_hints, "a damaged BVT or RIT is rebuilt, and loses nothing") \
 	X(tamper_closed, "after tampering, reads are right or fail, or all is at an earlier commit") \
 	X(tamper_open, "under tampering while open, reads are right or fail") \

@@ -32,28 +32,30 @@ mark(uint64_t first, uint64_t end, bool now_free)
 	}
 }
 
-struct holder {
-	struct mls_extent *extents;
-	uint32_t count;
-};
-
+/* Takes chunks for a log, or for the parity of `other`. */
 static void
-take(struct holder *holder)
+take(struct mls_extents *holder, const struct mls_extents *other)
 {
 	uint64_t wanted = rig_below(10) == 0 ? g_chunks.free_blocks + rig_below(2) : rig_below(150);
-	int expected = wanted > g_chunks.free_blocks ? -ENOSPC : 0;
+	const uint64_t free_blocks = g_chunks.free_blocks;
+	int rc = mls_chunks_take_apart(&g_chunks, wanted, other, holder);
 	uint64_t taken = 0;
 
-	CHECK_EQ(mls_chunks_take(&g_chunks, wanted, &holder->extents, &holder->count), expected);
+	CHECK(rc == (wanted > free_blocks ? -ENOSPC : 0) || (other && rc == -ENOSPC));
 	for (uint32_t i = 0; i < holder->count; i++) {
-		const struct mls_extent *extent = &holder->extents[i];
+		const struct mls_extent *extent = &holder->list[i];
 
 		CHECK_EQ(extent->position, taken);
 		CHECK(mls_chunks_are_taken(&g_chunks, extent));
 		mark(extent->start, extent->start + extent->blocks, false);
 		taken += extent->blocks;
+		for (uint32_t j = 0; other && j < other->count; j++) {
+			CHECK(extent->start >= other->list[j].start + other->list[j].blocks + 16 ||
+			      extent->start + extent->blocks + 16 <= other->list[j].start);
+		}
 	}
-	CHECK(expected != 0 || (taken >= wanted && taken < wanted + 16));
+	CHECK_EQ(holder->blocks, taken);
+	CHECK(rc != 0 || (taken >= wanted && taken < wanted + 16));
 }
 
 static void
@@ -67,27 +69,31 @@ give(struct mls_extent *extent, uint64_t keep)
 }
 
 static void
-release(struct holder *holder)
+release(struct mls_extents *holder)
 {
 	for (uint32_t i = 0; i < holder->count; i++) {
-		give(&holder->extents[i], 1 + rig_below(holder->extents[i].blocks));
-		give(&holder->extents[i], 0);
+		give(&holder->list[i], 1 + rig_below(holder->list[i].blocks));
+		give(&holder->list[i], 0);
 	}
-	free(holder->extents);
-	*holder = (struct holder){0};
+	free(holder->list);
+	*holder = (struct mls_extents){0};
 }
 
 static void
 no_block_is_given_twice_and_none_is_lost(void)
 {
-	struct holder holders[HOLDERS] = {0};
+	struct mls_extents holders[HOLDERS] = {0};
 
 	start();
 	for (unsigned i = 0; i < 5000; i++) {
-		struct holder *holder = &holders[rig_below(HOLDERS)];
+		struct mls_extents *holder = &holders[rig_below(HOLDERS)];
 		uint64_t free_blocks = 0;
 
-		(holder->extents ? release : take)(holder);
+		if (holder->list) {
+			release(holder);
+		} else {
+			take(holder, holder > holders && rig_below(2) ? holder - 1 : NULL);
+		}
 		for (unsigned block = 0; block < END; block++) {
 			free_blocks += g_free[block];
 		}
@@ -120,11 +126,29 @@ only_whole_free_chunks_of_one_region_can_be_claimed(void)
 	mls_chunks_destroy(&g_chunks);
 }
 
+static void
+a_refused_place_is_avoided_until_nothing_else_is_left(void)
+{
+	struct mls_extents around, rest;
+
+	CHECK_OK(mls_chunks_add_region(&g_chunks, 0, 2, 100));
+	mls_chunks_avoid(&g_chunks, &(struct mls_extent){.start = 51, .blocks = 1});
+	CHECK_OK(mls_chunks_take(&g_chunks, 160, &around));
+	CHECK(around.count == 2 && around.list[0].blocks == 34 && around.list[1].start == 70);
+	CHECK_OK(mls_chunks_take(&g_chunks, 40, &rest));
+	CHECK_EQ(g_chunks.free_blocks, 0);
+	mls_chunks_release(&g_chunks, &around);
+	mls_chunks_release(&g_chunks, &rest);
+	CHECK_EQ(g_chunks.free_blocks, 200);
+	mls_chunks_destroy(&g_chunks);
+}
+
 int
 main(void)
 {
 	static const struct rig_test tests[] = {
 		TEST(no_block_is_given_twice_and_none_is_lost),
+		TEST(a_refused_place_is_avoided_until_nothing_else_is_left),
 		TEST(only_whole_free_chunks_of_one_region_can_be_claimed),
 	};
 

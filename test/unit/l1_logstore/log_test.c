@@ -80,8 +80,10 @@ static void
 blocks_and_nodes_follow_each_other_with_no_gap(void)
 {
 	for (unsigned shape = 0; shape < 2 * (MLS_MAX_FANOUT - 2); shape++) {
-		const struct mls_extent extent = {.blocks = 20000};
-		struct mls_log *log = mls_log_new(3 + shape / 2, 1 + shape % 2, &extent, 1, 0);
+		struct mls_extent extent = {.blocks = 20000};
+		struct mls_log *log =
+			mls_log_new(3 + shape / 2, 1 + shape % 2,
+				    &(struct mls_extents){.list = &extent, .count = 1}, 0);
 		uint64_t position = 0;
 		uint64_t nodes = 0;
 

@@ -149,7 +149,8 @@ commit(void)
 static void
 format(uint32_t entries, uint32_t leaves, uint32_t ratio)
 {
-	g_shape = (struct mls_index_shape){entries, leaves, ratio, 4, {KEYS, BLOCK_REFS, WORDS}};
+	g_shape = (struct mls_index_shape){entries, leaves, ratio, 4,
+					   .keys = {KEYS, BLOCK_REFS, WORDS}};
 	g_model = (struct model){0};
 	start();
 	CHECK_OK(mls_index_format(&g_index));

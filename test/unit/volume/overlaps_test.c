@@ -78,18 +78,20 @@ start_rekey(struct sim_volume *v, uint32_t rate_mib)
 	CU_ASSERT_EQUAL_FATAL(sim_volume_wait(v), 0);
 }
 
-/* Damages the first leaf of one of a family's tables on the bottom level. */
+/* Damages the first leaf of one of a family's tables on the bottom level, and its parity. */
 static void
 reopen_with_lost_leaf(struct sim_volume *v, enum mls_family family)
 {
 	struct mls_log *log;
-	uint64_t leaf;
+	uint64_t leaf, parity;
 
 	sim_run_for(&v->executor, 3 * SIM_SECOND);
 	log = mls_store_next(&v->volume->store, mls_table_bucket(family, 0), 0);
 	SIM_REQUIRE(log, "the family has no table");
-	leaf = log->extents[0].start;
+	leaf = log->extents.list[0].start;
+	parity = mls_parity_address(&log->parity, 0);
 	sim_volume_close(v);
+	sim_device_flip_bit(&v->device, parity, 1);
 	sim_device_flip_bit(&v->device, leaf, 0);
 	CU_ASSERT_EQUAL_FATAL(sim_volume_open(v), 0);
 }
