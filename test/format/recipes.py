@@ -127,8 +127,8 @@ class Maker:
         """Ciphertext does not compress, so this leaves out data and chunks that are not in use."""
         volume = self.decoded()
         header = volume.header
-        kept = {0, 256, *(record.token.block for _, record in volume.puts())}
-        kept.update(place for log in volume.logs for place in log.places())
+        kept = {0, 256, *(record.block_ref.block for _, record in volume.puts())}
+        kept.update(place for log in volume.logs for place in log.places() + log.parity_places())
         for start in header.journal_copies:
             kept.update(range(start, start + 2 * header.area_blocks))
         with open(self.image, "r+b", buffering=0) as file:
@@ -288,7 +288,7 @@ def rekeying(maker):
     maker.target.kill()
     maker.blank_dead_blocks()
     volume = maker.decoded()
-    generations = {volume.data_keys[put.token.key_id].generation for _, put in volume.puts()}
+    generations = {volume.data_keys[put.block_ref.key_id].generation for _, put in volume.puts()}
     assert volume.rekeying and generations == {0, 1}
 
 
@@ -344,7 +344,7 @@ def damaged(maker):
     assert log.entries(0) == 3, "one leaf, and its index twice"
     maker.damage(log.places()[0], set(range(table.first, table.end)) - dict(wal.items()).keys())
     last, put = list(volume.puts())[-1]
-    maker.damage(put.token.block, [last])
+    maker.damage(put.block_ref.block, [last])
     maker.open()
     maker.target.rpc.bdev_mls_rekey(name="mls0")
     wait_until(lambda: not maker.target.stats()["rekey"]["running"], "the rekey")

@@ -42,6 +42,7 @@ class Sample:
     def decoded(self):
         volume = decoder.Volume(self.image, self.keys[0])
         decoder.check_space(volume)
+        volume.check_parity()
         assert spans(volume.unreadable()) == self.unreadable
         assert volume.anchored == ("anchor" in self.params)
         if volume.anchored:
@@ -150,7 +151,7 @@ def test_the_decoder_refuses_a_wrong_key_and_changed_blocks(lab):
     wal = next(log for log in volume.logs if log.entries(1)).places()
     for blocks, problem in (
         ([0, 256], "digest"),
-        ([next(volume.puts())[1].token.block], "block 0 fails"),
+        ([next(volume.puts())[1].block_ref.block], "block 0 fails"),
         (wal[:1], "level 0"),
         (wal[header.fanout :][:2], "level 1"),
     ):

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""A read-only decoder of format version 1, written from docs/format.md and not from the C.
+"""A read-only decoder of format versions 1 and 2, written from docs/format.md and not from the C.
 
 It is the proof that the page is complete, so change it only from the page. It holds the whole
-index in memory, and refuses a volume if any block of a log has no good copy.
+index in memory, and refuses a volume if any block of a log can be neither read nor rebuilt.
 """
 
 from .basics import BLOCK, Refused

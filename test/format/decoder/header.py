@@ -21,9 +21,9 @@ class Header:
     def __init__(self, block):
         self._block = block
         fields = Cursor(block)
-        magic, version, required, self.block_size, self.uuid = fields.unpack("8sII4xI16s")
+        magic, self.version, required, self.block_size, self.uuid = fields.unpack("8sII4xI16s")
         require(magic == b"BDEV_MLS", "no magic")
-        require(version == 1, f"format version {version}")
+        require(self.version in (1, 2), f"format version {self.version}")
         require(blake3(block[:4064]) == block[4064:], "the header's digest is wrong")
         require(required == 0, "an unknown required feature")
         self.generation, self.size, self.base_blocks = fields.unpack("3Q")
@@ -31,8 +31,11 @@ class Header:
         segment_blocks, self.journal_edits, epochs, self.data_keys = fields.unpack("4I")
         *self.journal_copies, self.area_blocks = fields.unpack("3Q")
         *self._retired_copies, self._retired_area_blocks, count = fields.unpack("3QI")
+        self.first_version = fields.integer(4) if self.version > 1 else 1
+        unnamed = block[160 if self.version > 1 else 156 : 256] + block[3584:4032]
         for name, value, least, most in (
             ("base_blocks", self.base_blocks, 257, 2**38),
+            ("first version", self.first_version, 1, self.version),
             ("spare percent", spare, 5, 50),
             ("flag of given fields", fixed, 0, 1),
             ("memtable_entries", self.memtable_entries, 32, 2**19),
@@ -46,7 +49,7 @@ class Header:
         ):
             require(least <= value <= most, f"the header's {name} is {value}")
         require(self.block_size in (512, 4096), f"a block size of {self.block_size}")
-        require(not any(block[156:256] + block[3584:4032]), "unnamed bytes of the header are set")
+        require(not any(unnamed), "unnamed bytes of the header are set")
         table = block[256 : 256 + 32 * count]
         self.regions = [Region(*region) for region in struct.iter_unpack("<QIIQII", table)]
         require(segment_blocks == self.regions[-1].segment_blocks, "two sizes of new segments")

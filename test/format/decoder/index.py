@@ -13,11 +13,11 @@ NOTE, ENTRIES, SETTLED, MERGED = 1, 2, 3, 4
 LBT, RIT, BVT = 256, 512, 768
 LEVELS = 12
 LBT_RECORD, SHORT_RECORD = 36, 16
-Token = namedtuple("Token", "block key_id")
+BlockRef = namedtuple("BlockRef", "block key_id")
 
 
-def _token(data):
-    return Token(integer(data[:5]), integer(data[5:8]))
+def _block_ref(data):
+    return BlockRef(integer(data[:5]), integer(data[5:8]))
 
 
 class Record(namedtuple("Record", "kind settled key value")):
@@ -31,8 +31,8 @@ class Record(namedtuple("Record", "kind settled key value")):
         return integer(self.value[:8]) if self.kind == POISON else self.key + 1
 
     @property
-    def token(self):
-        return _token(self.value)
+    def block_ref(self):
+        return _block_ref(self.value)
 
 
 def _filter_admits(index_block, key):
@@ -103,7 +103,7 @@ def family(logs, bucket):
 
 
 class Wal:
-    """`changes` has, in order, the token of each put with 1 and each reported token with -1."""
+    """`changes` has, in order, the block reference of each put with 1 and each reported one with -1."""
 
     def __init__(self, log, size):
         (self.merged_below,) = Cursor(log.meta).unpack("Q")
@@ -121,12 +121,12 @@ class Wal:
                     "a WAL has a bad entry",
                 )
                 self.entries += entries
-                self.changes += [(entry.token, 1) for entry in entries if entry.kind == PUT]
+                self.changes += [(entry.block_ref, 1) for entry in entries if entry.kind == PUT]
             else:
                 require(kind in (SETTLED, MERGED), f"a WAL has a frame of type {kind}")
                 if kind == SETTLED:
                     self._settled = frames.integer(4)
-                self.changes += [(_token(frames.take(8)), -1) for _ in range(count)]
+                self.changes += [(_block_ref(frames.take(8)), -1) for _ in range(count)]
         require(self.note is not None, "a WAL has no note")
 
     def items(self):

@@ -20,7 +20,7 @@ def _valid_puts(volume):
     for key, records in volume.history.items():
         for record, newer in itertools.zip_longest(records, records[1:]):
             if record.kind == PUT and not (newer and newer.settled):
-                yield key, record.token
+                yield key, record.block_ref
 
 
 def _check_validity(volume, valid):
@@ -35,9 +35,9 @@ def _check_validity(volume, valid):
     if len(volume.wals) == 1:
         require(counts == Counter(map(volume.header.segment_of, bits)), "wrong counts of segments")
     for wal in volume.wals:
-        for token, change in wal.changes:
-            (bits.add if change > 0 else bits.discard)(token.block)
-    blocks = [token.block for _, token in valid]
+        for block_ref, change in wal.changes:
+            (bits.add if change > 0 else bits.discard)(block_ref.block)
+    blocks = [block_ref.block for _, block_ref in valid]
     require(len(blocks) == len(set(blocks)), "two valid puts share a block")
     wrong = bits.symmetric_difference(blocks)
     require(not wrong, f"the validity table is wrong about {len(wrong)} blocks")
@@ -45,17 +45,21 @@ def _check_validity(volume, valid):
 
 def _check_keys(volume, valid):
     counts = Counter(volume.wals[-1].note)
-    for token, change in volume.wals[-1].changes:
-        counts[token.key_id] += change
-    require(counts == Counter(token.key_id for _, token in valid), "wrong counts of data keys")
+    for block_ref, change in volume.wals[-1].changes:
+        counts[block_ref.key_id] += change
+    require(
+        counts == Counter(block_ref.key_id for _, block_ref in valid), "wrong counts of data keys"
+    )
 
 
 def _check_reverse(volume):
     reverse = _values(volume, RIT)
-    in_wals = {token for wal in volume.wals for token, change in wal.changes if change > 0}
+    in_wals = {block_ref for wal in volume.wals for block_ref, change in wal.changes if change > 0}
     for key, records in volume.history.items():
-        if records[-1].kind == PUT and records[-1].token not in in_wals:
-            require(reverse.get(records[-1].token.block) == key, f"the reverse table lacks {key}")
+        if records[-1].kind == PUT and records[-1].block_ref not in in_wals:
+            require(
+                reverse.get(records[-1].block_ref.block) == key, f"the reverse table lacks {key}"
+            )
 
 
 def check_space(volume):

@@ -13,7 +13,7 @@ from .basics import Base, Cursor, Refused, integer, pieces, require, unseal
 from .header import PLACES, Header
 from .logs import table_of_logs
 
-WAL, DATA_KEYS, REBUILD, LINEAGE, STANDING = 1, 2, 3, 4, 5
+WAL, DATA_KEYS, REBUILD, LINEAGE, VOLUME_META = 1, 2, 3, 4, 5
 DataKey = namedtuple("DataKey", "generation key")
 
 
@@ -60,11 +60,12 @@ class Volume:
 
         (rebuild,) = self._bucket(REBUILD, copies=1)
         self.needs_rebuild = bool(Cursor(rebuild.meta).integer(1))
-        (standing,) = self._bucket(STANDING, copies=1)
-        flags, self.key_generation, _, self.rekey_rate = Cursor(standing.meta).unpack("IIQI")
+        (volume_meta,) = self._bucket(VOLUME_META, copies=1)
+        flags, self.key_generation, _, self.rekey_rate = Cursor(volume_meta.meta).unpack("IIQI")
         self.anchored, self.rekeying = bool(flags & 1), bool(flags & 2)
 
-        (keys,) = self._bucket(DATA_KEYS, copies=2)
+        self._small_copies = 2 if self.header.first_version == 1 else 1
+        (keys,) = self._bucket(DATA_KEYS, self._small_copies)
         self.data_keys = {
             integer(record[:4]): DataKey(integer(record[4:8]), record[8:])
             for record in pieces(keys.read(), 40)
@@ -85,7 +86,7 @@ class Volume:
 
     def _read_lineage(self):
         lineage = []
-        logs = self._bucket(LINEAGE, copies=2, most=len(self.logs))
+        logs = self._bucket(LINEAGE, self._small_copies, most=len(self.logs))
         for log in sorted(logs, key=lambda log: integer(log.meta)):
             epochs = [marks.read_epoch(self.header.uuid, entry) for entry in pieces(log.read(), 24)]
             require(epochs and epochs[0].first == integer(log.meta), "a lineage's meta is wrong")
@@ -93,6 +94,12 @@ class Volume:
         require(all(a.first < b.first for a, b in itertools.pairwise(lineage)), "unsorted lineage")
         require(lineage[-1].id == self.commits[-1].epoch, "the lineage lacks the last epoch")
         return lineage
+
+    def check_parity(self):
+        """Every log must have its parity, unless the volume was formatted as version 1."""
+        for log in self.logs:
+            if log.ring or self.header.first_version > 1:
+                log.check_parity()
 
     @property
     def mark(self):
@@ -119,7 +126,7 @@ class Volume:
     def blocks(self):
         """Yields, in order, each logical block that holds data, and its data."""
         for number, record in self.puts():
-            place, key_id = record.token
+            place, key_id = record.block_ref
             require(self.header.segment_of(place), f"block {number} is in no data segment")
             require(key_id in self.data_keys, f"block {number} has no key")
             data = unseal(
