@@ -5,6 +5,7 @@ import os
 import resource
 
 import pytest
+from format_support import parity_of
 from harness import BLOCK, MIB, contains, flip_bit, pattern
 from harness.offline import HEADERS, Exit, Volume, run_mlsctl
 
@@ -123,6 +124,9 @@ def test_no_damaged_block_of_metadata_makes_salvage_wrong_in_silence(lab):
     empty = volume.snapshot()
     volume.fill(DATA)
     outcomes = set()
+    # With its parity, one bad block would cost nothing.
+    for place in parity_of(volume.image, volume.key):
+        flip_bit(volume.image, place * BLOCK)
     for offset in volume.changes_since(empty)[: -len(DATA) // BLOCK]:
         flip_bit(volume.image, offset + 100)
         plain.unlink(missing_ok=True)

@@ -103,7 +103,7 @@ def family(logs, bucket):
 
 
 class Wal:
-    """`changes` has, in order, the block reference of each put with 1 and each reported one with -1."""
+    """`changes` has block references in order: each put's with 1, each reported one with -1."""
 
     def __init__(self, log, size):
         (self.merged_below,) = Cursor(log.meta).unpack("Q")
