@@ -3,8 +3,11 @@
 /*
  * tpm2:INDEX?auth_file=PATH keeps the record in an NV index that only a 32-byte secret opens.
  * Reads and writes go through an HMAC session keyed by that secret, so whoever carries the
- * commands can neither forge nor replay a record. They can claim that the index is missing, and
- * then pose as the TPM that is sent the secret to define it: define=false rules that out.
+ * commands can neither forge nor replay a record.
+ *
+ * A TPM authenticates no error, so they can make a read say that the index is missing or unwritten.
+ * A swap from nothing then fails, by the second rule below. The exception is a missing index that
+ * we may define: they can pose as the TPM that is sent the secret. define=false rules that out.
  *
  * A TPM has no compare-and-swap, but two of its rules make one:
  *   - A command with auditExclusive runs only if no other came since its session's last audited
@@ -109,12 +112,31 @@ find_index(struct call *call)
 	return rc;
 }
 
+/*
+ * A session authenticates an index's name, which is a digest of its attributes. But the library
+ * signs with the name that the TPM's reply gave, and does not compare that with the attributes
+ * beside it. Esys_TR_GetName computes the digest.
+ */
+static bool
+name_matches_attributes(struct call *call, const TPM2B_NAME *given)
+{
+	TPM2B_NAME *computed = NULL;
+	bool same = Esys_TR_GetName(call->link.esys, call->index, &computed) == TSS2_RC_SUCCESS &&
+		    computed->size == given->size &&
+		    memcmp(computed->name, given->name, given->size) == 0;
+
+	Esys_Free(computed);
+	return same;
+}
+
 static int
 open_index(struct call *call)
 {
 	struct mls_tpm_link *link = &call->link;
 	TPM2B_NV_PUBLIC *public = NULL;
+	TPM2B_NAME *name = NULL;
 	TPMS_NV_PUBLIC nv;
+	bool named;
 	TSS2_RC rc = Esys_TR_FromTPMPublic(link->esys, call->anchor->index, ESYS_TR_NONE,
 					   ESYS_TR_NONE, ESYS_TR_NONE, &call->index);
 
@@ -122,13 +144,20 @@ open_index(struct call *call)
 		call->index = ESYS_TR_NONE;
 	} else {
 		rc = Esys_NV_ReadPublic(link->esys, call->index, ESYS_TR_NONE, ESYS_TR_NONE,
-					ESYS_TR_NONE, &public, NULL);
+					ESYS_TR_NONE, &public, &name);
 	}
 	if (rc != TSS2_RC_SUCCESS) {
 		return mls_tpm_check(link, "look at the index", rc);
 	}
 	nv = public->nvPublic;
+	named = name_matches_attributes(call, name);
 	Esys_Free(public);
+	Esys_Free(name);
+	if (!named) {
+		return mls_error_set(link->error, -EIO,
+				     "the index's attributes do not match its name, so the TPM's "
+				     "reply was changed on the way");
+	}
 	if (nv.dataSize != MLS_ANCHOR_RECORD_SIZE ||
 	    (nv.attributes & ~HARMLESS_ATTRIBUTES) != NEEDED_ATTRIBUTES) {
 		return mls_error_set(link->error, -EBADMSG,
@@ -290,6 +319,10 @@ run(struct mls_anchor *anchor, const uint8_t *expected, const uint8_t *record, u
 	call->record = record;
 	rc = load_auth(call, error);
 	rc = rc == 0 ? persist(call, error) : rc;
+	if (rc == 0) {
+		/* It may describe an attempt that was repeated. */
+		error->message[0] = '\0';
+	}
 	if (rc == 0 && held) {
 		memcpy(held, call->held, MLS_ANCHOR_RECORD_SIZE);
 	}
