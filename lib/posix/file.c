@@ -3,6 +3,9 @@
 /* A device that does each request as it is submitted, and reports it at the next poll. */
 
 #include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -120,13 +123,53 @@ file_submit(struct mls_device_queue *queue, struct mls_device_request *request)
 	file->ended_tail = &request->next;
 }
 
+/* Whether `link`, a loop device's backing_file in sysfs, names the file of `status`. */
+static bool
+backs_loop_device(const char *link, const struct stat *status)
+{
+	char path[PATH_MAX + 1] = "";
+	FILE *file = fopen(link, "re");
+	struct stat backing;
+
+	if (file != NULL) {
+		/* The path ends with a line feed. */
+		path[mls_max(fread(path, 1, PATH_MAX, file), 1) - 1] = '\0';
+		fclose(file);
+	}
+	return stat(path, &backing) == 0 && backing.st_dev == status->st_dev &&
+	       backing.st_ino == status->st_ino;
+}
+
+/* A loop device takes no lock on its file, and O_EXCL does not see it. */
+static int
+refuse_loop_backing(int fd, const char *path, struct mls_error *error)
+{
+	struct stat status;
+	bool held = false;
+	glob_t loops;
+
+	if (fstat(fd, &status) != 0 ||
+	    glob("/sys/block/loop*/loop/backing_file", 0, NULL, &loops) != 0) {
+		return 0;
+	}
+	for (size_t i = 0; i < loops.gl_pathc && !held; i++) {
+		held = backs_loop_device(loops.gl_pathv[i], &status);
+	}
+	globfree(&loops);
+	return held ? mls_error_set(error, -EBUSY,
+				    "%s is in use by a loop device, and may be mounted: detach it "
+				    "with losetup -d",
+				    path)
+		    : 0;
+}
+
 int
 mls_file_lock(int fd, const char *path, bool read_only, struct mls_error *error)
 {
 	struct flock lock = {.l_type = read_only ? F_RDLCK : F_WRLCK, .l_whence = SEEK_SET};
 
 	if (fcntl(fd, F_OFD_SETLK, &lock) == 0) {
-		return 0;
+		return read_only ? 0 : refuse_loop_backing(fd, path, error);
 	}
 	if (errno == EAGAIN || errno == EACCES) {
 		return mls_error_set(
