@@ -23,7 +23,8 @@ struct mls_anchor {
 	/*
 	 * Stores `record` atomically and durably if the anchor holds `expected`, or nothing when
 	 * that is NULL. Returns 0, or -ESTALE if it holds something else. After any other error the
-	 * swap may have happened, or may yet.
+	 * swap may have happened, or may yet. `error` starts empty; what a successful swap leaves
+	 * in it is logged as a warning.
 	 */
 	int (*swap)(struct mls_anchor *anchor, const uint8_t *expected, const uint8_t *record,
 		    struct mls_error *error);

@@ -137,6 +137,7 @@ run(struct bounded *bounded, struct call *call, struct mls_error *error)
 	pthread_mutex_lock(&bounded->lock);
 	if (await_idle(bounded, deadline_ms)) {
 		bounded->call = *call;
+		bounded->call.error.message[0] = '\0';
 		bounded->busy = true;
 		pthread_cond_broadcast(&bounded->changed);
 		if (await_idle(bounded, deadline_ms)) {
@@ -144,7 +145,7 @@ run(struct bounded *bounded, struct call *call, struct mls_error *error)
 		}
 	}
 	pthread_mutex_unlock(&bounded->lock);
-	if (call->status != 0) {
+	if (call->status != 0 || (call->is_swap && call->error.message[0] != '\0')) {
 		mls_error_set(error, call->status, "anchor %s: %s", bounded->name,
 			      call->status == -ENOENT ? "it is empty" : call->error.message);
 	}

@@ -6,7 +6,7 @@
  */
 
 #include "anchor/backend.h"
-#include "anchor/etcd_client.h"
+#include "anchor/etcd_quota.h"
 
 #include <errno.h>
 #include <openssl/evp.h>
@@ -22,6 +22,7 @@ struct etcd_anchor {
 	struct mls_anchor_backend backend;
 	char key[BASE64_SIZE(MLS_ANCHOR_SPEC_MAX)];
 	struct mls_etcd client;
+	struct mls_etcd_quota quota;
 };
 
 static const char *
@@ -85,10 +86,9 @@ transaction(const char *key, const uint8_t *expected, const uint8_t *record)
 }
 
 static int
-etcd_swap(struct mls_anchor *anchor, const uint8_t *expected, const uint8_t *record,
+send_swap(struct etcd_anchor *etcd, const uint8_t *expected, const uint8_t *record,
 	  struct mls_error *error)
 {
-	struct etcd_anchor *etcd = (struct etcd_anchor *)anchor;
 	uint8_t held[MLS_ANCHOR_RECORD_SIZE];
 	json_t *reply;
 	int rc = mls_etcd_call(&etcd->client, "kv/txn", transaction(etcd->key, expected, record),
@@ -108,6 +108,23 @@ etcd_swap(struct mls_anchor *anchor, const uint8_t *expected, const uint8_t *rec
 	return rc;
 }
 
+static int
+etcd_swap(struct mls_anchor *anchor, const uint8_t *expected, const uint8_t *record,
+	  struct mls_error *error)
+{
+	struct etcd_anchor *etcd = (struct etcd_anchor *)anchor;
+	uint64_t deadline_ms = mls_anchor_now_ms() + etcd->backend.timeout_ms;
+	int rc = mls_etcd_quota_admit(&etcd->quota, deadline_ms, error);
+
+	rc = rc == 0 ? send_swap(etcd, expected, record, error) : rc;
+	if (rc == 0) {
+		/* It may describe an endpoint that failed before another answered. */
+		error->message[0] = '\0';
+		mls_etcd_quota_updated(&etcd->quota, deadline_ms, error);
+	}
+	return rc;
+}
+
 static void
 etcd_destroy(struct mls_anchor *anchor)
 {
@@ -119,17 +136,27 @@ etcd_init(struct mls_anchor_backend *backend, struct mls_error *error)
 {
 	struct etcd_anchor *etcd = (struct etcd_anchor *)backend;
 	struct mls_etcd *client = &etcd->client;
-	const char *endpoints = NULL, *allow_http = NULL, *fault = NULL;
-	const struct mls_anchor_option options[] = {
-		{"endpoints", &endpoints},	   {"ca_file", &client->ca_file},
-		{"cert_file", &client->cert_file}, {"key_file", &client->key_file},
-		{"user", &client->user},	   {"password_file", &client->password_file},
-		{"allow_http", &allow_http},	   {NULL, NULL}};
+	const char *endpoints = NULL, *allow_http = NULL, *compact = NULL, *fault = NULL;
+	const struct mls_anchor_option options[] = {{"endpoints", &endpoints},
+						    {"ca_file", &client->ca_file},
+						    {"cert_file", &client->cert_file},
+						    {"key_file", &client->key_file},
+						    {"user", &client->user},
+						    {"password_file", &client->password_file},
+						    {"allow_http", &allow_http},
+						    {"compact", &compact},
+						    {NULL, NULL}};
 	int rc = mls_anchor_parse(backend, options, error);
-	bool http = false;
+	bool http = false, compacts = false;
 
-	if (rc != 0 || (rc = mls_anchor_parse_flag("allow_http", allow_http, &http, error)) != 0) {
+	if (rc != 0 || (rc = mls_anchor_parse_flag("allow_http", allow_http, &http, error)) != 0 ||
+	    (rc = mls_anchor_parse_flag("compact", compact, &compacts, error)) != 0) {
 		return rc;
+	}
+	etcd->quota = (struct mls_etcd_quota){.client = client, .key_len = strlen(backend->text)};
+	if (compact) {
+		etcd->quota.compaction =
+			compacts ? MLS_ETCD_COMPACT_ALWAYS : MLS_ETCD_COMPACT_NEVER;
 	}
 	if (!backend->text[0] || !endpoints) {
 		fault = "give a key and endpoints, as in etcd:/mls/db?endpoints=https://HOST:2379";

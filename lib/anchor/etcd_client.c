@@ -14,8 +14,17 @@
 
 #define PASS_PAUSE_MS 50u
 #define PASSWORD_MAX 1024u
+/* etcd 3.4 sends about 120 KB. */
+#define METRICS_MAX ((size_t)4 << 20)
 #define HTTP_OK 200
 #define HTTP_SERVER_ERROR 500
+
+/* Where the body of a reply goes. */
+struct body {
+	char *data;
+	size_t size;
+	size_t len;
+};
 
 static bool
 has_path(CURLU *url)
@@ -82,13 +91,13 @@ mls_etcd_set_endpoints(struct mls_etcd *etcd, const char *list, bool allow_http,
 static size_t
 collect(char *data, size_t size, size_t count, void *arg)
 {
-	struct mls_etcd *etcd = arg;
+	struct body *body = arg;
 
-	if (count > sizeof(etcd->reply) - etcd->reply_len) {
+	if (count > body->size - body->len) {
 		return 0;
 	}
-	memcpy(etcd->reply + etcd->reply_len, data, count);
-	etcd->reply_len += count;
+	memcpy(body->data + body->len, data, count);
+	body->len += count;
 	return count;
 }
 
@@ -116,8 +125,7 @@ open_handle(struct mls_etcd *etcd, struct mls_error *error)
 	      /* Or OpenSSL would ask at the terminal for the password of an encrypted key. */
 	      curl_easy_setopt(curl, CURLOPT_KEYPASSWD, "") ||
 	      curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, etcd->curl_error) ||
-	      curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect) ||
-	      curl_easy_setopt(curl, CURLOPT_WRITEDATA, etcd);
+	      curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
 	if (!bad && etcd->ca_file) {
 		/* The system's authorities are then not trusted. */
 		bad = curl_easy_setopt(curl, CURLOPT_CAINFO, etcd->ca_file) ||
@@ -131,23 +139,23 @@ open_handle(struct mls_etcd *etcd, struct mls_error *error)
 	return 0;
 }
 
-/* One request to the current endpoint. -EAGAIN says that the cluster may answer in a moment. */
+/* One request to the current endpoint: a POST of `request`, or a GET if that is NULL. */
 static int
-post(struct mls_etcd *etcd, const char *method, const char *body, uint64_t deadline_ms,
-     json_t **reply, struct mls_error *error)
+transfer(struct mls_etcd *etcd, const char *path, const char *request, uint64_t deadline_ms,
+	 struct body *body, long *status, struct mls_error *error)
 {
-	const char *endpoint = etcd->endpoints[etcd->current], *message;
+	const char *endpoint = etcd->endpoints[etcd->current];
 	uint64_t now = mls_anchor_now_ms();
 	char url[MLS_ETCD_URL_SIZE + 32];
-	long status = 0;
 	CURLcode code;
 
-	snprintf(url, sizeof(url), "%s/v3/%s", endpoint, method);
-	etcd->reply_len = 0;
+	snprintf(url, sizeof(url), "%s/%s", endpoint, path);
 	if (curl_easy_setopt(etcd->curl, CURLOPT_URL, url) != CURLE_OK) {
 		return mls_error_set(error, -ENOMEM, "out of memory");
 	}
-	curl_easy_setopt(etcd->curl, CURLOPT_POSTFIELDS, body);
+	curl_easy_setopt(etcd->curl, CURLOPT_POSTFIELDS, request);
+	curl_easy_setopt(etcd->curl, request ? CURLOPT_POST : CURLOPT_HTTPGET, 1L);
+	curl_easy_setopt(etcd->curl, CURLOPT_WRITEDATA, body);
 	curl_easy_setopt(etcd->curl, CURLOPT_HTTPHEADER, etcd->token);
 	curl_easy_setopt(etcd->curl, CURLOPT_TIMEOUT_MS,
 			 now < deadline_ms ? (long)(deadline_ms - now) : 1L);
@@ -161,15 +169,41 @@ post(struct mls_etcd *etcd, const char *method, const char *body, uint64_t deadl
 			error, code == CURLE_OPERATION_TIMEDOUT ? -EAGAIN : -EHOSTUNREACH, "%s: %s",
 			endpoint, *etcd->curl_error ? etcd->curl_error : curl_easy_strerror(code));
 	}
-	curl_easy_getinfo(etcd->curl, CURLINFO_RESPONSE_CODE, &status);
-	*reply = json_loadb(etcd->reply, etcd->reply_len, 0, NULL);
+	curl_easy_getinfo(etcd->curl, CURLINFO_RESPONSE_CODE, status);
+	return 0;
+}
+
+/* One call of the gateway. -EAGAIN says that the cluster may answer in a moment. */
+static int
+post(struct mls_etcd *etcd, const char *method, const char *request, uint64_t deadline_ms,
+     json_t **reply, struct mls_error *error)
+{
+	const char *endpoint = etcd->endpoints[etcd->current], *message;
+	struct body body = {.data = etcd->reply, .size = sizeof(etcd->reply)};
+	char path[32];
+	long status = 0;
+	int rc;
+
+	snprintf(path, sizeof(path), "v3/%s", method);
+	rc = transfer(etcd, path, request, deadline_ms, &body, &status, error);
+	if (rc != 0) {
+		return rc;
+	}
+	*reply = json_loadb(body.data, body.len, 0, NULL);
 	/* The gateway omits empty fields, so only the header tells its reply from any other. */
 	if (status == HTTP_OK && json_is_object(json_object_get(*reply, "header"))) {
+		const json_t *revision =
+			json_object_get(json_object_get(*reply, "header"), "revision");
+
+		etcd->revision = strtoll(json_string_value(revision) ?: "0", NULL, 10);
 		return 0;
 	}
 	message = json_string_value(json_object_get(*reply, "message"));
-	mls_error_set(error, 0, "%s: HTTP status %ld: %.200s", endpoint, status,
-		      message ? message : "not a reply of etcd's v3 gateway");
+	mls_error_set(error, 0, "%s: HTTP status %ld: %.200s%s", endpoint, status,
+		      message ? message : "not a reply of etcd's v3 gateway",
+		      message && strstr(message, "database space exceeded")
+			      ? "; compact and defragment etcd, then disarm its alarm"
+			      : "");
 	json_decref(*reply);
 	*reply = NULL;
 	return status >= HTTP_SERVER_ERROR ? -EAGAIN : -EIO;
@@ -315,6 +349,20 @@ mls_etcd_call(struct mls_etcd *etcd, const char *method, json_t *request, uint32
 	}
 	free(body);
 	return rc;
+}
+
+char *
+mls_etcd_get_metrics(struct mls_etcd *etcd, uint64_t deadline_ms)
+{
+	struct body body = {.data = calloc(1, METRICS_MAX + 1), .size = METRICS_MAX};
+	long status = 0;
+
+	if (body.data && (transfer(etcd, "metrics", NULL, deadline_ms, &body, &status, NULL) != 0 ||
+			  status != HTTP_OK)) {
+		free(body.data);
+		return NULL;
+	}
+	return body.data;
 }
 
 void

@@ -22,12 +22,13 @@ struct mls_etcd {
 	unsigned endpoint_count;
 	/* The endpoint that answered last. */
 	unsigned current;
+	/* The revision of the cluster in its last reply. */
+	int64_t revision;
 	CURL *curl;
 	/* The header with the user's token, once there is one. */
 	struct curl_slist *token;
 	char curl_error[CURL_ERROR_SIZE];
 	char reply[MLS_ETCD_REPLY_MAX];
-	size_t reply_len;
 };
 
 /* Takes URLs with commas between them. Returns 0 or -EINVAL. */
@@ -40,6 +41,12 @@ int mls_etcd_set_endpoints(struct mls_etcd *etcd, const char *list, bool allow_h
  */
 int mls_etcd_call(struct mls_etcd *etcd, const char *method, json_t *request, uint32_t timeout_ms,
 		  json_t **reply, struct mls_error *error);
+
+/*
+ * The Prometheus metrics of the member that answered the last call, as a string for the caller to
+ * free. NULL on any failure.
+ */
+char *mls_etcd_get_metrics(struct mls_etcd *etcd, uint64_t deadline_ms);
 
 void mls_etcd_close(struct mls_etcd *etcd);
 

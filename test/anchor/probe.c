@@ -5,7 +5,8 @@
  *
  * Lets a test call an anchor with no volume in between. Each line of input is "read" or
  * "swap OLD NEW", where a record is a word and "-" is none. Each line of output, the first of
- * which tells how the spec was taken, is the status and then the record or the message.
+ * which tells how the spec was taken, is the status and then the record or the message. A warning
+ * follows the record.
  */
 
 #include "mls/anchor.h"
@@ -26,7 +27,7 @@ serve(struct mls_anchor *anchor, const char *line)
 	} else {
 		rc = anchor->read(anchor, (uint8_t *)new, &error);
 	}
-	printf("%d %s\n", rc, rc == 0 ? new : error.message);
+	printf("%d %s%s\n", rc, rc == 0 ? new : "", error.message);
 }
 
 int

@@ -2,6 +2,7 @@
 """A way to call an anchor directly, and mock servers to put in its path."""
 
 import contextlib
+import hashlib
 import socket
 import socketserver
 import subprocess
@@ -64,8 +65,9 @@ class Probe:
         print("swap", old or "-", new, file=self.child.stdin)
 
     def swap(self, old, new):
+        """Returns the anchor's warning, which is empty if it has none."""
         self.start_swap(old, new)
-        self.answer()
+        return self.answer().removeprefix(new)
 
 
 def failure(call, *args):
@@ -92,10 +94,12 @@ def serve(lab, port, handler):
 class TpmRelay:
     """Carries commands to a test's swtpm. `hooks[code](command, send)` returns the reply, once."""
 
-    NV_WRITE, NV_READ, GET_CAPABILITY = 0x137, 0x14E, 0x17A
+    NV_WRITE, NV_READ, NV_READ_PUBLIC, GET_CAPABILITY = 0x137, 0x14E, 0x169, 0x17A
 
     def __init__(self, lab, tpm):
         self.hooks, self.commands = {}, []
+        # Like hooks, but for every command with the code.
+        self.filters = {}
         port = port_pair(lab)
         self.tcti = f"swtpm:host={LOOPBACK},port={port}"
         serve(lab, port, self._handler(tpm.port, self._carry))
@@ -103,7 +107,8 @@ class TpmRelay:
 
     def _carry(self, command, send):
         self.commands.append(command)
-        hook = self.hooks.pop(int.from_bytes(command[6:10]), None)
+        code = int.from_bytes(command[6:10])
+        hook = self.hooks.pop(code, None) or self.filters.get(code)
         return hook(command, send) if hook else send(command)
 
     @staticmethod
@@ -120,6 +125,23 @@ class TpmRelay:
                         self.request.sendall(carry(command, send))
 
         return Handler
+
+    def report_missing(self):
+        """From now on, the TPM seems to have no NV index."""
+        none = bytes.fromhex("8001 00000013 00000000 00 00000001 00000000")
+        self.filters[self.GET_CAPABILITY] = lambda command, send: none
+
+    def report_unwritten(self, rename):
+        """From now on, an index seems unwritten. With `rename`, its name agrees with that."""
+
+        def clear_written(command, send):
+            reply = bytearray(send(command))
+            reply[18] &= ~0x20
+            if rename:
+                reply[-32:] = hashlib.sha256(reply[12:26]).digest()
+            return bytes(reply)
+
+        self.filters[self.NV_READ_PUBLIC] = clear_written
 
     @contextlib.contextmanager
     def holding(self, code, start):

@@ -105,6 +105,7 @@ BAD_SPECS = [
     (ETCD + "&key_file=a", "cert_file"),
     (ETCD + "&user=me", "password_file"),
     (ETCD + "&allow_http=maybe", "true or false"),
+    (ETCD + "&compact=1h", "compact is true or false"),
 ]
 
 

@@ -152,6 +152,16 @@ def test_a_changed_or_replayed_reply_of_the_tpm_is_refused(lab, tpm):
     assert "0x" not in tpm.tool("getcap", "handles-loaded-session")
 
 
+@pytest.mark.parametrize("rename", [False, True])
+def test_a_written_index_that_is_reported_unwritten_is_not_overwritten(lab, tpm, rename):
+    relay, index = TpmRelay(lab, tpm), tpm.index()
+    honest = Probe(lab, tpm.anchor(index))
+    honest.swap(None, "one")
+    relay.report_unwritten(rename)
+    failure(Probe(lab, tpm.anchor(index, tcti=relay.tcti, define="false")).swap, None, "two")
+    assert honest.read() == "one"
+
+
 @pytest.mark.parametrize("old", [None, "one"])
 def test_a_tpm_write_fails_if_another_came_since_the_comparison(lab, tpm, old):
     relay, index = TpmRelay(lab, tpm), tpm.index()
@@ -295,3 +305,11 @@ def test_another_web_server_is_no_empty_anchor(lab, body):
     url = mock_gateway(lab, lambda *_: body)
     error = failure(Probe(lab, spec("etcd", "/k", endpoints=url, allow_http="true")).read)
     assert "not a reply of etcd" in str(error)
+
+
+def test_a_gateway_without_metrics_works_with_a_warning(lab, etcd):
+    (member,) = etcd.members
+    url = mock_gateway(lab, lambda method, body: json.dumps(member.call(method, **body)).encode())
+    anchor = Probe(lab, etcd.anchor(endpoints=url, allow_http="true"))
+    assert "quota is not watched" in anchor.swap(None, "one")
+    assert anchor.swap("one", "two") == ""

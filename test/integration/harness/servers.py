@@ -182,6 +182,7 @@ class EtcdMember(Server):
             *("--listen-peer-urls", peers[name], "--initial-advertise-peer-urls", peers[name]),
             *("--initial-cluster", ",".join(f"{n}={url}" for n, url in peers.items())),
             *("--heartbeat-interval", "50", "--election-timeout", "500"),
+            *cluster.flags,
         ]
         if cluster.tls:
             cert, key = cluster.authority.issue()
@@ -216,8 +217,8 @@ class EtcdMember(Server):
 class Etcd:
     """A cluster that, with `tls`, demands a client certificate."""
 
-    def __init__(self, lab, members=1, tls=True):
-        self.lab, self.tls = lab, tls
+    def __init__(self, lab, members=1, tls=True, flags=()):
+        self.lab, self.tls, self.flags = lab, tls, flags
         self._numbers = itertools.count()
         if tls:
             self.authority = Authority(lab)
