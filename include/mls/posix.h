@@ -55,8 +55,8 @@ MLS_API int mls_file_fd(const struct mls_file *file);
 
 /*
  * Keeps other users of the engine off a base: an open file description lock on the whole file,
- * shared if `read_only`, until `fd` is closed. Returns 0, -EBUSY or another negative errno.
- * `path` is for the message.
+ * shared if `read_only`, until `fd` is closed. Returns 0, -EBUSY or another negative errno. For
+ * a writer, a file that backs a loop device is busy too. `path` is for the message.
  */
 MLS_API int mls_file_lock(int fd, const char *path, bool read_only, struct mls_error *error);
 

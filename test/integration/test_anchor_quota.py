@@ -8,10 +8,11 @@ from errno import ENOSPC
 import pytest
 from anchor_support import AnchorError, Probe, failure
 from harness import MIB, wait_until
+from harness.offline import Volume, run_mlsctl
 from harness.servers import Etcd
 
 QUOTA = MIB
-# Each revision holds the key, so with a long one this many updates are half as much again as the quota.
+# Each revision holds the key, so with a long one these updates come to 1.5 times the quota.
 KEY = "/" + "k" * 3000
 UPDATES = 3 * QUOTA // 2 // len(KEY)
 
@@ -118,3 +119,13 @@ def test_a_cluster_that_others_filled_is_named_with_the_way_out(lab, cluster):
         for _ in range(100):
             cluster.members[0].call("kv/put", key=b"/z", value=bytes(QUOTA // 8))
     assert "disarm" in str(failure(updater.update))
+
+
+def test_a_volume_passes_the_warning_on(lab, cluster):
+    for i in range(9):
+        cluster.members[0].call("kv/put", key=b"/z%d" % i, value=bytes(QUOTA // 16))
+    volume = Volume(lab)
+    # Makes etcd commit the puts to its database.
+    cluster.members[0].call("maintenance/hash")
+    done = run_mlsctl("rekey", "--key-file", volume.key, "--anchor", cluster.anchor(), volume.image)
+    assert b"of its quota" in done.stderr

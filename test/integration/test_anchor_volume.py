@@ -120,6 +120,7 @@ def test_a_volume_takes_an_anchor_and_moves_to_another(lab, targets, home):
     assert "anchor" in unmoved.refusal(anchor=home.anchor(), previous_anchor=first)
     assert cause(unmoved.refusal(anchor=second)) == ["rollback"]
     assert disk.holds("moved", anchor=second, previous_anchor=first)
+    assert "empty" in plain.refusal(anchor=home.anchor(), previous_anchor=home.anchor())
     assert "same anchor" in disk.refusal(anchor=second, previous_anchor=second)
     assert disk.holds("moved", anchor=second)
 

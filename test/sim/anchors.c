@@ -378,14 +378,162 @@ open_on_new_anchor(struct world *world, struct sim_anchor *old)
 	recovery_reopen(world);
 }
 
+/* A closed copy of the image, set to move from a copy of the world's anchor to an empty one. */
+static struct world *
+spawn_mover(struct world *world, const struct snapshot *image, struct sim_anchor *old)
+{
+	struct world *mover = world_spawn(world, image);
+
+	sim_anchor_init(old);
+	memcpy(old->record, world->anchor.record, MLS_ANCHOR_RECORD_SIZE);
+	sim_anchor_init(&mover->anchor);
+	mover->v.params.anchor = &mover->anchor.base;
+	mover->v.params.previous_anchor = &old->base;
+	g_tally.tamper_cases++;
+	return mover;
+}
+
+/* `plain` is from before the volume had an anchor. */
+static void
+try_anchor_that_seems_empty(struct world *world, const struct snapshot *plain)
+{
+	struct snapshot blank = {.blocks = plain->blocks};
+	struct sim_anchor old;
+	struct world *copy = spawn_mover(world, plain, &old);
+
+	old.seems_empty = true;
+	world_expect_refusal(copy, -ESTALE, "empty");
+	world_restore(copy, &blank);
+	copy->v.params.format = MLS_FORMAT_IF_BLANK;
+	world_expect_refusal(copy, -ESTALE, "previous_anchor");
+
+	world_restore(copy, plain);
+	copy->v.params.format = MLS_FORMAT_NEVER;
+	copy->v.params.previous_anchor = NULL;
+	copy->v.params.anchor = &old.base;
+	world_expect_refusal(copy, -ESTALE, "anchor");
+	copy->v.params.read_only = true;
+	world_expect_refusal(copy, -ESTALE, "empty");
+	SIM_REQUIRE(old.swaps == 0, "a refused open changed the anchor");
+	world_destroy(copy);
+}
+
+static bool
+opens_with(struct world *world, const struct snapshot *image, const struct sim_anchor *anchor)
+{
+	struct world *copy = world_spawn(world, image);
+	int status;
+
+	sim_anchor_init(&copy->anchor);
+	memcpy(copy->anchor.record, anchor->record, MLS_ANCHOR_RECORD_SIZE);
+	status = world_try_open(copy);
+	world_destroy(copy);
+	return status == 0;
+}
+
+/* One of the two anchors goes away after `calls`. Returns whether that refused the move. */
+static bool
+try_failing_move(struct world *world, const struct snapshot *image, bool old_fails, unsigned calls)
+{
+	struct sim_anchor old;
+	struct world *mover = spawn_mover(world, image, &old);
+	struct sim_anchor *failing = old_fails ? &old : &mover->anchor;
+	bool refused;
+
+	failing->skip = calls;
+	failing->times = SIM_FOREVER;
+	mover->conduct = CONDUCT_FAILING;
+	refused = world_try_open(mover) != 0;
+	failing->times = 0;
+	if (refused) {
+		SIM_REQUIRE(!opens_with(world, image, &mover->anchor),
+			    "a refused move left the new anchor filled");
+		SIM_REQUIRE(calls > 1 || (mover->anchor.swaps == 0 &&
+					  memcmp(old.record, world->anchor.record,
+						 MLS_ANCHOR_RECORD_SIZE) == 0),
+			    "an anchor that takes no write did not stop the move at once");
+		world_open(mover);
+	}
+	SIM_REQUIRE(!opens_with(world, image, &old), "a move left the old anchor live");
+	world_destroy(mover);
+	return refused;
+}
+
+struct rival {
+	struct sim_anchor *anchor;
+	const uint8_t *record;
+};
+
+static void
+advance_rival(void *arg)
+{
+	struct rival *rival = arg;
+
+	memcpy(rival->anchor->record, rival->record, MLS_ANCHOR_RECORD_SIZE);
+}
+
+/* The volume is still running, and flushes just after a copy of it has begun to move. */
+static void
+try_overtaken_move(struct world *world, const struct snapshot *image)
+{
+	struct sim_anchor old;
+	struct rival rival = {&old, world->anchor.record};
+	struct world *mover = spawn_mover(world, image, &old);
+	struct world *other = world_create(&world->setup, &world->rng);
+
+	advance(world);
+	mover->anchor.on_swap = advance_rival;
+	mover->anchor.hook_arg = &rival;
+	SIM_REQUIRE(world_try_open(mover) == -ESTALE && strstr(mover->v.error.message, "rollback"),
+		    "an overtaken move should be a rollback: %s", mover->v.error.message);
+	SIM_REQUIRE(!opens_with(world, image, &mover->anchor),
+		    "a refused move left the new anchor filled");
+
+	/* It is as good as empty for another volume. */
+	memcpy(other->anchor.record, mover->anchor.record, MLS_ANCHOR_RECORD_SIZE);
+	other->v.params.format = MLS_FORMAT_IF_BLANK;
+	world_open(other);
+	world_destroy(other);
+	world_destroy(mover);
+}
+
+static void
+try_move_to_itself(struct world *world, const struct snapshot *image)
+{
+	struct sim_anchor old;
+	struct world *mover = spawn_mover(world, image, &old);
+
+	mover->v.params.anchor = &old.base;
+	SIM_REQUIRE(world_try_open(mover) == -EINVAL &&
+			    memcmp(old.record, world->anchor.record, MLS_ANCHOR_RECORD_SIZE) == 0,
+		    "a move to the same anchor must be refused, and leave it as it was");
+	world_destroy(mover);
+}
+
 void
 scenario_anchor_moves(struct sim_rng *rng)
 {
 	struct world *world = start(rng, false);
+	struct snapshot plain, image;
 	struct sim_anchor old;
 
 	advance(world);
+	plain = world_snapshot(world, SIM_LOSE_NONE);
 	open_on_new_anchor(world, NULL);
+	try_anchor_that_seems_empty(world, &plain);
+
+	image = world_snapshot(world, SIM_LOSE_NONE);
+	for (unsigned old_fails = 0; old_fails < 2; old_fails++) {
+		unsigned calls = 0;
+
+		while (try_failing_move(world, &image, old_fails, calls)) {
+			calls++;
+		}
+	}
+	try_move_to_itself(world, &image);
+	try_overtaken_move(world, &image);
 	open_on_new_anchor(world, &old);
+	snapshot_free(&plain);
+	snapshot_free(&image);
 	world_destroy(world);
 }

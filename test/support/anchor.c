@@ -71,7 +71,7 @@ anchor_read(struct mls_anchor *base, uint8_t *record, struct mls_error *error)
 	anchor->reads++;
 	anchor->late.waiting = false;
 	memcpy(record, anchor->record, MLS_ANCHOR_RECORD_SIZE);
-	if (holds(anchor, nothing)) {
+	if (anchor->seems_empty || holds(anchor, nothing)) {
 		status = mls_error_set(error, -ENOENT, "the simulated anchor is empty");
 	}
 	deliver(anchor, &late);

@@ -25,6 +25,8 @@ struct sim_anchor {
 	enum sim_anchor_fault fault;
 	uint64_t skip;
 	uint64_t times;
+	/* Reads say that it holds nothing, as a TPM can be made to. Swaps are not deceived. */
+	bool seems_empty;
 	/* Called after each swap that changed the record, if set. */
 	void (*on_swap)(void *arg);
 	void *hook_arg;

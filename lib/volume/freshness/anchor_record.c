@@ -8,8 +8,6 @@ enum {
 	AT_STATE = 3,
 	AT_MARK = 4,
 	AT_OWNER = AT_MARK + MLS_MARK_SIZE,
-	STATE_LIVE = 1,
-	STATE_RETIRED = 2,
 };
 
 _Static_assert(AT_OWNER + MLS_EPOCH_SIZE == MLS_ANCHOR_RECORD_SIZE, "an anchor's record");
@@ -20,7 +18,7 @@ void
 mls_anchor_record_encode(const struct mls_anchor_record *record, uint8_t *bytes)
 {
 	memcpy(bytes, g_magic, AT_STATE);
-	bytes[AT_STATE] = record->retired ? STATE_RETIRED : STATE_LIVE;
+	bytes[AT_STATE] = record->state + 1;
 	mls_mark_encode(&record->mark, bytes + AT_MARK);
 	memcpy(bytes + AT_OWNER, record->owner, MLS_EPOCH_SIZE);
 }
@@ -28,11 +26,10 @@ mls_anchor_record_encode(const struct mls_anchor_record *record, uint8_t *bytes)
 bool
 mls_anchor_record_decode(const uint8_t *bytes, struct mls_anchor_record *record)
 {
-	record->retired = bytes[AT_STATE] == STATE_RETIRED;
+	record->state = (uint8_t)(bytes[AT_STATE] - 1);
 	record->mark = mls_mark_decode(bytes + AT_MARK);
 	memcpy(record->owner, bytes + AT_OWNER, MLS_EPOCH_SIZE);
-	return memcmp(bytes, g_magic, AT_STATE) == 0 &&
-	       (record->retired || bytes[AT_STATE] == STATE_LIVE);
+	return memcmp(bytes, g_magic, AT_STATE) == 0 && record->state <= MLS_ANCHOR_RESERVED;
 }
 
 struct exchange {
@@ -79,12 +76,15 @@ mls_anchor_fetch(struct mls_anchor *anchor, uint8_t *bytes, struct mls_error *er
 }
 
 int
-mls_anchor_replace(struct mls_anchor *anchor, const uint8_t *expected, const uint8_t *bytes,
-		   struct mls_error *error)
+mls_anchor_replace(struct mls_blocks *blocks, struct mls_anchor *anchor, const uint8_t *expected,
+		   const uint8_t *bytes, struct mls_error *error)
 {
 	struct exchange exchange = {.anchor = anchor, .expected = expected, .wanted = bytes};
 	int rc = mls_fiber_offload(swap_blocking, &exchange);
 
+	if (rc == 0 && exchange.error.message[0] != '\0') {
+		mls_blocks_warn(blocks, "%s", exchange.error.message);
+	}
 	if (rc == 0 || rc == -ESTALE) {
 		return rc;
 	}

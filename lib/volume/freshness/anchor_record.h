@@ -6,8 +6,8 @@
  *   0       3       4      48      64
  *   | "MLS" | state | mark | owner |
  *
- * The owner is the open that may advance it, by the id of its first epoch. State 1 is live; 2 says
- * that the volume has moved on to another anchor.
+ * In a live record the owner is the open that may advance it, by the id of its first epoch. In the
+ * other two states it is the open that began the move, which pairs the two anchors.
  */
 
 #ifndef MLS_VOLUME_ANCHOR_RECORD_H
@@ -15,8 +15,18 @@
 
 #include "volume/state/lineage.h"
 
+/* The state byte is one more than this. */
+enum mls_anchor_state {
+	MLS_ANCHOR_LIVE,
+	/* The volume has moved to another anchor. */
+	MLS_ANCHOR_RETIRED,
+	/* A move to this anchor has begun. It vouches for nothing, and another volume may take it.
+	 */
+	MLS_ANCHOR_RESERVED,
+};
+
 struct mls_anchor_record {
-	bool retired;
+	enum mls_anchor_state state;
 	struct mls_mark mark;
 	uint8_t owner[MLS_EPOCH_SIZE];
 };
@@ -28,8 +38,11 @@ bool mls_anchor_record_decode(const uint8_t *bytes, struct mls_anchor_record *re
 /* Returns 0, -ENOENT or -EHOSTUNREACH. */
 int mls_anchor_fetch(struct mls_anchor *anchor, uint8_t *bytes, struct mls_error *error);
 
-/* Returns 0, -ESTALE or -EHOSTUNREACH. After a swap that gave no answer, it reads to find out. */
-int mls_anchor_replace(struct mls_anchor *anchor, const uint8_t *expected, const uint8_t *bytes,
-		       struct mls_error *error);
+/*
+ * Returns 0, -ESTALE or -EHOSTUNREACH. After a swap that gave no answer, it reads to find out. A
+ * warning from the anchor goes to the log of `blocks`.
+ */
+int mls_anchor_replace(struct mls_blocks *blocks, struct mls_anchor *anchor,
+		       const uint8_t *expected, const uint8_t *bytes, struct mls_error *error);
 
 #endif

@@ -84,8 +84,8 @@ update(struct mls_anchoring *anchoring, struct mls_error *error)
 	memcpy(record.owner, anchoring->owner, MLS_EPOCH_SIZE);
 	mls_anchor_record_encode(&record, bytes);
 	for (unsigned i = 0; i < TRIES && rc == -ESTALE; i++) {
-		rc = mls_anchor_replace(anchoring->state->params->anchor, anchoring->record, bytes,
-					error);
+		rc = mls_anchor_replace(anchoring->state->blocks, anchoring->state->params->anchor,
+					anchoring->record, bytes, error);
 		rc = rc == -ESTALE ? read_again(anchoring, error) : rc;
 	}
 	if (rc != 0) {

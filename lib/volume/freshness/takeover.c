@@ -26,125 +26,237 @@ take_reading(struct mls_anchor *anchor, struct reading *reading, struct mls_erro
 	return reading->empty ? 0 : rc;
 }
 
+static bool
+is_in_state(const struct reading *reading, enum mls_anchor_state state)
+{
+	return reading->understood && reading->record.state == state;
+}
+
+static bool
+names_volume(const struct mls_anchoring *anchoring, const struct reading *reading)
+{
+	return reading->understood &&
+	       memcmp(reading->record.mark.uuid, anchoring->state->header.uuid, MLS_UUID_SIZE) == 0;
+}
+
+static bool
+is_ours(const struct mls_anchoring *anchoring, const struct reading *reading,
+	enum mls_anchor_state state)
+{
+	return is_in_state(reading, state) && names_volume(anchoring, reading);
+}
+
+static bool
+is_vacant(const struct reading *reading)
+{
+	return reading->empty || is_in_state(reading, MLS_ANCHOR_RESERVED);
+}
+
 int
 mls_anchor_before_format(struct mls_anchoring *anchoring, struct mls_error *error)
 {
 	const struct mls_volume_params *params = anchoring->state->params;
-	struct mls_anchor *anchors[] = {params->anchor, params->previous_anchor};
 	struct reading reading;
-	int rc = 0;
+	int rc;
 
-	for (size_t i = 0; i < MLS_COUNT_OF(anchors) && anchors[i] && rc == 0; i++) {
-		rc = take_reading(anchors[i], &reading, error);
-		if (rc == 0 && !reading.empty && params->format != MLS_FORMAT_FORCE) {
-			rc = mls_error_set(
-				error, -ESTALE,
-				"the base is blank, but the anchor holds a volume already, so the "
-				"base may have been wiped or swapped; attach the right base, or "
-				"format with force to start anew");
-		}
+	if (params->previous_anchor) {
+		return mls_error_set(error, -ESTALE,
+				     "the base is blank, so there is no volume to move from "
+				     "previous_anchor; attach the right base, or leave that out");
+	}
+	if (!params->anchor) {
+		return 0;
+	}
+	rc = take_reading(params->anchor, &reading, error);
+	if (rc == 0 && !is_vacant(&reading) && params->format != MLS_FORMAT_FORCE) {
+		return mls_error_set(
+			error, -ESTALE,
+			"the base is blank, but the anchor holds a volume already, so the "
+			"base may have been wiped or swapped; attach the right base, or "
+			"format with force to start anew");
 	}
 	return rc;
 }
 
-/* Whether the volume may go on from what an anchor that is not empty holds. */
+/* Whether the volume may go on from a vacant anchor. `will_fill`: this open swaps it next. */
 static int
-judge(struct mls_anchoring *anchoring, const struct reading *reading, struct mls_error *error)
+judge_vacant(const struct mls_anchoring *anchoring, bool will_fill, struct mls_error *error)
 {
-	const struct mls_mark *mark = &reading->record.mark;
+	const struct mls_volume_params *params = anchoring->state->params;
+
+	if (params->accept_rollback) {
+		return 0;
+	}
+	if (anchoring->state->meta.anchored) {
+		return mls_error_set(error, -ESTALE,
+				     "the anchor is empty, but the volume has had one; give its "
+				     "own anchor, name that as previous_anchor to move, or use "
+				     "accept_rollback if it is lost");
+	}
+	if (!will_fill) {
+		return mls_error_set(error, -ESTALE,
+				     "%s is empty, so it cannot show that this image is current; "
+				     "if the volume has never had an anchor, leave it out",
+				     params->read_only ? "the anchor" : "previous_anchor");
+	}
+	return 0;
+}
+
+/* Whether the volume may go on from what an anchor holds. */
+static int
+judge(struct mls_anchoring *anchoring, const struct reading *reading, bool will_fill,
+      struct mls_error *error)
+{
+	const struct mls_volume_params *params = anchoring->state->params;
 
 	/* A format of a blank base saw the anchor empty, but the base decides how long ago. */
-	if (anchoring->state->params->format == MLS_FORMAT_FORCE) {
+	if (params->format == MLS_FORMAT_FORCE ||
+	    (params->accept_rollback && names_volume(anchoring, reading))) {
 		return 0;
+	}
+	if (is_ours(anchoring, reading, MLS_ANCHOR_RESERVED)) {
+		return mls_error_set(error, -ESTALE,
+				     "a move to this anchor was not finished; repeat it with "
+				     "previous_anchor, or give the volume's former anchor");
+	}
+	if (is_vacant(reading)) {
+		return judge_vacant(anchoring, will_fill, error);
 	}
 	if (!reading->understood) {
 		return mls_error_set(error, -ESTALE,
 				     "the anchor holds something that is not a volume's record; "
 				     "give this volume's own anchor");
 	}
-	if (anchoring->state->params->accept_rollback &&
-	    memcmp(mark->uuid, anchoring->state->header.uuid, MLS_UUID_SIZE) == 0) {
-		return 0;
-	}
-	if (reading->record.retired &&
-	    memcmp(mark->uuid, anchoring->state->header.uuid, MLS_UUID_SIZE) == 0) {
+	if (is_ours(anchoring, reading, MLS_ANCHOR_RETIRED)) {
 		return mls_error_set(error, -ESTALE,
 				     "this anchor is retired: the volume has moved to another "
 				     "anchor; give that one");
 	}
-	return mls_require_descent(anchoring->state, mark, true, error);
+	return mls_require_descent(anchoring->state, &reading->record.mark, true, error);
 }
 
+/* Swaps in a record, and brings `reading` up to date. -EAGAIN if the anchor has changed. */
 static int
-judge_empty(const struct mls_anchoring *anchoring, struct mls_error *error)
+store(struct mls_anchoring *anchoring, struct mls_anchor *anchor, struct reading *reading,
+      struct mls_anchor_record record, struct mls_error *error)
 {
-	if (anchoring->state->meta.anchored && !anchoring->state->params->accept_rollback) {
-		return mls_error_set(error, -ESTALE,
-				     "the anchor is empty, but the volume has had one; give its "
-				     "own anchor, name that as previous_anchor to move, or use "
-				     "accept_rollback if it is lost");
-	}
-	return 0;
-}
-
-static int
-claim(struct mls_anchoring *anchoring, struct mls_anchor *anchor, const struct reading *reading,
-      bool retire, struct mls_error *error)
-{
-	struct mls_anchor_record record = {.retired = retire,
-					   .mark = mls_last_mark(anchoring->state)};
-	uint8_t bytes[MLS_ANCHOR_RECORD_SIZE];
+	struct reading next = {.understood = true, .record = record};
 	int rc;
 
-	memcpy(record.owner, anchoring->owner, MLS_EPOCH_SIZE);
-	mls_anchor_record_encode(&record, bytes);
-	rc = mls_anchor_replace(anchor, reading->empty ? NULL : reading->bytes, bytes, error);
-	if (rc == 0 && !retire) {
-		memcpy(anchoring->record, bytes, sizeof(bytes));
-		anchoring->sync_id = record.mark.commit.sync_id;
+	mls_anchor_record_encode(&record, next.bytes);
+	rc = mls_anchor_replace(anchoring->state->blocks, anchor,
+				reading->empty ? NULL : reading->bytes, next.bytes, error);
+	if (rc == 0) {
+		*reading = next;
 	}
 	return rc == -ESTALE ? -EAGAIN : rc;
 }
 
-static bool
-is_live_here(const struct mls_anchoring *anchoring, const struct reading *reading)
+static struct mls_anchor_record
+make_record(const struct mls_anchoring *anchoring, enum mls_anchor_state state,
+	    const uint8_t *owner)
 {
-	return reading->understood && !reading->record.retired &&
-	       memcmp(reading->record.mark.uuid, anchoring->state->header.uuid, MLS_UUID_SIZE) == 0;
+	struct mls_anchor_record record = {.state = state, .mark = mls_last_mark(anchoring->state)};
+
+	memcpy(record.owner, owner, MLS_EPOCH_SIZE);
+	return record;
+}
+
+/* Makes this open the owner of the volume's anchor. */
+static int
+claim(struct mls_anchoring *anchoring, struct reading *reading, struct mls_error *error)
+{
+	int rc = store(anchoring, anchoring->state->params->anchor, reading,
+		       make_record(anchoring, MLS_ANCHOR_LIVE, anchoring->owner), error);
+
+	if (rc == 0) {
+		memcpy(anchoring->record, reading->bytes, MLS_ANCHOR_RECORD_SIZE);
+		anchoring->sync_id = reading->record.mark.commit.sync_id;
+	}
+	return rc;
 }
 
 /*
- * A move checks the volume against the old anchor, fills the new one, and retires the old, which
- * also fences its owner. After a crash in between, the same parameters take it up again.
+ * The move proper. Retiring the old anchor is its commit point, and fences that anchor's owner. An
+ * anchor cannot be emptied, so until then the new one is only reserved: the two are never both
+ * live.
  */
 static int
-try_move(struct mls_anchoring *anchoring, const struct reading *current, struct mls_error *error)
+hand_over(struct mls_anchoring *anchoring, struct reading *fresh, struct reading *old,
+	  struct mls_error *error)
 {
-	struct mls_anchor *previous = anchoring->state->params->previous_anchor;
-	const bool begun = is_live_here(anchoring, current);
-	struct reading old;
-	int rc = take_reading(previous, &old, error);
+	const struct mls_volume_params *params = anchoring->state->params;
+	/* Changes nothing, but finds out that the old anchor cannot be written before the new one
+	 * is. */
+	int rc = store(anchoring, params->previous_anchor, old, old->record, error);
 
-	/* One that a volume has left is as good as empty. */
-	if (rc == 0 && !current->empty && !(current->understood && current->record.retired)) {
-		rc = judge(anchoring, current, error);
-	}
-	if (rc == 0 && (!begun || is_live_here(anchoring, &old))) {
-		rc = old.empty ? judge_empty(anchoring, error) : judge(anchoring, &old, error);
+	if (rc == 0 && !is_ours(anchoring, fresh, MLS_ANCHOR_RESERVED)) {
+		rc = store(anchoring, params->anchor, fresh,
+			   make_record(anchoring, MLS_ANCHOR_RESERVED, anchoring->owner), error);
 	}
 	if (rc == 0) {
-		rc = claim(anchoring, anchoring->state->params->anchor, current, false, error);
+		rc = store(anchoring, params->previous_anchor, old,
+			   make_record(anchoring, MLS_ANCHOR_RETIRED, fresh->record.owner), error);
 	}
-	if (rc != 0 || !is_live_here(anchoring, &old)) {
+	return rc != 0 ? rc : claim(anchoring, fresh, error);
+}
+
+/* Both are live: the new one is a copy of the old, or release 1.0 stopped halfway through a move.
+ */
+static int
+retire_duplicate(struct mls_anchoring *anchoring, struct reading *fresh, struct reading *old,
+		 struct mls_error *error)
+{
+	struct mls_anchor *previous = anchoring->state->params->previous_anchor;
+	const struct mls_anchor_record before = fresh->record;
+	int rc = claim(anchoring, fresh, error);
+
+	if (rc != 0) {
 		return rc;
 	}
-	rc = claim(anchoring, previous, &old, true, error);
-	if (rc == -EAGAIN && take_reading(previous, &old, error) == 0 &&
-	    memcmp(old.bytes, anchoring->record, MLS_ANCHOR_RECORD_SIZE) == 0) {
-		return mls_error_set(error, -EINVAL,
-				     "previous_anchor is the same anchor as anchor; leave it out");
+	rc = store(anchoring, previous, old,
+		   make_record(anchoring, MLS_ANCHOR_RETIRED, anchoring->owner), error);
+	if (rc == -EAGAIN && take_reading(previous, old, error) == 0 &&
+	    memcmp(old->bytes, fresh->bytes, MLS_ANCHOR_RECORD_SIZE) == 0) {
+		rc = mls_error_set(error, -EINVAL,
+				   "previous_anchor is the same anchor as anchor; leave it out");
+	}
+	if (rc != 0) {
+		store(anchoring, anchoring->state->params->anchor, fresh, before, NULL);
 	}
 	return rc;
+}
+
+/* After a crash or a failure at any step, the same parameters take the move up again. */
+static int
+try_move(struct mls_anchoring *anchoring, struct reading *fresh, struct mls_error *error)
+{
+	const bool filled = is_ours(anchoring, fresh, MLS_ANCHOR_LIVE);
+	struct reading old;
+	int rc = take_reading(anchoring->state->params->previous_anchor, &old, error);
+
+	/* An anchor that a volume has left is as good as empty. */
+	if (rc == 0 && !is_vacant(fresh) && !is_in_state(fresh, MLS_ANCHOR_RETIRED)) {
+		rc = judge(anchoring, fresh, true, error);
+	}
+	if (rc != 0) {
+		return rc;
+	}
+	if (is_ours(anchoring, &old, MLS_ANCHOR_LIVE)) {
+		rc = judge(anchoring, &old, false, error);
+		return rc != 0 ? rc
+			       : (filled ? retire_duplicate : hand_over)(anchoring, fresh, &old,
+									 error);
+	}
+	if (is_ours(anchoring, &old, MLS_ANCHOR_RETIRED) &&
+	    is_ours(anchoring, fresh, MLS_ANCHOR_RESERVED) &&
+	    memcmp(old.record.owner, fresh->record.owner, MLS_EPOCH_SIZE) == 0) {
+		/* Only the last step is left, and the retired record names the commit to go on
+		 * from. */
+		old.record.state = MLS_ANCHOR_LIVE;
+	}
+	rc = filled ? 0 : judge(anchoring, &old, false, error);
+	return rc != 0 ? rc : claim(anchoring, fresh, error);
 }
 
 static int
@@ -157,12 +269,12 @@ try_take_over(struct mls_anchoring *anchoring, struct mls_error *error)
 	if (rc != 0 || params->previous_anchor) {
 		return rc != 0 ? rc : try_move(anchoring, &reading, error);
 	}
-	rc = reading.empty ? judge_empty(anchoring, error) : judge(anchoring, &reading, error);
+	rc = judge(anchoring, &reading, !params->read_only, error);
 	if (params->read_only) {
 		anchoring->sync_id = reading.understood ? reading.record.mark.commit.sync_id : 0;
 		return rc;
 	}
-	return rc != 0 ? rc : claim(anchoring, params->anchor, &reading, false, error);
+	return rc != 0 ? rc : claim(anchoring, &reading, error);
 }
 
 int

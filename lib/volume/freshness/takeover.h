@@ -5,6 +5,10 @@
  *
  * A volume is marked as anchored only after the anchor holds it, and the anchor only ever names a
  * commit that is durable. So no crash can leave the two in a state that looks like an attack.
+ *
+ * A read that finds an anchor empty proves nothing: a TPM does not authenticate that answer, and a
+ * file is missing when its file system is not mounted. Only a swap from nothing is taken as proof.
+ * So an open that will not fill an empty anchor is refused.
  */
 
 #ifndef MLS_VOLUME_TAKEOVER_H
