@@ -12,6 +12,7 @@
 #include "terminal.h"
 
 #define OPEN_OPTIONS (OPT(KEY_FILE) | OPT(UUID) | OPT(ANCHOR) | OPT(RECEIPT) | OPT(ACCEPT_ROLLBACK))
+#define READ_OPTIONS (OPEN_OPTIONS | OPT(IGNORE_ANCHOR))
 
 static const struct command COMMANDS[] = {
 	{
@@ -39,7 +40,7 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "info",
 		.operands = {"IMAGE"},
-		.allowed = OPEN_OPTIONS,
+		.allowed = READ_OPTIONS,
 		.summary = "Show a volume's size, key slots and state",
 		.details = "With no key, shows what the header says in clear, which anyone could "
 			   "have\n"
@@ -51,7 +52,7 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "check",
 		.operands = {"IMAGE"},
-		.allowed = OPEN_OPTIONS | OPT(RATE_MIB),
+		.allowed = READ_OPTIONS | OPT(RATE_MIB),
 		.required = OPT(KEY_FILE),
 		.summary = "Check all data and metadata",
 		.details = "Also proves that the tables agree with each other. Writes nothing, and "
@@ -120,7 +121,7 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "export",
 		.operands = {"IMAGE", "PLAIN"},
-		.allowed = OPEN_OPTIONS | OPT(SALVAGE) | OPT(FORCE),
+		.allowed = READ_OPTIONS | OPT(SALVAGE) | OPT(FORCE),
 		.required = OPT(KEY_FILE),
 		.summary = "Decrypt the volume into a plain image",
 		.details = "Holes stay holes. - is standard output. With --salvage, what cannot be "

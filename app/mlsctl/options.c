@@ -41,6 +41,9 @@ static const struct option_spec {
 	[OPT_RECEIPT] = {"receipt", "TEXT",
 			 .help = "refuse a volume that does not descend from it"},
 	[OPT_ACCEPT_ROLLBACK] = {"accept-rollback", NULL, .help = "open in spite of the anchor"},
+	[OPT_IGNORE_ANCHOR] =
+		{"ignore-anchor", NULL,
+		 .help = "read an anchored volume, such as a backup, without its anchor"},
 	[OPT_FORCE] = {"force", NULL, .help = "do not ask before destroying anything"},
 	[OPT_JSON] = {"json", NULL, .help = "print the result, or the error, as one JSON object"},
 	[OPT_HELP] = {"help", NULL, .help = "print this help"},

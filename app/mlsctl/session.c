@@ -53,6 +53,36 @@ log_line(struct mls_executor *executor, enum mls_log_level level, const char *li
 	}
 }
 
+static int
+read_nothing(struct mls_anchor *anchor, uint8_t *record, struct mls_error *error)
+{
+	return -ENOENT;
+}
+
+static void
+destroy_nothing(struct mls_anchor *anchor)
+{
+}
+
+static int
+create_anchor(struct ctl *ctl)
+{
+	/* Only commands that open read-only get this one, so it is never swapped. */
+	static struct mls_anchor empty = {.read = read_nothing, .destroy = destroy_nothing};
+	const char *spec = ctl->options.text[OPT_ANCHOR];
+
+	if (ctl->options.text[OPT_IGNORE_ANCHOR] == NULL) {
+		return spec != NULL ? mls_anchor_create(spec, &ctl->params.anchor, &ctl->error) : 0;
+	}
+	if (spec != NULL) {
+		return mls_error_set(&ctl->error, -EINVAL,
+				     "give --anchor or --ignore-anchor, not both");
+	}
+	ctl->params.anchor = &empty;
+	ctl->params.accept_rollback = true;
+	return 0;
+}
+
 int
 session_begin(struct ctl *ctl)
 {
@@ -87,10 +117,7 @@ session_begin(struct ctl *ctl)
 	if (rc == 0 && other != NULL) {
 		rc = read_key(ctl, other, &ctl->keys->other);
 	}
-	if (rc == 0 && options->text[OPT_ANCHOR] != NULL) {
-		rc = mls_anchor_create(options->text[OPT_ANCHOR], &ctl->params.anchor, &ctl->error);
-	}
-	return rc;
+	return rc != 0 ? rc : create_anchor(ctl);
 }
 
 int
@@ -151,8 +178,12 @@ volume_open(struct ctl *ctl, enum access access)
 	mls_error_set(&ctl->error, 0, "out of memory");
 	rc = mls_volume_open(&ctl->params, &volume, &ctl->error, mls_loop_done, ctl->loop);
 	if (rc != 0 || (rc = mls_loop_wait(ctl->loop)) != 0) {
-		return mls_error_set(&ctl->error, rc, "%s: %s", ctl->options.image,
-				     ctl->error.message);
+		bool lacks_anchor = rc == -ESTALE && access == READ_ONLY &&
+				    strstr(ctl->error.message, "give the anchor") != NULL;
+
+		return mls_error_set(&ctl->error, rc, "%s: %s%s", ctl->options.image,
+				     ctl->error.message,
+				     lacks_anchor ? ", or --ignore-anchor to read a backup" : "");
 	}
 	ctl->volume = volume;
 	return mls_channel_open(volume, ctl->params.writer, &ctl->channel);
@@ -161,9 +192,21 @@ volume_open(struct ctl *ctl, enum access access)
 int
 volume_preview(struct ctl *ctl)
 {
+	struct mls_anchor *anchor = ctl->params.anchor;
+	uint8_t record[MLS_ANCHOR_RECORD_SIZE];
+	struct mls_error first;
 	int rc = image_open(ctl, READ_WRITE);
 
-	return rc != 0 ? rc : volume_open(ctl, READ_ONLY);
+	rc = rc != 0 ? rc : volume_open(ctl, READ_ONLY);
+	if (rc == -ESTALE && anchor != NULL && anchor->read(anchor, record, &first) == -ENOENT) {
+		/* The writable open that follows may give the volume its first anchor. */
+		first = ctl->error;
+		ctl->params.anchor = NULL;
+		rc = volume_open(ctl, READ_ONLY) == 0 ? 0 : rc;
+		ctl->params.anchor = anchor;
+		ctl->error = first;
+	}
+	return rc;
 }
 
 int

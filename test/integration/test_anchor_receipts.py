@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Receipts, which expose a rollback or a fork with no anchor at all."""
 
+import json
+
 import pytest
 from anchor_volumes import Disk, Targets, cause
 from harness import RpcError, wait_until
@@ -70,6 +72,7 @@ def test_a_receipt_of_another_volume_or_a_mistyped_one_is_no_alarm_of_this_one(d
     receipt = disk.commit("second")
     assert receipt.isascii() and receipt.isprintable() and " " not in receipt
     assert "receipt" in disk.blank().refusal(format="if_blank", receipt=receipt)
+    assert disk.holds("second", receipt=json.dumps({"receipt": receipt}, indent=2))
     with disk.open(receipt=f"{receipt}\r\n") as volume:
         for bad in ("nonsense", receipt[:-4], receipt + "0" * 200):
             message = objection(volume, bad)

@@ -2,6 +2,7 @@
 
 #include "volume/freshness/receipt.h"
 
+#include <jansson.h>
 #include <openssl/evp.h>
 
 #define PREFIX "mls1-"
@@ -61,7 +62,6 @@ decode(const char *text, uint8_t *raw)
 	char body[TEXT_LEN + 1] = "";
 	size_t len;
 
-	text += strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
 	text += strspn(text, BLANKS);
 	len = strcspn(text, BLANKS);
 	if (len != PREFIX_LEN + TEXT_LEN || strncmp(text, PREFIX, PREFIX_LEN) != 0 ||
@@ -77,12 +77,28 @@ decode(const char *text, uint8_t *raw)
 	return memcmp(digest, raw + MLS_MARK_SIZE, CHECK_SIZE) == 0;
 }
 
+/* Also takes the JSON that bdev_mls_get_receipt and mlsctl print, or its string alone. */
+static bool
+decode_any(const char *text, uint8_t *raw)
+{
+	json_t *json;
+	const char *inner;
+	bool good;
+
+	text += strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+	json = json_loads(text, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, NULL);
+	inner = json_string_value(json_is_object(json) ? json_object_get(json, "receipt") : json);
+	good = decode(inner ? inner : text, raw);
+	json_decref(json);
+	return good;
+}
+
 int
 mls_receipt_parse(const char *text, struct mls_mark *mark, struct mls_error *error)
 {
 	uint8_t raw[RAW_SIZE];
 
-	if (!decode(text, raw)) {
+	if (!decode_any(text, raw)) {
 		return mls_error_set(error, -EINVAL,
 				     "receipt: this is not one, or it is mistyped; give the whole "
 				     "line that starts with '" PREFIX "'");
