@@ -52,6 +52,7 @@ CREATE = [
     text("-k", "--key-name", required=True, help="a key in the target's keyring"),
     choice("--format", ["never", "if_blank", "force"], "when to format the base (default never)"),
     text("-u", "--uuid", help="set at format; at open, another volume is refused"),
+    number("--format-version", "1 makes or keeps a volume with no parity (default: the latest)"),
     number("--block-size", "4096 (default) or 512; set at format"),
     number("--spare-percent", "share kept spare, 5 to 50 (default 10); set at format"),
     number("--cache-mib", "budget of the index caches (default: by volume size)"),

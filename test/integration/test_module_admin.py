@@ -47,6 +47,19 @@ def test_the_stats_count_what_a_host_does(target):
     assert "absent" in refusal(target.rpc.bdev_mls_get_stats, name="absent")
 
 
+def test_a_volume_stays_at_version_1_while_that_is_asked(target):
+    _, key = new_volume(target, format_version=1)
+    target.export().connect().write(0, pattern(4 * MIB), fua=True)
+    stats = target.stats()
+    assert stats["format_version"] == 1 and not stats["redundancy"]["guaranteed"]
+    assert "wal" in stats["redundancy"]["lacking"] and stats["redundancy"]["unprotected_bytes"] > 0
+    assert saved_creates(target.rpc.save_config())["mls0"]["format_version"] == 1
+
+    target.rpc.bdev_mls_delete(name="mls0")
+    host = target.export(target.create("mls0_base", key)).connect()
+    assert target.stats()["format_version"] == 2 and host.read(0, 4 * MIB) == pattern(4 * MIB)
+
+
 def test_receipts_expose_a_rollback_and_a_fork(target):
     image, key = new_volume(target)
     early = target.rpc.bdev_mls_get_receipt(name="mls0")["receipt"]

@@ -3,11 +3,12 @@
 
 import json
 
-from harness import BUILD, mls_run
+from harness import BUILD, mls_run, mlsctl
 from harness.guest import Guest
 from module_support import add_malloc
 
 MOUNTED, MOUNTED_TOO, FREE = "/dev/vda", "/dev/vdb", "/dev/vdc"
+LOOPED = "/tmp/image"
 
 
 def volume(name, base):
@@ -21,7 +22,10 @@ def aio(name, path):
 
 def test_a_device_that_the_kernel_has_mounted_is_not_formatted(lab):
     """The devices are a guest's, since mounting one on this machine would need root."""
-    programs, disks = [BUILD / "bin/mls_tgt", "mke2fs"], [lab.image(66) for _ in range(3)]
+    programs, disks = (
+        [BUILD / "bin/mls_tgt", *mlsctl(), "mke2fs"],
+        [lab.image(66) for _ in range(3)],
+    )
     guest = Guest(lab, programs, disks, memory_mib=1024)
     config = lab.config(
         keyring=[("keyring_file_add_key", {"name": "key", "path": "/key"})],
@@ -33,6 +37,7 @@ def test_a_device_that_the_kernel_has_mounted_is_not_formatted(lab):
             aio("below", MOUNTED_TOO),
             ("bdev_split_create", {"base_bdev": "below", "split_count": 1}),
             volume("indirect", "belowp0"),
+            *(aio("file", LOOPED), volume("looped", "file")),
             *(aio("free", FREE), volume("control", "free")),
         ],
     )
@@ -41,6 +46,7 @@ def test_a_device_that_the_kernel_has_mounted_is_not_formatted(lab):
     for device, folder in [(MOUNTED, "/a"), (MOUNTED_TOO, "/b")]:
         guest.run(f"/usr/bin/mke2fs -q -t ext4 {device}; mkdir {folder}")
         guest.run(f"mount -t ext4 {device} {folder}; echo kept >{folder}/file; sync")
+    guest.run(f"truncate -s 66M {LOOPED}; losetup /dev/loop0 {LOOPED}")
 
     flags = "--no-huge -s 384 --no-pci --num-trace-entries 0 --json-ignore-init-errors"
     guest.run("mkdir -p /var/tmp /var/run")
@@ -49,6 +55,8 @@ def test_a_device_that_the_kernel_has_mounted_is_not_formatted(lab):
 
     assert f"direct: {MOUNTED} is in use: it is mounted" in log, log
     assert f"indirect: {MOUNTED_TOO} is in use: it is mounted" in log
+    assert f"looped: {LOOPED} is in use by a loop device" in log
+    assert "loop device" in "".join(guest.start(f"mlsctl format --force --key-file /key {LOOPED}"))
     assert guest.run(f"head -c 8 {FREE}; echo") == ["BDEV_MLS"]
     assert "in use" in "".join(guest.start(f"/usr/bin/mke2fs -q -t ext4 {FREE}"))
     for device, folder in [(MOUNTED, "/a"), (MOUNTED_TOO, "/b")]:

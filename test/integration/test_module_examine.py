@@ -10,6 +10,7 @@ from harness.forgery import BASE_UUID, KINDS, forgeries, gpt, plant
 from module_support import CONFIGS, new_volume, refusal, shared_target
 
 BASE_MIB = 96
+SPARE_HEADER = 128 * BLOCK
 DATA = pattern(4 * BLOCK, "plaintext")
 KNOWN_BASE = {"uuid": BASE_UUID}
 target = pytest.fixture(shared_target, name="target")
@@ -161,6 +162,7 @@ def test_the_header_of_another_volume_does_not_block_the_open(target):
         for name in leaving:
             target.rpc.bdev_mls_delete(name=name)
         plant(image, header)
+        plant(image, header, SPARE_HEADER)
         target.create(f"{VOLUME}_base", key, VOLUME)
         assert_serves(target, target.export(VOLUME).connect(), image)
 

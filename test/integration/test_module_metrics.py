@@ -23,16 +23,18 @@ def samples(text):
 
 def test_the_metrics_are_well_formed_and_true(target):
     new_volume(target)
-    target.export().connect().write(0, pattern(3 * BLOCK))
+    target.export().connect().write(0, pattern(1024 * BLOCK), fua=True)
     target.create("later", target.lab.key(), ODD_NAME)
     text = target.lab.run([METRICS, "-s", target.rpc.path])
 
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
     found = samples(text)
-    assert found['mls_host_write_bytes_total{volume="mls0"}'] == str(3 * BLOCK)
+    assert found['mls_host_write_bytes_total{volume="mls0"}'] == str(1024 * BLOCK)
     assert found['mls_state{volume="mls0",state="online"}'] == "1"
     assert found['mls_state{volume="mls0",state="failed"}'] == "0"
     assert found[r'mls_state{volume="an \"odd\" \\ näme",state="waiting"}'] == "1"
+    assert found['mls_redundancy_unprotected_bytes{volume="mls0"}'] == "0"
+    assert int(found['mls_redundancy_protected_bytes{volume="mls0"}']) > 0
     used = set(re.findall(r"\bmls_\w+", (CONFIGS / "alerts.yml").read_text()))
     assert used <= {name.partition("{")[0] for name in found}
 

@@ -2,6 +2,8 @@
 
 #include "config.h"
 
+#include "mls/version.h"
+
 #include "params.h"
 #include "worker.h"
 
@@ -31,6 +33,7 @@ static const struct vbdev_mls_param g_params[] = {
 	{PARAM(key_name, TEXT), .max = VBDEV_MLS_NAME_MAX, .required = true},
 	{PARAM(format, CHOICE), .choices = g_formats},
 	{PARAM(uuid, UUID)},
+	{PARAM(format_version, NUMBER), .min = 1, .max = MLS_FORMAT_VERSION},
 	{PARAM(block_size, NUMBER), .min = 512, .max = MLS_BLOCK_SIZE},
 	{PARAM(spare_percent, NUMBER), .min = 5, .max = 50},
 	{PARAM(cache_mib, NUMBER), .min = 1, .max = UINT32_MAX},
@@ -130,6 +133,7 @@ vbdev_mls_config_params(const struct vbdev_mls_config *config)
 {
 	struct mls_volume_params params = {
 		.format = config->format,
+		.format_version = config->format_version,
 		.block_size = config->block_size,
 		.spare_percent = config->spare_percent,
 		.cache_mib = config->cache_mib,

@@ -18,6 +18,7 @@ struct vbdev_mls_config {
 	/* An enum mls_format_mode. */
 	uint32_t format;
 	struct spdk_uuid uuid;
+	uint32_t format_version;
 	uint32_t block_size;
 	uint32_t spare_percent;
 	uint32_t cache_mib;

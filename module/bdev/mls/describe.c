@@ -185,6 +185,25 @@ vbdev_mls_describe_stats(const struct mls_stats *stats, struct spdk_json_write_c
 }
 
 void
+vbdev_mls_describe_redundancy(const struct mls_redundancy *redundancy,
+			      struct spdk_json_write_ctx *w)
+{
+	spdk_json_write_named_object_begin(w, "redundancy");
+	spdk_json_write_named_bool(w, "guaranteed", redundancy->guaranteed);
+	spdk_json_write_named_uint64(w, "protected_bytes", redundancy->protected_bytes);
+	spdk_json_write_named_uint64(w, "unprotected_bytes", redundancy->unprotected_bytes);
+	spdk_json_write_named_uint64(w, "repaired_logs", redundancy->repaired_logs);
+	spdk_json_write_named_array_begin(w, "lacking");
+	for (uint32_t kind = 1; mls_metadata_name(kind); kind <<= 1) {
+		if (redundancy->lacking & kind) {
+			spdk_json_write_string(w, mls_metadata_name(kind));
+		}
+	}
+	spdk_json_write_array_end(w);
+	spdk_json_write_object_end(w);
+}
+
+void
 vbdev_mls_describe_damage(const struct mls_range *ranges, size_t count,
 			  struct spdk_json_write_ctx *w)
 {

@@ -13,6 +13,8 @@ void vbdev_mls_describe_info(const struct mls_info *info, struct spdk_json_write
 void vbdev_mls_describe_state(const char *state, const struct mls_error *last_error,
 			      struct spdk_json_write_ctx *w);
 void vbdev_mls_describe_stats(const struct mls_stats *stats, struct spdk_json_write_ctx *w);
+void vbdev_mls_describe_redundancy(const struct mls_redundancy *redundancy,
+				   struct spdk_json_write_ctx *w);
 void vbdev_mls_describe_damage(const struct mls_range *ranges, size_t count,
 			       struct spdk_json_write_ctx *w);
 

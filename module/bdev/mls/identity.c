@@ -3,9 +3,8 @@
 /*
  * SPDK refuses a bdev whose name or UUID is taken only when it registers. By then the open has
  * written to the base and taken the anchor from the volume that it is a copy of. So the UUID is
- * read from the headers first. They are not authenticated yet, and either may be forged: if they
- * disagree, the engine is asked for one UUID and then the other, and refuses the wrong one
- * unopened.
+ * read from the copies of the header first. They are not authenticated yet, and any may be forged:
+ * if they disagree, the engine is asked for each UUID in turn, and refuses a wrong one unopened.
  */
 
 #include "identity.h"
@@ -15,9 +14,12 @@ static void read_header(struct vbdev_mls *volume, uint64_t block);
 static void
 add_candidate(struct vbdev_mls_identity *identity, const void *uuid)
 {
-	if (identity->count == 0 || memcmp(identity->candidates, uuid, MLS_UUID_SIZE) != 0) {
-		memcpy(&identity->candidates[identity->count++], uuid, MLS_UUID_SIZE);
+	for (unsigned i = 0; i < identity->count; i++) {
+		if (memcmp(&identity->candidates[i], uuid, MLS_UUID_SIZE) == 0) {
+			return;
+		}
 	}
+	memcpy(&identity->candidates[identity->count++], uuid, MLS_UUID_SIZE);
 }
 
 static void
@@ -32,8 +34,9 @@ on_header_read(struct mls_device_request *request, int status)
 	if (status == 0 && mls_header_inspect(header, &info, NULL) == 0) {
 		add_candidate(&volume->identity, info.uuid);
 	}
-	if (request->block == MLS_HEADER_A_BLOCK) {
-		read_header(volume, MLS_HEADER_B_BLOCK);
+	if (request->block != MLS_HEADER_SPARE_BLOCK) {
+		read_header(volume, request->block == MLS_HEADER_A_BLOCK ? MLS_HEADER_B_BLOCK
+									 : MLS_HEADER_SPARE_BLOCK);
 		return;
 	}
 	/* With no header to go by, the engine formats the base or says what is wrong with it. */

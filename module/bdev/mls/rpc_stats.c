@@ -16,6 +16,7 @@ struct sample {
 	/* Only for a volume that was open. */
 	struct mls_info info;
 	struct mls_stats stats;
+	struct mls_redundancy redundancy;
 	size_t damage_count;
 	struct mls_range damage[MLS_DAMAGE_RANGES];
 };
@@ -44,6 +45,7 @@ write_sample(const struct sample *sample, struct spdk_json_write_ctx *w)
 		vbdev_mls_describe_state(mls_state_name(stats->state), &stats->last_error, w);
 		vbdev_mls_describe_info(&sample->info, w);
 		vbdev_mls_describe_stats(stats, w);
+		vbdev_mls_describe_redundancy(&sample->redundancy, w);
 		vbdev_mls_describe_damage(sample->damage, sample->damage_count, w);
 	} else {
 		vbdev_mls_describe_state(phases[sample->phase], &sample->refusal, w);
@@ -80,6 +82,7 @@ take_sample(void *arg)
 
 	mls_volume_get_info(engine, &sample->info);
 	mls_volume_get_stats(engine, &sample->stats);
+	mls_volume_get_redundancy(engine, &sample->redundancy);
 	sample->damage_count = mls_volume_get_damage(engine, sample->damage, MLS_DAMAGE_RANGES);
 	spdk_thread_send_msg(spdk_thread_get_app_thread(), reply_if_complete, sample->call);
 }

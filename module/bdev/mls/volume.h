@@ -62,8 +62,8 @@ struct vbdev_mls_thread {
 
 /* See identity.h. */
 struct vbdev_mls_identity {
-	/* What the two headers claim, if they differ; else one UUID, or none on a blank base. */
-	struct spdk_uuid candidates[2];
+	/* The UUIDs that the copies of the header claim, each once. A blank base has none. */
+	struct spdk_uuid candidates[3];
 	unsigned count;
 	unsigned tried;
 	/* One of those, which no other volume may take; or NULL. */
