@@ -6,6 +6,8 @@
 
 #include <unistd.h>
 
+#include "mls/salvage.h"
+
 #include "files.h"
 #include "report.h"
 #include "session.h"
@@ -19,10 +21,13 @@ struct export_job {
 	/* How much of the output is done. */
 	uint64_t position;
 	uint64_t written;
-	uint64_t lost;
-	/* NULL unless salvaging. */
-	json_t *lost_ranges;
 	uint8_t *buf;
+
+	struct mls_salvage salvage;
+	/* Set if the salvage was ended from here, with `ctl->error` saying why. */
+	int salvage_status;
+	json_t *lost_ranges;
+	json_t *stale_ranges;
 };
 
 /* Goes on to `offset` with zeroes, which in a new file are a hole. Returns as write_fully. */
@@ -48,14 +53,14 @@ skip_to(struct export_job *job, uint64_t offset)
 }
 
 static int
-write_chunk(struct export_job *job, uint64_t offset, size_t len)
+write_chunk(struct export_job *job, uint64_t offset, const uint8_t *data, size_t len)
 {
 	struct mls_range run;
 	size_t at = 0;
 
-	while (next_data_run(job->buf, len, &at, &run)) {
+	while (next_data_run(data, len, &at, &run)) {
 		if (skip_to(job, offset + run.offset) != 0 ||
-		    write_fully(job->output.fd, job->buf + run.offset, run.length) != 0) {
+		    write_fully(job->output.fd, data + run.offset, run.length) != 0) {
 			return fail_with_errno(job->ctl, "write to", job->output.name);
 		}
 		job->position += run.length;
@@ -81,18 +86,12 @@ read_chunk(struct export_job *job, uint64_t offset, size_t len)
 	}
 	for (size_t at = 0; at < len; at += MLS_BLOCK_SIZE) {
 		rc = volume_io(ctl, MLS_IO_READ, offset + at, job->buf + at, MLS_BLOCK_SIZE);
-		if (rc == 0) {
-			continue;
-		}
-		if (!is_loss(rc) || job->lost_ranges == NULL) {
+		if (rc != 0) {
 			return mls_error_set(&ctl->error, rc,
 					     "the volume is damaged at offset %" PRIu64
 					     "; --salvage exports all that can be read",
 					     offset + at);
 		}
-		memset(job->buf + at, 0, MLS_BLOCK_SIZE);
-		report_range(job->lost_ranges, (struct mls_range){offset + at, MLS_BLOCK_SIZE});
-		job->lost += MLS_BLOCK_SIZE;
 	}
 	return 0;
 }
@@ -110,8 +109,44 @@ copy_range(void *arg, struct mls_range range)
 		progress_show("export", offset, job->size);
 		if ((rc = check_interrupt(job->ctl)) == 0 &&
 		    (rc = read_chunk(job, offset, len)) == 0) {
-			rc = write_chunk(job, offset, len);
+			rc = write_chunk(job, offset, job->buf, len);
 		}
+	}
+	return rc;
+}
+
+static int
+save_run(struct mls_salvage *salvage, const struct mls_salvage_run *run)
+{
+	struct export_job *job = MLS_CONTAINER(salvage, struct export_job, salvage);
+	int rc = check_interrupt(job->ctl);
+
+	progress_show("export", run->range.offset, job->size);
+	if (run->verdict != MLS_SALVAGE_CURRENT) {
+		report_range(run->verdict == MLS_SALVAGE_LOST ? job->lost_ranges
+							      : job->stale_ranges,
+			     run->range);
+	}
+	if (rc == 0 && run->data != NULL) {
+		rc = write_chunk(job, run->range.offset, run->data, run->range.length);
+	}
+	job->salvage_status = rc;
+	return rc;
+}
+
+static int
+salvage_all(struct export_job *job)
+{
+	struct ctl *ctl = job->ctl;
+	int rc;
+
+	job->lost_ranges = report_list(ctl, "lost_ranges");
+	job->stale_ranges = report_list(ctl, "stale_ranges");
+	job->salvage.visit = save_run;
+	mls_volume_salvage(ctl->volume, &job->salvage, &ctl->call);
+	rc = mls_loop_wait(ctl->loop);
+	if (rc != 0 && job->salvage_status == 0) {
+		ctl->error = ctl->call.error;
 	}
 	return rc;
 }
@@ -130,7 +165,7 @@ copy(struct export_job *job)
 	if (rc != 0) {
 		return rc;
 	}
-	rc = volume_for_each_mapped(ctl, copy_range, job);
+	rc = ctl->params.salvage ? salvage_all(job) : volume_for_each_mapped(ctl, copy_range, job);
 	if (rc == 0 && (skip_to(job, job->size) != 0 ||
 			(output->temporary && ftruncate(output->fd, (off_t)job->size) != 0))) {
 		rc = fail_with_errno(ctl, "write to", output->name);
@@ -138,39 +173,55 @@ copy(struct export_job *job)
 	return output_close(ctl, output, rc);
 }
 
-/* An ordinary open is tried first, for only that tells whether the result can be trusted. */
-static int
-open_for_salvage(struct ctl *ctl)
+static void
+report_salvage_damage(struct ctl *ctl, uint32_t damage)
 {
-	int rc = volume_open(ctl, READ_ONLY);
+	static const struct {
+		enum mls_salvage_damage bit;
+		const char *name;
+	} parts[] = {
+		{MLS_SALVAGE_JOURNAL, "journal"},     {MLS_SALVAGE_LINEAGE, "lineage"},
+		{MLS_SALVAGE_KEYS, "keys"},	      {MLS_SALVAGE_WAL, "wal"},
+		{MLS_SALVAGE_INDEX, "index"},	      {MLS_SALVAGE_DATA, "data"},
+		{MLS_SALVAGE_FRESHNESS, "freshness"},
+	};
+	json_t *list = report_list(ctl, "damaged");
 
-	if (rc == -EBADMSG || (rc == -EIO && ctl->file != NULL)) {
-		print_message(ctl->error.message);
-		ctl->params.salvage = true;
-		rc = volume_open(ctl, READ_ONLY);
+	for (size_t i = 0; i < MLS_COUNT_OF(parts); i++) {
+		if (damage & parts[i].bit) {
+			json_array_append_new(list, json_string(parts[i].name));
+		}
 	}
-	return rc;
 }
 
 static int
 report_salvage(struct export_job *job)
 {
+	const struct mls_salvage *salvage = &job->salvage;
+	const bool stale = salvage->stale_bytes > 0;
 	struct ctl *ctl = job->ctl;
 
-	report_number(ctl, "lost_bytes", job->lost);
-	report_flag(ctl, "may_be_stale", ctl->params.salvage);
-	if (ctl->params.salvage) {
+	report_salvage_damage(ctl, salvage->damage);
+	report_flag(ctl, "may_be_stale", stale);
+	report_number(ctl, "stale_bytes", salvage->stale_bytes);
+	if (stale) {
+		report_unknown(ctl, "lost_bytes");
+	} else {
+		report_number(ctl, "lost_bytes", salvage->lost_bytes);
+	}
+	report_number(ctl, "lost_at_most_bytes", salvage->lost_at_most_bytes);
+	if (stale) {
 		return mls_error_set(
 			&ctl->error, -EBADMSG,
-			"WARNING: the log of the latest writes is damaged. ANY BLOCK of %s "
-			"MAY BE OUT OF DATE, and there is no telling which. Check the file "
+			"WARNING: the stale ranges of %s MAY BE OUT OF DATE, and there is no "
+			"telling which blocks are. Up to %s is lost or old. Check the file "
 			"system or database in it before you trust it",
-			job->output.name);
+			job->output.name, size_text(salvage->lost_at_most_bytes).text);
 	}
-	if (job->lost > 0) {
+	if (salvage->lost_bytes > 0) {
 		return mls_error_set(&ctl->error, -EBADMSG,
 				     "%s could not be read; the listed ranges of %s are zeroes",
-				     size_text(job->lost).text, job->output.name);
+				     size_text(salvage->lost_bytes).text, job->output.name);
 	}
 	return 0;
 }
@@ -186,11 +237,11 @@ command_export(struct ctl *ctl)
 	if (ctl->stdout_has_data && isatty(STDOUT_FILENO)) {
 		return mls_error_set(&ctl->error, -EINVAL, "standard output is a terminal");
 	}
-	rc = salvage ? open_for_salvage(ctl) : volume_open(ctl, READ_ONLY);
+	ctl->params.salvage = salvage;
+	rc = volume_open(ctl, READ_ONLY);
 	if (rc != 0) {
 		return rc;
 	}
-	job.lost_ranges = salvage ? report_list(ctl, "lost_ranges") : NULL;
 	job.buf = mls_secret_alloc(CHUNK_SIZE);
 	rc = job.buf != NULL ? copy(&job) : mls_error_set(&ctl->error, -ENOMEM, "out of memory");
 	mls_secret_free(job.buf, CHUNK_SIZE);

@@ -126,7 +126,8 @@ static const struct command COMMANDS[] = {
 		.summary = "Decrypt the volume into a plain image",
 		.details = "Holes stay holes. - is standard output. With --salvage, what cannot be "
 			   "read\n"
-			   "becomes zeroes, and the exit status is 1 if there was any.",
+			   "becomes zeroes, and the exit status is 1 if anything is lost or may be "
+			   "old.",
 		.example = "--key-file disk.key disk.img copy.img",
 		.run = command_export,
 	},

@@ -46,6 +46,12 @@ report_text(struct ctl *ctl, const char *name, const char *text)
 	json_object_set_new(ctl->report, name, json_text(text));
 }
 
+void
+report_unknown(struct ctl *ctl, const char *name)
+{
+	json_object_set_new(ctl->report, name, json_null());
+}
+
 json_t *
 report_list(struct ctl *ctl, const char *name)
 {
@@ -158,6 +164,8 @@ print_field(FILE *stream, const char *name, json_t *value)
 	fprintf(stream, "%-*s", LABEL_WIDTH - len, ":");
 	if (json_is_array(value)) {
 		print_list(stream, value);
+	} else if (json_is_null(value)) {
+		fputs("unknown", stream);
 	} else if (suffix != NULL) {
 		fprintf(stream, "%s (%" JSON_INTEGER_FORMAT " bytes)",
 			size_text((uint64_t)json_integer_value(value)).text,

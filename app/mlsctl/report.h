@@ -14,6 +14,9 @@ void report_number(struct ctl *ctl, const char *name, uint64_t value);
 void report_flag(struct ctl *ctl, const char *name, bool value);
 void report_text(struct ctl *ctl, const char *name, const char *text);
 
+/* Adds a field whose value is not known: null in JSON, and "unknown" in text. */
+void report_unknown(struct ctl *ctl, const char *name);
+
 /* Adds an empty list and returns it. The report owns the list. */
 json_t *report_list(struct ctl *ctl, const char *name);
 

@@ -77,7 +77,7 @@ struct mls_volume_params {
 	bool no_cleaner;
 	/* Read back what each flush of the base covers. The compactor then runs on the writer. */
 	bool verify_commits;
-	/* With read_only: open in spite of a damaged WAL. Reads may then return older data. */
+	/* With read_only: open in spite of damage, for mls/salvage.h. Reads may be stale. */
 	bool salvage;
 
 	struct mls_anchor *anchor;

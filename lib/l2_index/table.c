@@ -155,8 +155,8 @@ mls_table_filter_add(uint8_t *index_block, uint64_t key)
 }
 
 /* A poisoned range is filed under its first key alone, so the filter cannot speak for it. */
-static bool
-filter_excludes(const struct mls_table *table, const uint8_t *index_block, uint64_t key)
+bool
+mls_table_filter_excludes(const struct mls_table *table, const uint8_t *index_block, uint64_t key)
 {
 	uint64_t hash;
 
@@ -311,7 +311,7 @@ locate(struct mls_table *table, const struct mls_cache *cache, uint64_t key, str
 	block = mls_table_index_block(table, mls_table_find_group(table, key));
 	page = mls_cache_get(cache, &table->slots[block.index]);
 	if (page) {
-		if (filter_excludes(table, page, key)) {
+		if (mls_table_filter_excludes(table, page, key)) {
 			return -ENOENT;
 		}
 		block = mls_table_leaf_block(&block, page, mls_table_find_leaf(&block, page, key));

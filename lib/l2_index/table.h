@@ -96,6 +96,8 @@ int mls_table_open(struct mls_log *log, uint32_t record_size, struct mls_table *
 void mls_table_put(struct mls_table *table, struct mls_cache *cache);
 
 void mls_table_filter_add(uint8_t *index_block, uint64_t key);
+bool mls_table_filter_excludes(const struct mls_table *table, const uint8_t *index_block,
+			       uint64_t key);
 
 /* The group that covers `key`, and then the leaf, counted within the group. */
 uint32_t mls_table_find_group(const struct mls_table *table, uint64_t key);

@@ -17,6 +17,7 @@
 #include "l3_block/common/requests.h"
 #include "mls/admin.h"
 #include "mls/io.h"
+#include "mls/salvage.h"
 
 struct mls_blocks;
 
@@ -138,6 +139,12 @@ int mls_blocks_repair_log(struct mls_blocks *blocks, uint64_t id);
 /* As mls_volume_check and mls_volume_list_mapped. */
 int mls_blocks_check(struct mls_blocks *blocks, struct mls_error *error);
 int mls_blocks_list_mapped(struct mls_blocks *blocks, struct mls_mapped_query *query);
+
+/* Salvage, of a volume that was recovered for it. */
+
+/* Tells of damage that the layer above went past. Does not wait. */
+void mls_blocks_note_salvage_damage(struct mls_blocks *blocks, enum mls_salvage_damage damage);
+int mls_blocks_salvage(struct mls_blocks *blocks, struct mls_salvage *salvage);
 
 /* Data keys. One fiber at a time changes them. */
 

@@ -4,6 +4,7 @@
  * The parts of L3, for the files of this folder. Each has a folder, which includes only those
  * listed after it:
  *
+ *   salvage/   reading what survives of a damaged volume
  *   io/        channels: each core's buffers, and its encryption and decryption
  *   clean/     moving live blocks: the cleaner, and the sweeps of a scrub or a rekey
  *   order/     the one order of changes: placing, writing and indexing them
@@ -23,6 +24,7 @@
 #include "l3_block/blocks.h"
 #include "l3_block/clean/cleaner.h"
 #include "l3_block/io/request.h"
+#include "l3_block/salvage/salvager.h"
 
 struct mls_blocks {
 	struct mls_common common;
@@ -34,6 +36,7 @@ struct mls_blocks {
 	struct mls_cleaner cleaner;
 	struct mls_writer_jobs jobs;
 	struct mls_channel_links links;
+	struct mls_salvager salvager;
 
 	/* The fibers that serve hosts, and those that end first. */
 	struct mls_fiber_group fibers;

@@ -70,51 +70,76 @@ static int
 explain(struct mls_error *error, int status, const char *what)
 {
 	if (status == -EBADMSG) {
-		return mls_error_set(error, status,
-				     "the volume's %s is damaged; restore the base from a backup",
-				     what);
+		return mls_error_set(
+			error, status,
+			"the volume's %s is damaged; restore the base from a backup, or "
+			"save what is left with `mlsctl export --salvage`",
+			what);
 	}
 	return mls_error_set(error, status, "cannot read the volume's %s: %s", what,
 			     strerror(-status));
 }
 
-int
-mls_blocks_recover(struct mls_blocks *blocks, bool salvage, struct mls_error *error)
+/* Rebuilds the memtables and the free space. On a failure `*what` names the part at fault. */
+static int
+replay(struct mls_blocks *blocks, const char **what)
 {
 	const struct mls_replay replay = {replay_note, replay_added, replay_reported, blocks};
 	int rc;
 
-	if (mls_maintenance_open(&blocks->maintenance, false) != 0) {
-		return explain(error, -EBADMSG, "table of logs");
-	}
-	rc = mls_keys_load(&blocks->keys, blocks->common.store, blocks->common.disk);
-	if (rc != 0) {
-		return explain(error, rc, "log of data keys");
-	}
 	mls_space_set_replaying(&blocks->space, true);
+	*what = "validity table";
 	rc = mls_bvt_load_counts(&blocks->space);
-	if (rc != 0) {
-		return explain(error, rc, "validity table");
+	if (rc == 0) {
+		*what = "WAL";
+		rc = mls_index_recover(&blocks->common.index, &replay);
 	}
-	rc = mls_index_recover(&blocks->common.index, &replay);
 	mls_space_set_replaying(&blocks->space, false);
 	blocks->replayed = blocks->common.index.puts;
-	if (rc == -EBADMSG && salvage) {
-		mls_blocks_warn(blocks, "the WAL is damaged: reads may return older data, or fail");
-		return 0;
-	}
-	if (rc == -EBADMSG) {
+	return rc;
+}
+
+int
+mls_blocks_recover(struct mls_blocks *blocks, bool salvage, struct mls_error *error)
+{
+	const char *what = "log of data keys";
+	int rc;
+
+	if (mls_maintenance_open(&blocks->maintenance, false) != 0) {
 		return mls_error_set(
-			error, rc,
-			"the volume's WAL is damaged, so its latest writes are unknown; "
-			"restore the base from a backup, or save what is left with "
-			"`mlsctl export --salvage`");
+			error, -EBADMSG,
+			"the volume's table of logs is damaged; restore the base from a backup");
+	}
+	blocks->salvager = (struct mls_salvager){.common = &blocks->common,
+						 .keys = &blocks->keys,
+						 .segments = &blocks->space.segments};
+	rc = mls_keys_load(&blocks->keys, blocks->common.store, blocks->common.disk);
+	if (rc == -EBADMSG && salvage) {
+		mls_salvager_note_damage(&blocks->salvager, MLS_SALVAGE_KEYS);
+		rc = 0;
+	}
+	rc = rc != 0 ? rc : replay(blocks, &what);
+	if (rc == -EBADMSG && salvage) {
+		rc = mls_salvager_scan_wals(&blocks->salvager);
 	}
 	if (rc != 0) {
-		return explain(error, rc, "WAL");
+		return explain(error, rc, what);
 	}
-	if (!mls_is_rebuilding(&blocks->maintenance)) {
+	/* A salvage may fall back on old blocks, and so needs the keys that no live block does. */
+	if (!salvage && !mls_is_rebuilding(&blocks->maintenance)) {
 		mls_keys_drop_idle(&blocks->keys);
 	}
 	return 0;
+}
+
+void
+mls_blocks_note_salvage_damage(struct mls_blocks *blocks, enum mls_salvage_damage damage)
+{
+	mls_salvager_note_damage(&blocks->salvager, damage);
+}
+
+int
+mls_blocks_salvage(struct mls_blocks *blocks, struct mls_salvage *salvage)
+{
+	return mls_salvager_run(&blocks->salvager, salvage);
 }

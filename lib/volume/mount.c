@@ -15,6 +15,8 @@ struct candidate {
 	int status;
 	/* Its journal is there, and may have been committed to under it. */
 	bool has_commits;
+	/* For a salvage: later commits than the one found are lost. */
+	bool journal_cut;
 	struct mls_error error;
 };
 
@@ -55,7 +57,7 @@ explain_journal(int status, const struct mls_journal_contents *contents, struct 
 	if (status == -ENODATA || status == -EBADMSG) {
 		return mls_error_set(error, -EBADMSG,
 				     "the volume's journal is damaged in both copies; restore the "
-				     "base from a backup");
+				     "base from a backup, or try `mlsctl export --salvage`");
 	}
 	return mls_error_set(error, status, "cannot read the volume's journal: %s",
 			     strerror(-status));
@@ -114,6 +116,12 @@ try_candidate(struct mls_volume *volume, struct candidate *candidate,
 			  candidate->volume_key);
 	rc = mls_journal_recover(volume->state.journal, contents);
 	candidate->has_commits = rc != -ENODATA;
+	/* Not even a salvage takes a header that the journal has left behind, with its old keys. */
+	if (rc == -EBADMSG && volume->params.salvage && contents->bytes.len > 0 &&
+	    contents->stamp.generation <= candidate->header.generation) {
+		candidate->journal_cut = true;
+		return 0;
+	}
 	if (rc != 0) {
 		return explain_journal(rc, contents, error);
 	}
@@ -240,7 +248,11 @@ recover(struct mls_volume *volume, struct candidate *copies, struct mls_error *e
 {
 	struct mls_journal_contents contents = {0};
 	int rc = choose_header(volume, copies, &contents, error);
+	bool journal_cut = false;
 
+	for (unsigned i = 0; i < MLS_HEADER_COPIES; i++) {
+		journal_cut |= copies[i].journal_cut;
+	}
 	mls_wipe(copies, MLS_HEADER_COPIES * sizeof(*copies));
 	if (rc == 0) {
 		rc = refuse_other_volume(volume, error);
@@ -255,7 +267,14 @@ recover(struct mls_volume *volume, struct candidate *copies, struct mls_error *e
 	if (rc != 0) {
 		return rc;
 	}
+	if (journal_cut) {
+		mls_blocks_note_salvage_damage(volume->state.blocks, MLS_SALVAGE_JOURNAL);
+	}
 	rc = mls_state_load_epoch(&volume->state);
+	if (rc == -EBADMSG && volume->params.salvage) {
+		mls_blocks_note_salvage_damage(volume->state.blocks, MLS_SALVAGE_LINEAGE);
+		return 0;
+	}
 	return rc != 0 ? mls_error_set(error, rc, "cannot read the volume's lineage: %s",
 				       rc == -EBADMSG ? "it is damaged" : strerror(-rc))
 		       : 0;

@@ -52,6 +52,8 @@ mls_keys_load(struct mls_keys *keys, struct mls_store *store, struct mls_disk *d
 {
 	struct mls_reader *reader;
 	uint8_t record[MLS_KEY_RECORD_SIZE];
+	/* The block of the log that was last found unreadable. */
+	uint64_t lost = UINT64_MAX;
 	int rc = 0;
 
 	keys->log = mls_store_next(store, MLS_BUCKET_KEYS, 0);
@@ -63,7 +65,15 @@ mls_keys_load(struct mls_keys *keys, struct mls_store *store, struct mls_disk *d
 		return -ENOMEM;
 	}
 	for (uint64_t at = 0; at < keys->log->length && rc == 0; at += sizeof(record)) {
+		if (at / MLS_BLOCK_SIZE == lost) {
+			continue;
+		}
 		rc = mls_read(reader, keys->log, at, sizeof(record), record);
+		if (rc == -EBADMSG) {
+			lost = at / MLS_BLOCK_SIZE;
+			rc = 0;
+			continue;
+		}
 		if (rc == 0 && !use_id(keys, mls_load(record, 4))) {
 			rc = -EBADMSG;
 		}
@@ -73,7 +83,7 @@ mls_keys_load(struct mls_keys *keys, struct mls_store *store, struct mls_disk *d
 	}
 	mls_wipe(record, sizeof(record));
 	mls_reader_destroy(reader);
-	return rc;
+	return rc == 0 && lost != UINT64_MAX ? -EBADMSG : rc;
 }
 
 bool

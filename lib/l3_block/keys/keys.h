@@ -53,7 +53,7 @@ struct mls_keys {
 int mls_keys_init(struct mls_keys *keys, uint32_t limit, uint64_t key_blocks);
 void mls_keys_destroy(struct mls_keys *keys);
 
-/* Reads the log. Waits. Returns 0, -EBADMSG, -EIO or -ENOMEM. */
+/* Reads the log. Waits. 0, -EIO, -ENOMEM, or -EBADMSG with the readable keys loaded. */
 int mls_keys_load(struct mls_keys *keys, struct mls_store *store, struct mls_disk *disk);
 
 /* The key with this id, or NULL if there is none. */

@@ -126,6 +126,15 @@ mls_require_descent(struct mls_volume_state *state, const struct mls_mark *mark,
 				     witness);
 	}
 	rc = mls_lineage_judge(&state->lineage, sync_id, mark);
+	/* No lineage is needed to see that the volume ends too early. */
+	if (rc == -EBADMSG && mark->commit.sync_id > sync_id) {
+		rc = MLS_ROLLBACK;
+	}
+	if (rc == -EBADMSG && state->params->salvage) {
+		mls_blocks_note_salvage_damage(state->blocks,
+					       MLS_SALVAGE_LINEAGE | MLS_SALVAGE_FRESHNESS);
+		return 0;
+	}
 	switch (rc) {
 	case MLS_DESCENDS:
 		return 0;

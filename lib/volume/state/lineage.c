@@ -196,8 +196,14 @@ epoch_at(const struct mls_lineage *lineage, const uint8_t *uuid, uint64_t sync_i
 	struct mls_log *log = log_before(lineage->store, sync_id + 1);
 	struct entries entries = {0};
 	const uint8_t *seed = NULL;
-	int rc = log ? read_entries(lineage, log, 0, &entries) : -ENOENT;
+	int rc = log ? read_entries(lineage, log, log->length - ENTRY_SIZE, &entries) : -ENOENT;
 
+	/* An anchor mostly names the latest epoch, and then damage to others does not matter. */
+	if (rc == 0 && mls_load(entries.bytes + MLS_SEED_SIZE, 8) > sync_id) {
+		mls_secret_free(entries.bytes, entries.len);
+		entries = (struct entries){0};
+		rc = read_entries(lineage, log, 0, &entries);
+	}
 	for (size_t at = 0; rc == 0 && at < entries.len; at += ENTRY_SIZE) {
 		if (mls_load(entries.bytes + at + MLS_SEED_SIZE, 8) <= sync_id) {
 			seed = entries.bytes + at;

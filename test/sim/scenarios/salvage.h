@@ -6,7 +6,12 @@
 #define SIM_SCENARIOS_SALVAGE_H
 
 /* clang-format off */
-#define SALVAGE_SCENARIOS(X)
+#define SALVAGE_SCENARIOS(X) \
+	X(salvage_wal, "a lost block of the WAL costs a salvage only its records, and it says so") \
+	X(salvage_tables, "a lost block of a table costs a salvage only its records, and it says so") \
+	X(salvage_wreck, "whatever is destroyed, the verdicts and the totals of a salvage are true") \
+	X(salvage_epochs, "a salvage goes past lost data keys, and past a lost lineage") \
+	X(salvage_journal, "a salvage from a journal that was cut calls nothing current")
 /* clang-format on */
 
 #endif
