@@ -2,7 +2,7 @@
 #
 # The simulator. Other files add their long runs to SOAK_TARGETS.
 
-.PHONY: sim sim-release sim-asan soak soak-sim mutants
+.PHONY: sim sim-release sim-asan soak soak-sim soak-sweep mutants
 
 SIM := $(call out,release)/bin/mls_sim
 SIM_ASAN := $(call out,asan)/bin/mls_sim
@@ -13,7 +13,7 @@ SIM_LDFLAGS := $(SIM_WRAPPED:%=-Wl,--wrap=%)
 $(foreach name,$(FLAVOURS),$(call out,$(name))/bin/mls_sim): private MLS_LDFLAGS += $(SIM_LDFLAGS)
 
 TEST_TARGETS += sim
-SOAK_TARGETS += soak-sim
+SOAK_TARGETS += soak-sim soak-sweep
 
 # The manual's tests replay a seed.
 integration: $(call out,$(FLAVOUR))/bin/mls_sim
@@ -35,6 +35,11 @@ soak:
 
 soak-sim: $(SIM)
 	$(SIM) --seed $$(od -An -N6 -tu8 /dev/urandom) --seconds $(SOAK_SECONDS) --sample 32
+
+## soak-sweep: destroy the 64 KiB from every written block of several images, one at a time
+soak-sweep: $(SIM)
+	$(SIM) --seed $$(od -An -N6 -tu8 /dev/urandom) --seeds 3 sweep
+	$(SIM) --seed $$(od -An -N6 -tu8 /dev/urandom) sweep_smallest
 
 MUTATE := $(PYTHON) test/sim/mutate.py
 MUTANTS := $(if $(filter mutants,$(MAKECMDGOALS)),$(call selected,$(shell $(MUTATE) list)))

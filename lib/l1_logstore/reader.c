@@ -35,6 +35,8 @@ struct mls_reader {
 	uint64_t window_log_id;
 	uint64_t window_start;
 	uint64_t window_end;
+	/* Whoever verifies decides what is to be moved. */
+	bool verifying;
 	const uint8_t *supplied;
 	uint64_t supplied_start;
 	bool patient;
@@ -182,6 +184,15 @@ rebuild(struct mls_reader *reader, const struct mls_log *log, uint64_t position,
 }
 
 static int
+made_up_for(const struct mls_reader *reader, const struct mls_log *log)
+{
+	if (!reader->verifying) {
+		mls_log_flag_damage(log);
+	}
+	return 0;
+}
+
+static int
 open_any_copy(struct mls_reader *reader, const struct mls_log *log, uint64_t position,
 	      unsigned copies, const uint8_t *entry, uint8_t *out)
 {
@@ -193,19 +204,15 @@ open_any_copy(struct mls_reader *reader, const struct mls_log *log, uint64_t pos
 		for (unsigned copy = 0; copy < copies; copy++) {
 			int rc = open_copy(reader, log, position + copy, try == 0, entry, out);
 
-			if (rc == 0 && copy > 0) {
-				mls_log_flag_damage(log);
-			}
 			if (rc == 0) {
-				return 0;
+				return copy == 0 ? 0 : made_up_for(reader, log);
 			}
 			unreadable |= rc == -EIO;
 		}
 		/* One misread is cheaper to repeat than to rebuild. */
 		for (unsigned copy = 0; try > 0 && copy < copies; copy++) {
 			if (rebuild(reader, log, position + copy, entry, out)) {
-				mls_log_flag_damage(log);
-				return 0;
+				return made_up_for(reader, log);
 			}
 		}
 		if (unreadable) {
@@ -477,8 +484,10 @@ mls_reader_verify(struct mls_reader *reader, const struct mls_log *log, uint64_t
 {
 	struct item item = {0, index};
 	uint8_t entry[MLS_ENTRY_SIZE];
-	unsigned bad = index == 0 ? count_bad_parity(reader, log) : 0;
+	unsigned bad;
 
+	reader->verifying = true;
+	bad = index == 0 ? count_bad_parity(reader, log) : 0;
 	reader->held[0].log_id = 0;
 	do {
 		uint64_t position = mls_log_position(log, item.level, item.index);
@@ -490,8 +499,6 @@ mls_reader_verify(struct mls_reader *reader, const struct mls_log *log, uint64_t
 		}
 	} while (climb(log, &item));
 	mls_wipe(entry, sizeof(entry));
-	if (bad > 0) {
-		mls_log_flag_damage(log);
-	}
+	reader->verifying = false;
 	return bad;
 }

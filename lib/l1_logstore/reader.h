@@ -48,7 +48,7 @@ int mls_read(struct mls_reader *reader, const struct mls_log *log, uint64_t offs
 
 /*
  * Checks every copy of a block, and of the nodes that it completes, as they are on the base; with
- * block 0, the log's parity too. Returns how many are bad, and flags the log if any is. Nobody may
+ * block 0, the log's parity too. Returns how many are bad, and flags nothing. Nobody may
  * append to the log meanwhile, or write its parity.
  */
 unsigned mls_reader_verify(struct mls_reader *reader, const struct mls_log *log, uint64_t index);

@@ -102,7 +102,7 @@ fuzz_add_log(uint32_t bucket, const void *data, size_t size, const void *meta, u
 	FUZZ_REQUIRE(mls_store_create(&g_fuzz.store, bucket, 1, size, meta_len, &log) == 0);
 	memcpy(log->meta, meta, meta_len);
 	mls_appender_start(appender, log);
-	FUZZ_REQUIRE(mls_append(appender, data, size) == 0 && mls_appender_drain(appender) == 0);
+	FUZZ_REQUIRE(mls_append(appender, data, size) == 0 && mls_appender_finish(appender) == 0);
 	FUZZ_REQUIRE(mls_store_replace(&g_fuzz.store, NULL, log) == 0);
 	mls_appender_destroy(appender);
 	mls_log_put(log);

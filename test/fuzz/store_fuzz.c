@@ -10,6 +10,7 @@ sample(struct mls_encoder *input)
 	static const uint8_t zeroes[4 * MLS_BLOCK_SIZE + 5];
 	struct mls_log *first = fuzz_add_log(1, zeroes, 9, "meta", 4);
 
+	mls_store_set_policy(&g_fuzz.store, MLS_PARITY_ALL, 2);
 	fuzz_add_log(2, zeroes, sizeof(zeroes), "", 0);
 	mls_store_encode_snapshot(&g_fuzz.store, input);
 	mls_store_cut(&g_fuzz.store);

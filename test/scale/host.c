@@ -69,7 +69,8 @@ plan_change(struct host *host, struct slot *slot)
 {
 	const struct load *load = &host->load;
 	struct rig *rig = host->rig;
-	uint64_t block = host->written, count = SIM_MIN(LONGEST, load->blocks - host->written);
+	uint64_t block = load->first + host->written,
+		 count = SIM_MIN(LONGEST, load->blocks - host->written);
 
 	if (!load->sequential) {
 		do {

@@ -18,6 +18,8 @@ static const struct {
 	{"unmap_cost", case_unmap_cost},
 	{"unmap_flood", case_unmap_flood},
 	{"petabyte", case_petabyte},
+	{"bad_wal_block", case_bad_wal_block},
+	{"bad_sparse_leaf", case_bad_sparse_leaf},
 };
 
 static const char *g_case;

@@ -41,8 +41,9 @@ struct rig {
 /* What a host does, 32 requests at a time, until it has written so many blocks. */
 struct load {
 	uint64_t blocks;
-	/* From the start of the volume. Otherwise at random. */
+	/* From block `first` on. Otherwise at random. */
 	bool sequential;
+	uint64_t first;
 	/* The longest request, in blocks, up to 32; 0 is 1. */
 	uint32_t longest;
 	/* One request in so many is of this kind; 0 for none. */

@@ -24,7 +24,8 @@ move(struct mls_common *common, uint64_t id)
 	struct mls_log_io io = {.disk = common->disk, .cause = MLS_CAUSE_TABLE};
 	int rc = mls_is_writable(common) ? 0 : -EROFS;
 
-	if (!log || rc != 0) {
+	/* Somebody else may have moved it during the wait for the lock. */
+	if (!log || rc != 0 || (!log->damaged && !mls_log_lacks_parity(log))) {
 		return rc;
 	}
 	mls_log_get(log);
@@ -37,8 +38,8 @@ move(struct mls_common *common, uint64_t id)
 	return rc;
 }
 
-int
-mls_repair_log(struct mls_maintenance *maintenance, uint64_t id)
+static int
+lock_and_move(struct mls_maintenance *maintenance, uint64_t id)
 {
 	struct mls_common *common = maintenance->common;
 	const struct mls_log *log = mls_store_log(common->store, id);
@@ -56,6 +57,17 @@ mls_repair_log(struct mls_maintenance *maintenance, uint64_t id)
 	/* After -ENOSPC too: a commit frees chunks. */
 	mls_commit_hurry(maintenance->commit);
 	return rc;
+}
+
+int
+mls_repair_log(struct mls_maintenance *maintenance, uint64_t id)
+{
+	const struct mls_log *log = mls_store_log(maintenance->common->store, id);
+
+	if (log) {
+		mls_log_flag_damage(log);
+	}
+	return lock_and_move(maintenance, id);
 }
 
 static bool
@@ -83,7 +95,7 @@ move_if_due(struct repair *repair, struct mls_log *log)
 		repair->due_ns = mls_min(repair->due_ns, log->move_due_ns);
 		return;
 	}
-	rc = mls_repair_log(repair->maintenance, id);
+	rc = lock_and_move(repair->maintenance, id);
 	if (damaged) {
 		mls_warn(common, "a block of the metadata was bad, and %s",
 			 rc == 0 ? "has been written anew" : "cannot be repaired for now");

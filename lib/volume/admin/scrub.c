@@ -79,6 +79,9 @@ mend_log(struct mls_admin *admin, uint64_t id)
 	struct mls_work work = {.kind = MLS_WORK_DUE, .wait = true};
 	struct mls_log *log;
 
+	if (mls_blocks_repair_log(blocks, id) != -EBADMSG) {
+		return;
+	}
 	mls_mutex_lock(&admin->lock);
 	log = mls_store_log(admin->state->store, id);
 	if (log && log->bucket == MLS_BUCKET_KEYS) {

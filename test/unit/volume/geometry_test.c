@@ -52,6 +52,7 @@ every_size_has_a_valid_geometry(void)
 		      2 * region->segment_blocks + blocks / 50);
 		CHECK(mls_wal_bytes(&shape) / MLS_BLOCK_SIZE <= MLS_MAX_LOG_BLOCKS);
 		CHECK(geometry.journal.area_blocks <= UINT32_MAX);
+		CHECK(mls_geometry_guarantees_parity(&geometry));
 	}
 }
 
@@ -89,6 +90,7 @@ grow(struct mls_geometry *geometry, uint64_t blocks)
 	struct mls_geometry old;
 	uint64_t reserved = 0;
 	struct mls_index_shape shape;
+	struct mls_index_needs needs;
 
 	memcpy(&old, geometry, sizeof(old));
 	if (mls_geometry_grow(geometry, blocks, &g_error) != 0) {
@@ -105,7 +107,9 @@ grow(struct mls_geometry *geometry, uint64_t blocks)
 			    geometry->regions[i].chunk_blocks;
 	}
 	shape = mls_geometry_index_shape(geometry);
-	CHECK(reserved >= 2 * mls_index_needs(&shape, geometry->scale.merkle_fanout, 1).blocks);
+	needs = mls_index_needs(&shape, geometry->scale.merkle_fanout, 1);
+	CHECK(reserved >= 2 * needs.blocks - needs.unfinished_blocks);
+	CHECK(mls_geometry_guarantees_parity(geometry));
 }
 
 static void
@@ -127,6 +131,28 @@ growth_moves_nothing_and_keeps_the_reserve_large_enough(void)
 	}
 }
 
+/* The figures are those of release 1.0. */
+static void
+version_1_is_divided_as_it_was_and_growth_makes_room_for_its_parity(void)
+{
+	static const uint64_t sizes[][3] = {
+		{SMALLEST, 13132, 1334}, {2 * GIB, 447897, 24544}, {20 * GIB, 4482662, 255360}};
+
+	for (unsigned i = 0; i < MLS_COUNT_OF(sizes); i++) {
+		struct mls_geometry geometry = {
+			.version = 1, .block_size = 4096, .spare_percent = 10};
+		const struct mls_region *region = &geometry.regions[0];
+
+		CHECK_OK(mls_geometry_plan(&geometry, sizes[i][0], NULL, &g_error));
+		CHECK_EQ(geometry.size, sizes[i][1]);
+		CHECK_EQ((uint64_t)region->chunk_count * region->chunk_blocks, sizes[i][2]);
+		geometry.version = 2;
+		CHECK(mls_geometry_is_valid(&geometry) &&
+		      !mls_geometry_guarantees_parity(&geometry));
+		grow(&geometry, geometry.base_blocks + 1);
+	}
+}
+
 #define CHECK_INVALID(field, value)                                                                \
 	do {                                                                                       \
 		struct mls_geometry changed = sound;                                               \
@@ -141,6 +167,8 @@ parts_that_overlap_or_stick_out_are_invalid(void)
 	const struct mls_region *region = &sound.regions[0];
 
 	CHECK_INVALID(block_size, 1024);
+	CHECK_INVALID(first_version, 0);
+	CHECK_INVALID(first_version, 3);
 	CHECK_INVALID(size, 0);
 	CHECK_INVALID(size, sound.size + 1);
 	CHECK_INVALID(base_blocks, GIB - 1);
@@ -167,6 +195,7 @@ main(void)
 		TEST(hosts_get_85_percent_from_2_gib_up),
 		TEST(a_size_past_the_limits_is_refused_by_name),
 		TEST(growth_moves_nothing_and_keeps_the_reserve_large_enough),
+		TEST(version_1_is_divided_as_it_was_and_growth_makes_room_for_its_parity),
 		TEST(parts_that_overlap_or_stick_out_are_invalid),
 	};
 
