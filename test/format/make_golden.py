@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: BSD-3-Clause
-"""Makes the golden image of each recipe that has none. It never replaces one."""
+"""Makes each golden image of the present format version that is missing. It never replaces one."""
 
 import json
 import subprocess
@@ -10,15 +10,15 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "integration"))
 
 from harness import Lab
-from recipes import RECIPES, Maker
+from recipes import VERSION_2, Maker
 
 GOLDEN = Path(__file__).resolve().parent / "golden"
 
 
-def make(name):
+def make(recipe, name):
     with Lab() as lab:
         maker = Maker(lab)
-        manifest = maker.make(name)
+        manifest = maker.make(recipe)
         files = sorted(path.name for path in maker.folder.iterdir() if path.suffix != ".lock")
         flags = ["--sparse", "--xz", "--owner=0", "--group=0", "--numeric-owner"]
         archive = GOLDEN / f"{name}.tar.xz"
@@ -28,6 +28,6 @@ def make(name):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or RECIPES:
-        if not (GOLDEN / f"{name}.json").exists():
-            make(name)
+    for recipe in sys.argv[1:] or VERSION_2:
+        if not (GOLDEN / f"v2_{recipe}.json").exists():
+            make(recipe, f"v2_{recipe}")

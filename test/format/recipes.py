@@ -11,6 +11,12 @@ from harness import BLOCK, KIB, MIB, copy_image, flip_bit, mls_run, pattern, wai
 from harness.offline import report, run_mlsctl
 
 RECIPES = {}
+# The recipes that have a golden image of each format version.
+VERSION_1 = (
+    "anchored atomic clean crashed damaged grown levels merged merging nodes rekeying tables torn"
+).split()
+VERSION_2 = "clean grown migrated nodes rekeying tables".split()
+GOLDEN_NAMES = VERSION_1 + [f"v2_{name}" for name in VERSION_2]
 FOLDER_IN_CONFIG = "@FOLDER@"
 
 
@@ -190,6 +196,26 @@ def tables(maker):
 
 
 @recipe
+def migrated(maker):
+    """Formatted as version 1 and given tables; then migrated, written to and killed."""
+    maker.format("64M")
+    maker.close()
+    maker.open(format="force", format_version=1, uuid=maker.facts["uuid"])
+    maker.facts["size"] = maker.host.size
+    maker.sample()
+    maker.churn(60)
+    maker.close()
+    assert maker.decoded().header.version == 1 and maker.decoded().tables
+    maker.open()
+    wait_until(lambda: not maker.target.stats()["redundancy"]["lacking"], "parity for all logs")
+    maker.churn(4)
+    maker.target.kill()
+    maker.blank_dead_blocks()
+    header = maker.decoded().header
+    assert (header.version, header.first_version) == (2, 1)
+
+
+@recipe
 def levels(maker):
     """Two levels. The upper has filters, and a table of more than one group."""
     maker.format("64M")
@@ -343,6 +369,7 @@ def damaged(maker):
     (log,) = (log for log in volume.logs if log.bucket == 256)
     assert log.entries(0) == 3, "one leaf, and its index twice"
     maker.damage(log.places()[0], set(range(table.first, table.end)) - dict(wal.items()).keys())
+    maker.damage(log.parity_places()[0], [])
     last, put = list(volume.puts())[-1]
     maker.damage(put.block_ref.block, [last])
     maker.open()

@@ -1,62 +1,23 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Format version 1 is frozen: its golden images open whole, and docs/format.md describes them."""
+"""The golden images of each format version open whole, and docs/format.md describes them."""
 
 import json
 import sys
-import tarfile
 import uuid
 
 import pytest
+from format_support import GOLDEN, Sample, golden
 from harness import BLOCK, REPO, NvmeError, flip_bit, pattern
 from harness.offline import Exit, report, run_mlsctl
 
 sys.path.insert(0, str(REPO / "test/format"))
 
 import decoder
-from contents import blocks_of, ranges, spans, split, summary
-from recipes import FOLDER_IN_CONFIG, RECIPES, Maker, open_params
+from contents import blocks_of, ranges, split, summary
+from recipes import FOLDER_IN_CONFIG, GOLDEN_NAMES, Maker
 
-GOLDEN = REPO / "test/format/golden"
-NAMES = sorted({*RECIPES, *(path.stem for path in GOLDEN.glob("*.json"))})
+NAMES = sorted({*GOLDEN_NAMES, *(path.stem for path in GOLDEN.glob("*.json"))})
 every_image = pytest.mark.parametrize("name", NAMES)
-
-
-class Sample:
-    """A folder with an image and its keys, and the manifest of what it holds."""
-
-    def __init__(self, folder, manifest):
-        self.folder, self.manifest, self.image = folder, manifest, folder / "volume.img"
-        self.keys = [folder / f"{name}.key" for name in manifest["keys"]]
-        self.params = open_params(manifest, folder)
-        self.unreadable = manifest.get("unreadable", [])
-        self.status = Exit.DAMAGED if self.unreadable else Exit.OK
-
-    def arguments(self, key=None):
-        anchor = ("--anchor", self.params["anchor"]) if "anchor" in self.params else ()
-        return "--key-file", key or self.keys[0], *anchor, self.image
-
-    def check(self, key=None):
-        found = report("check", *self.arguments(key), status=self.status)
-        assert found["sound"] == (not self.unreadable)
-
-    def decoded(self):
-        volume = decoder.Volume(self.image, self.keys[0])
-        decoder.check_space(volume)
-        volume.check_parity()
-        assert spans(volume.unreadable()) == self.unreadable
-        assert volume.anchored == ("anchor" in self.params)
-        if volume.anchored:
-            text = (self.folder / self.manifest["params"]["anchor"]).read_text()
-            live, mark, owner = decoder.read_anchor(text)
-            assert live and mark == volume.mark and owner in [epoch.id for epoch in volume.lineage]
-        return volume
-
-
-def golden(lab, name):
-    folder = lab.path(name)
-    with tarfile.open(GOLDEN / f"{name}.tar.xz") as archive:
-        archive.extractall(folder)
-    return Sample(folder, json.loads((GOLDEN / f"{name}.json").read_text()))
 
 
 def read_runs(host, contents):
@@ -129,7 +90,9 @@ def test_a_target_reads_and_writes_a_golden_image(module_lab, target, name):
     host.flush()
     target.rpc.bdev_mls_delete(name=name)
     sample.check()
-    assert dict(sample.decoded().blocks()) == dict(blocks + split(BLOCK, data))
+    volume = sample.decoded()
+    assert dict(volume.blocks()) == dict(blocks + split(BLOCK, data))
+    assert (volume.header.version, volume.header.size * BLOCK) == (2, manifest["size"])
 
 
 def test_the_saved_configuration_loads(lab):

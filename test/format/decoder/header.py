@@ -7,7 +7,7 @@ from collections import namedtuple
 
 from .basics import Cursor, blake3, derive, pieces, require, unseal
 
-PLACES = (0, 256)
+PLACES = (0, 256, 128)
 Region = namedtuple("Region", "chunks_at chunks chunk_blocks segments_at segments segment_blocks")
 
 

@@ -4,18 +4,25 @@
 import struct
 from collections import namedtuple
 
-from .basics import blake3, derive, require, unseal
+from .basics import blake3, derive, integer, require, unseal
 
 STAMP = 40
+FLOORS = range(64, 68)
 Part = namedtuple("Part", "area index raw epoch sync_id number previous parts snapshot payload")
 Commit = namedtuple("Commit", "epoch sync_id stamp operations")
+Floor = namedtuple("Floor", "sync_id epoch")
 
 
-def recover(base, header, volume_key):
-    """Returns the commits from the snapshot to the last, or none if no snapshot is whole."""
+def recover(base, header, volume_key, before=2**64):
+    """Returns the commits from the snapshot to the last, or none if no snapshot is whole.
+
+    Snapshots from sync id `before` on are passed over.
+    """
     journal = Journal(base, header, volume_key)
+    floor = max(journal.floors(), default=Floor(0, None))
     starts = [part for area in (0, 1) for part in journal.sound(area, 0) if part.snapshot]
-    starts.sort(key=lambda part: -part.sync_id)
+    starts = [part for part in starts if part.sync_id < before]
+    starts.sort(key=lambda part: (-part.sync_id, part.epoch != floor.epoch))
     snapshot = next(filter(None, map(journal.whole_commit, starts)), None)
     if not snapshot:
         return []
@@ -23,6 +30,7 @@ def recover(base, header, volume_key):
     while edit := journal.next_edit(taken[-1][-1]):
         taken.append(edit)
     journal.look_beyond(taken[-1][-1], len(snapshot))
+    require(taken[-1][0].sync_id >= floor.sync_id, "the journal ends below a floor")
     return [_commit(parts) for parts in taken]
 
 
@@ -34,6 +42,12 @@ def _commit(parts):
 class Journal:
     def __init__(self, base, header, volume_key):
         self._base, self._header, self._key = base, header, volume_key
+
+    def floors(self):
+        key = derive(self._header.uuid, self._key, "floor")
+        for raw in (self._base[place][:56] for place in FLOORS):
+            if any(raw) and blake3(raw[:24], key) == raw[24:]:
+                yield Floor(integer(raw[16:24]), raw[:16])
 
     def sound(self, area, index):
         """Yields the block from copy A and from copy B, where it is sound."""

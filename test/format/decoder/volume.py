@@ -43,6 +43,8 @@ def _choose_header(base, user_key):
             problems.append(str(problem))
             continue
         commits = journal.recover(base, header, volume_key)
+        if len(commits) == 1 and integer(commits[0].stamp[:8]) == header.generation + 1:
+            commits = journal.recover(base, header, volume_key, before=commits[0].sync_id)
         if commits and commits[-1].stamp == header.stamp:
             return header, commits
         problems.append("the journal is not this header's")
