@@ -9,7 +9,28 @@
 
 #define MLS_MAX_LEVELS 12u
 
-/* X(group, name, COUNTER or GAUGE, help): each is the field `group_name` of struct mls_stats. */
+/* How one kind of background work stands, or how it last ended. */
+enum mls_work_status {
+	/* It has not run. */
+	MLS_WORK_IDLE,
+	MLS_WORK_RUNNING,
+	/* It cannot read what it needs. It gives nothing up, and tries again. */
+	MLS_WORK_WAITING,
+	/* It reached its end, and left no damage that it knows of; or it did leave some. */
+	MLS_WORK_CLEAN,
+	MLS_WORK_DAMAGED,
+	/* It ended early: by request, or because the volume is open read-only. */
+	MLS_WORK_STOPPED,
+	/* It ended early by an error, which `last_error` gives. */
+	MLS_WORK_FAILED,
+};
+
+#define MLS_WORK_STATUS_HELP ": 0 idle, 1 running, 2 waiting, 3 clean, 4 damaged, 5 stopped, 6 failed"
+
+/*
+ * X(group, name, COUNTER or GAUGE, help): each is the field `group_name` of struct mls_stats. New
+ * ones go at the end, so those of a group need not be adjacent.
+ */
 /* clang-format off */
 #define MLS_STATS(X) \
 	X(space, size_bytes, GAUGE, "Size that hosts see") \
@@ -74,7 +95,14 @@
 	X(scrub, position_bytes, GAUGE, "Logical offset that the latest scrub has reached") \
 	X(scrub, checked_bytes, GAUGE, "Data and metadata that the latest scrub has checked") \
 	X(scrub, bad_metadata_blocks, GAUGE, "Bad metadata blocks that the latest scrub found") \
-	X(scrub, completed, COUNTER, "Scrubs that reached the end")
+	X(scrub, completed, COUNTER, "Scrubs that reached the end") \
+	X(scrub, status, GAUGE, "The latest scrub" MLS_WORK_STATUS_HELP) \
+	X(scrub, unrepaired_blocks, GAUGE, "Bad metadata blocks that the latest scrub left bad") \
+	X(rekey, status, GAUGE, "Re-encryption" MLS_WORK_STATUS_HELP) \
+	X(index, status, GAUGE, "Compaction and rebuilds" MLS_WORK_STATUS_HELP) \
+	X(cleaner, status, GAUGE, "The cleaner" MLS_WORK_STATUS_HELP) \
+	X(failed, damaged_ranges, GAUGE, "Number of logical ranges known to be unreadable") \
+	X(failed, root_copies, GAUGE, "Copies of the header or journal that the base refuses to write")
 /* clang-format on */
 
 enum mls_state {
@@ -97,10 +125,12 @@ struct mls_stats {
 	MLS_STATS(MLS_STATS_FIELD)
 #undef MLS_STATS_FIELD
 	/* Later releases take new figures from here, so that the size stays. */
-	uint64_t unused[32];
+	uint64_t unused[25];
 };
 
 /* "online", "read_only", "failed" or "fenced". */
 MLS_API const char *mls_state_name(enum mls_state state);
+/* "idle", "running", "waiting", "clean", "damaged", "stopped" or "failed". */
+MLS_API const char *mls_work_status_name(enum mls_work_status status);
 
 #endif

@@ -5,12 +5,24 @@
 #include "volume/extents.h"
 #include "volume/volume.h"
 
+/* Programs that were compiled against any release pass a struct of this size. */
+_Static_assert(sizeof(struct mls_stats) == 1376, "new figures come out of `unused`");
+
 const char *
 mls_state_name(enum mls_state state)
 {
 	static const char *const names[] = {"online", "read_only", "failed", "fenced"};
 
 	return state < MLS_COUNT_OF(names) ? names[state] : "unknown";
+}
+
+const char *
+mls_work_status_name(enum mls_work_status status)
+{
+	static const char *const names[] = {"idle",    "running", "waiting", "clean",
+					    "damaged", "stopped", "failed"};
+
+	return status < MLS_COUNT_OF(names) ? names[status] : "unknown";
 }
 
 void
