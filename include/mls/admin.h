@@ -15,7 +15,7 @@
 
 /* Room for a receipt and its final NUL. */
 #define MLS_RECEIPT_SIZE 96u
-/* How many damaged ranges a volume lists. Beyond that, neighbours are joined. */
+/* How many damaged ranges a volume lists at most. The stats say how many it knows of. */
 #define MLS_DAMAGE_RANGES 1024u
 
 /* Who to tell when a call ends. The caller owns it; `error` is set when the status is not 0. */
@@ -57,6 +57,8 @@ MLS_API bool mls_volume_has_key(const struct mls_volume *volume, const struct ml
  * that passes the anchor, which the call updates whatever its interval. It can forge a block until
  * that is re-encrypted. -EHOSTUNREACH if the anchor does not answer: the message says whether the
  * key was replaced, and it is safe to call again. -EBUSY while too many data keys await retirement.
+ *
+ * A block that cannot be read keeps its old key, and the rekey waits for it: see `rekey_status`.
  */
 MLS_API void mls_volume_rekey(struct mls_volume *volume, const struct mls_key *keys, size_t count,
 			      uint32_t rate_mib, struct mls_call *call);
@@ -66,14 +68,27 @@ MLS_API void mls_volume_grow(struct mls_volume *volume, struct mls_call *call);
 
 /*
  * Starts checking all live data and metadata in the background, or changes the rate of the scrub
- * under way. Unless the volume is read-only, bad metadata is written anew. The stats give progress.
+ * under way. Unless the volume is read-only, bad metadata is written anew. The stats give progress,
+ * and `scrub_status` the outcome. While the base misreads even the header, the scrub waits.
  */
 MLS_API void mls_volume_scrub_start(struct mls_volume *volume, uint32_t rate_mib);
 MLS_API void mls_volume_scrub_stop(struct mls_volume *volume);
 
-/* Copies out the logical ranges found unreadable since open, in order; returns how many. */
+/*
+ * Copies out the first of the logical ranges found unreadable since open, in order; returns how
+ * many. A range leaves the list when it is written, unmapped, or found to read again.
+ */
 MLS_API size_t mls_volume_get_damage(const struct mls_volume *volume, struct mls_range *ranges,
 				     size_t max);
+
+/*
+ * Gives up for good the listed ranges that still fail to read, and nothing else. Compaction and a
+ * rekey that waited for them then go on. The ranges fail until they are written or unmapped.
+ *
+ * -EBUSY during a scrub, and -EIO if the base misreads the header too: nothing is given up then.
+ * -EAGAIN if compaction is held up by damage that was not listed.
+ */
+MLS_API void mls_volume_accept_loss(struct mls_volume *volume, struct mls_call *call);
 
 /*
  * Proves that the logical, reverse and validity tables, the counts of the data keys and the chunk

@@ -25,7 +25,8 @@ enum mls_work_status {
 	MLS_WORK_FAILED,
 };
 
-#define MLS_WORK_STATUS_HELP ": 0 idle, 1 running, 2 waiting, 3 clean, 4 damaged, 5 stopped, 6 failed"
+#define MLS_WORK_STATUS_HELP                                                                       \
+	": 0 idle, 1 running, 2 waiting, 3 clean, 4 damaged, 5 stopped, 6 failed"
 
 /*
  * X(group, name, COUNTER or GAUGE, help): each is the field `group_name` of struct mls_stats. New

@@ -4,10 +4,8 @@
 
 #include "base/secret.h"
 
-/* The delay doubles with each try, so the patient ones take 16 seconds. */
+/* The delay doubles with each try. */
 #define TRIES 5u
-#define PATIENT_TRIES 14u
-#define MOST_BAD_SECTORS 8u
 #define RETRY_DELAY_NS MLS_MS
 
 /* A decrypted block, and which one it is. Log ids start from 1. */
@@ -39,8 +37,6 @@ struct mls_reader {
 	bool verifying;
 	const uint8_t *supplied;
 	uint64_t supplied_start;
-	bool patient;
-	unsigned bad_sectors;
 };
 
 struct mls_reader *
@@ -72,13 +68,6 @@ mls_reader_destroy(struct mls_reader *reader)
 		mls_disk_free(reader->disk, reader->buffer);
 		mls_secret_free(reader, sizeof(*reader));
 	}
-}
-
-void
-mls_reader_be_patient(struct mls_reader *reader)
-{
-	reader->patient = true;
-	reader->bad_sectors = 0;
 }
 
 void
@@ -196,11 +185,9 @@ static int
 open_any_copy(struct mls_reader *reader, const struct mls_log *log, uint64_t position,
 	      unsigned copies, const uint8_t *entry, uint8_t *out)
 {
-	const unsigned most = reader->patient && reader->bad_sectors == 0 ? PATIENT_TRIES : TRIES;
-	bool unreadable = false;
+	for (unsigned try = 0; try < TRIES; try++) {
+		bool unreadable = false;
 
-	for (unsigned try = 0; try < (unreadable ? most : TRIES); try++) {
-		unreadable = false;
 		for (unsigned copy = 0; copy < copies; copy++) {
 			int rc = open_copy(reader, log, position + copy, try == 0, entry, out);
 
@@ -222,8 +209,7 @@ open_any_copy(struct mls_reader *reader, const struct mls_log *log, uint64_t pos
 			mls_fiber_sleep(RETRY_DELAY_NS << try);
 		}
 	}
-	return unreadable && reader->patient && ++reader->bad_sectors > MOST_BAD_SECTORS ? -EIO
-											 : -EBADMSG;
+	return -EBADMSG;
 }
 
 static bool

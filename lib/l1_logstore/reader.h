@@ -31,13 +31,6 @@ struct mls_reader *mls_reader_create(struct mls_disk *disk, struct mls_node_cach
 				     uint32_t window);
 void mls_reader_destroy(struct mls_reader *reader);
 
-/*
- * For work that gives up for good what it cannot read. From here on, the first block that the base
- * fails to read is tried for some seconds; and more than a few such blocks mean -EIO, since a part
- * of the base is then likelier to be away than bad.
- */
-void mls_reader_be_patient(struct mls_reader *reader);
-
 /* Reads a whole block, and fetches up to `ahead` blocks, itself included, for the next calls. */
 int mls_read_block(struct mls_reader *reader, const struct mls_log *log, uint64_t index,
 		   uint32_t ahead, uint8_t *out);

@@ -12,6 +12,7 @@ struct step {
 	enum mls_family family;
 	struct mls_tree *tree;
 	struct mls_job *job;
+	const struct mls_dropped *dropped;
 	struct mls_log *log;
 	uint32_t blocks;
 	uint8_t **pages;
@@ -72,6 +73,11 @@ prepare(struct step *step, const struct mls_plan *plan)
 	job->block_refs = step->family == MLS_FAMILY_MAIN ? index->block_refs : NULL;
 	job->max_block_refs =
 		plan->from_run ? MOST_STEP_BLOCK_REFS : mls_index_step_block_refs(index);
+	for (unsigned i = 0; i < MLS_COUNT_OF(job->sources); i++) {
+		job->sources[i].for_compaction = true;
+		job->sources[i].dropped = step->dropped;
+		job->sources[i].sift_end = mls_index_sift_end(index, step->family);
+	}
 
 	step->blocks = mls_table_blocks(job->max_leaves, filtered);
 	rc = mls_index_create_log(index, mls_table_bucket(step->family, plan->level),
@@ -235,12 +241,15 @@ erased_until(const struct mls_job *job)
 	return job->consumed > 0 ? job->target->slices[job->plan.at + job->consumed - 1].end : 0;
 }
 
-int
-mls_index_compact(struct mls_index *index, enum mls_family family, const struct mls_plan *plan,
-		  struct mls_goal *goal)
+static int
+try_step(struct mls_index *index, enum mls_family family, const struct mls_plan *plan,
+	 struct mls_goal *goal, const struct mls_dropped *dropped)
 {
-	struct step step = {
-		.index = index, .family = family, .tree = &index->trees[family], .job = index->job};
+	struct step step = {.index = index,
+			    .family = family,
+			    .tree = &index->trees[family],
+			    .job = index->job,
+			    .dropped = dropped};
 	uint64_t erased = 0;
 	int rc;
 
@@ -267,6 +276,36 @@ mls_index_compact(struct mls_index *index, enum mls_family family, const struct 
 	index->wal_promised = 0;
 	mls_table_put(step.table, &index->cache);
 	mls_log_put(step.log);
+	return rc;
+}
+
+/* The block that stopped the last job. Its table is NULL if none did. */
+static struct mls_table_block
+take_unreadable(struct mls_job *job)
+{
+	struct mls_source *source = &job->sources[job->sources[0].unreadable.table ? 0 : 1];
+	struct mls_table_block block = source->unreadable;
+
+	source->unreadable.table = NULL;
+	return block;
+}
+
+int
+mls_index_compact(struct mls_index *index, enum mls_family family, const struct mls_plan *plan,
+		  struct mls_goal *goal)
+{
+	struct mls_dropped dropped = {0};
+	struct mls_table_block block;
+	int rc;
+
+	do {
+		rc = try_step(index, family, plan, goal, &dropped);
+		block = take_unreadable(index->job);
+		if (block.table) {
+			rc = mls_index_drop_block(index, family, goal, &block, &dropped);
+		}
+	} while (block.table && rc == 0);
+	free(dropped.blocks);
 	return rc;
 }
 

@@ -70,8 +70,7 @@ search_memory(struct search *search, uint32_t first, uint32_t count)
 	}
 }
 
-/* A lost block ends the batch before its entry, until the maintenance fiber has mended the table.
- */
+/* An unreadable block ends the batch before its entry, and has its table repaired if it can be. */
 static void
 search_base(void *arg)
 {
@@ -95,6 +94,7 @@ search_base(void *arg)
 			/* Only the maintenance fiber drops tables, so this one is still there. */
 			lost.table->rewrite = true;
 			search->to = mls_min(search->to, i);
+			search->status = i == search->from ? rc : search->status;
 		} else {
 			search->status = rc;
 		}

@@ -28,7 +28,19 @@ int mls_index_report(struct mls_index *index, enum mls_frame type, size_t count,
 int mls_index_create_log(struct mls_index *index, uint32_t bucket, uint64_t bytes,
 			 uint32_t meta_len, struct mls_log **log);
 
-/* Runs one step and applies its result. */
+/* For a source. The keys of the other families lie too far apart to be tried one by one. */
+static inline uint64_t
+mls_index_sift_end(const struct mls_index *index, enum mls_family family)
+{
+	return family == MLS_FAMILY_MAIN ? index->params.shape.keys[family] : 0;
+}
+
+/* Adds an unreadable block to `dropped`, or returns -EBADMSG if it must be kept: see loss.h. */
+int mls_index_drop_block(struct mls_index *index, enum mls_family family,
+			 const struct mls_goal *goal, const struct mls_table_block *block,
+			 struct mls_dropped *dropped);
+
+/* Runs one step and applies its result. After -EBADMSG or -EIO the tables are as they were. */
 int mls_index_compact(struct mls_index *index, enum mls_family family, const struct mls_plan *plan,
 		      struct mls_goal *goal);
 

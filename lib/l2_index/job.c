@@ -124,7 +124,6 @@ mls_job_run(void *arg)
 	for (unsigned i = 0; i < 2; i++) {
 		job->sources[i].record_size = job->writer.record_size;
 		job->sources[i].damaged = NULL;
-		mls_reader_be_patient(job->sources[i].reader);
 	}
 	mls_appender_start(job->writer.appender, job->writer.log);
 	mls_table_writer_start(&job->writer, job->plan.level > 0);

@@ -176,7 +176,8 @@ mls_index_get(struct mls_index *index, uint64_t key, struct mls_record *record)
 	int rc = get(index, key, true, record, &lost);
 
 	if (rc == -EBADMSG) {
-		mls_record_make(record->bytes, MLS_RECORD_SIZE, lost.first, MLS_POISON, lost.end);
+		mls_record_make(record->bytes, MLS_RECORD_SIZE, lost.first, MLS_POISON | MLS_UNREAD,
+				lost.end);
 		return 0;
 	}
 	return rc;

@@ -34,8 +34,8 @@ take_poison(struct mls_merge *merge, unsigned newest, uint64_t limit)
 		end = mls_min(end, merge->erase_end);
 	} else {
 		end = first < merge->erase_first ? mls_min(end, merge->erase_first) : end;
-		mls_record_make(merge->out, merge->record_size, first, MLS_POISON | MLS_SETTLED,
-				end);
+		mls_record_make(merge->out, merge->record_size, first,
+				merge->sources[newest].record[0] | MLS_SETTLED, end);
 		merge->out += merge->record_size;
 	}
 	for (unsigned i = newest; i < merge->source_count && rc == 0; i++) {

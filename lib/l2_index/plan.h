@@ -9,6 +9,7 @@
 #define MLS_INDEX_PLAN_H
 
 #include "l2_index/job.h"
+#include "l2_index/loss.h"
 #include "l2_index/shape.h"
 
 /* One column family. */
@@ -35,6 +36,8 @@ struct mls_goal {
 	/* Take a range out of the main family's tables. `erase_first` rises as that is done. */
 	uint64_t erase_first;
 	uint64_t erase_end;
+	/* What any step may do about a block that it cannot read. */
+	struct mls_loss_policy loss;
 };
 
 /* Each returns false if it has nothing to do. In order of urgency: */

@@ -31,7 +31,7 @@ enum mls_kind {
 	MLS_PUT,
 	/* The key is deleted. */
 	MLS_HOLE,
-	/* The key's value is known to be unreadable. */
+	/* The key's value was unreadable, and has been given up. */
 	MLS_LOST,
 	/* Nothing is known of the keys from this one up to the value. Always settled. */
 	MLS_POISON,
@@ -39,6 +39,8 @@ enum mls_kind {
 
 #define MLS_KIND_MASK 3u
 #define MLS_SETTLED 4u
+/* Never stored. It marks a poisoned range that stands for a block that could not be read now. */
+#define MLS_UNREAD 8u
 
 /* A record of the main family. */
 struct mls_record {
@@ -61,6 +63,12 @@ static inline bool
 mls_record_settled(const uint8_t *record)
 {
 	return record[0] & MLS_SETTLED;
+}
+
+static inline bool
+mls_record_unread(const uint8_t *record)
+{
+	return record[0] & MLS_UNREAD;
 }
 
 /* A put's block reference, a poisoned range's end, or the whole value in a family of words. */

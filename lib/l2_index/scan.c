@@ -50,6 +50,9 @@ add_source(struct scanner *scanner)
 	source->record_size = scanner->merge.record_size;
 	source->cache = &scanner->index->cache;
 	source->section = scanner->index->scan_section;
+	source->dropped = scanner->scan->dropped;
+	source->sift_end = mls_index_sift_end(scanner->index, scanner->scan->family);
+	source->repair = scanner->scan->repair;
 	source->key = MLS_NO_KEY;
 	return source;
 }
@@ -113,10 +116,7 @@ close_scanner(struct scanner *scanner)
 	for (unsigned i = 0; i < scanner->merge.source_count; i++) {
 		const struct mls_source *source = &scanner->sources[i];
 
-		if (source->damaged) {
-			scan->met_damage = true;
-			source->damaged->rewrite |= scan->repair;
-		}
+		scan->met_damage |= source->damaged != NULL;
 		scan->work += source->fetched;
 		mls_index_give_reader(&index->stream_readers, source->reader);
 	}

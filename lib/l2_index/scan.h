@@ -18,10 +18,12 @@ struct mls_scan {
 	int (*visit)(struct mls_scan *scan, const uint8_t *records, size_t count);
 	/* If not NULL, gets the block reference of each superseded put that is not reported yet. */
 	void (*unreported)(struct mls_scan *scan, uint64_t block_ref);
-	/* Have the maintenance fiber write anew a table in which a block is lost. */
+	/* Have the maintenance fiber write anew the tables in which a block cannot be read. */
 	bool repair;
+	/* Blocks to do without, or NULL. */
+	const struct mls_dropped *dropped;
 
-	/* Results: whether a block was lost, and how many records were looked at. */
+	/* Results: whether a block could not be read, and how many records were looked at. */
 	bool met_damage;
 	uint64_t work;
 };

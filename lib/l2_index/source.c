@@ -2,6 +2,9 @@
 
 #include "l2_index/source.h"
 
+/* The keys that are held against a filter between two pauses. */
+#define SIFTED_AT_ONCE 8192u
+
 static void
 show_leaf(struct mls_source *source, uint32_t records)
 {
@@ -44,6 +47,9 @@ read_block(struct mls_source *source, const struct mls_table_block *block, uint3
 {
 	const uint8_t *page = NULL;
 
+	if (mls_dropped_has(source->dropped, block)) {
+		return -EBADMSG;
+	}
 	if (source->section) {
 		unsigned section = mls_grace_enter(source->section);
 
@@ -90,12 +96,83 @@ leaf_is_sound(const struct mls_table_block *block, const uint8_t *leaf)
 }
 
 static void
-show_poison(struct mls_source *source, const struct mls_table_block *lost)
+add_poison(struct mls_source *source, uint32_t at, uint64_t first, uint64_t end)
 {
-	mls_record_make(source->leaf, source->record_size, lost->first, MLS_POISON | MLS_SETTLED,
-			lost->end);
-	source->damaged = lost->table;
-	show_leaf(source, 1);
+	mls_record_make(source->leaf + (size_t)at * source->record_size, source->record_size, first,
+			MLS_POISON | MLS_SETTLED | (source->for_compaction ? 0 : MLS_UNREAD), end);
+}
+
+/*
+ * Shows the next keys that a look-up would seek in the unreadable leaf. It finds the others on the
+ * levels below, so poison must not hide those.
+ */
+static void
+show_sifted_poison(struct mls_source *source)
+{
+	const uint64_t end = mls_min(source->poison_end, source->floor + SIFTED_AT_ONCE);
+	uint64_t key = source->floor;
+	uint32_t count = 0;
+
+	for (; key < end && count < MLS_BLOCK_SIZE / source->record_size; key++) {
+		if (!mls_table_filter_excludes(source->group.table, source->index_block, key)) {
+			add_poison(source, count++, key, key + 1);
+		}
+	}
+	source->floor = key;
+	show_leaf(source, count);
+}
+
+static int
+show_poison(struct mls_source *source, const struct mls_table_block *block, bool is_leaf)
+{
+	struct mls_table *table = block->table;
+
+	if (source->for_compaction && !mls_dropped_has(source->dropped, block)) {
+		source->unreadable = *block;
+		return -EBADMSG;
+	}
+	source->damaged = table;
+	if (source->repair) {
+		table->rewrite = true;
+	}
+	if (is_leaf && table->summary.filtered && table->summary.poisoned == 0 &&
+	    block->end <= source->sift_end) {
+		source->floor = mls_max(source->floor, block->first);
+		source->poison_end = block->end;
+		show_sifted_poison(source);
+	} else {
+		add_poison(source, 0, block->first, block->end);
+		show_leaf(source, 1);
+		source->floor = block->end;
+	}
+	return 0;
+}
+
+/* Makes the group's index block anew: it says nothing that the leaves do not. */
+static int
+index_from_leaves(struct mls_source *source)
+{
+	const uint32_t leaves = mls_table_group_size(&source->group);
+
+	memset(source->index_block, 0, MLS_BLOCK_SIZE);
+	for (uint32_t i = 0; i < leaves; i++) {
+		struct mls_table_block leaf =
+			mls_table_leaf_block(&source->group, source->index_block, i);
+		int rc = read_block(source, &leaf, mls_min(leaves - i, MLS_READ_AHEAD),
+				    source->leaf);
+
+		if (rc != 0) {
+			return rc;
+		}
+		mls_store(source->index_block + 8 * (size_t)i, 8, mls_record_key(source->leaf));
+		for (size_t j = 0; leaf.table->summary.filtered && j < leaf.records; j++) {
+			mls_table_filter_add(
+				source->index_block,
+				mls_record_key(source->leaf + j * source->record_size));
+		}
+		mls_fiber_pause();
+	}
+	return 0;
 }
 
 /* Turns to the group that covers `floor`. Returns 0, -EBADMSG or -EIO. */
@@ -107,6 +184,10 @@ enter_group(struct mls_source *source)
 
 	source->group = mls_table_index_block(table, mls_table_find_group(table, source->floor));
 	rc = read_block(source, &source->group, 1, source->index_block);
+	if (rc == -EBADMSG && source->for_compaction &&
+	    !mls_dropped_has(source->dropped, &source->group)) {
+		rc = index_from_leaves(source);
+	}
 	if (rc == 0 && !index_is_sound(&source->group, source->index_block)) {
 		rc = -EBADMSG;
 	}
@@ -117,35 +198,39 @@ enter_group(struct mls_source *source)
 	return rc;
 }
 
-/* Shows the leaf that covers `floor`, and moves `floor` to its end. */
+/* Shows the leaf that covers `floor`, and moves `floor` past what it shows. */
 static int
 fetch_leaf(struct mls_source *source)
 {
+	const struct mls_table_block *group = &source->group;
 	struct mls_table_block block;
+	uint32_t leaf;
+	uint32_t last;
 	int rc = 0;
 
-	if (source->group.table != source->slice->table || source->floor >= source->group.end) {
+	if (source->floor < source->poison_end) {
+		mls_fiber_pause();
+		show_sifted_poison(source);
+		return 0;
+	}
+	if (group->table != source->slice->table || source->floor >= group->end) {
 		rc = enter_group(source);
 	}
-	block = source->group;
-	if (rc == 0) {
-		uint32_t last =
-			mls_table_find_leaf(&block, source->index_block, source->ceiling - 1);
-		uint32_t leaf = source->next_leaf++;
-
-		block = mls_table_leaf_block(&source->group, source->index_block, leaf);
-		rc = read_block(source, &block, mls_min(last - leaf + 1, MLS_READ_AHEAD),
-				source->leaf);
+	if (rc != 0) {
+		return rc == -EBADMSG ? show_poison(source, group, false) : rc;
 	}
+	last = mls_table_find_leaf(group, source->index_block, source->ceiling - 1);
+	leaf = source->next_leaf++;
+	block = mls_table_leaf_block(group, source->index_block, leaf);
+	rc = read_block(source, &block, mls_min(last - leaf + 1, MLS_READ_AHEAD), source->leaf);
 	if (rc == -EBADMSG || (rc == 0 && !leaf_is_sound(&block, source->leaf))) {
-		show_poison(source, &block);
-	} else if (rc == 0) {
-		show_leaf(source, block.records);
-	} else {
-		return rc;
+		return show_poison(source, &block, true);
 	}
-	source->floor = block.end;
-	return 0;
+	if (rc == 0) {
+		show_leaf(source, block.records);
+		source->floor = block.end;
+	}
+	return rc;
 }
 
 /* Drops what the current leaf has below `key`. False if that is all of it. */
@@ -201,6 +286,7 @@ mls_source_open_slices(struct mls_source *source, const struct mls_slice *slices
 	source->floor = first;
 	source->ceiling = end;
 	source->group.table = NULL;
+	source->poison_end = 0;
 	return mls_source_refill(source);
 }
 

@@ -1,14 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * A stream of records in order of key, from a run or from tables. Where a table's block is lost,
- * the stream has a poisoned range in its place. Calls that return a status wait, and fail only if
- * the base is away.
+ * A stream of records in order of key, from a run or from tables. Calls that return a status wait,
+ * and give -EIO if the base is away.
+ *
+ * Where a table's block cannot be read, the stream has poisoned ranges in its place, marked
+ * MLS_UNREAD. A stream for compaction fails with -EBADMSG instead, unless the block is dropped.
  */
 
 #ifndef MLS_INDEX_SOURCE_H
 #define MLS_INDEX_SOURCE_H
 
+#include "l2_index/loss.h"
 #include "l2_index/run.h"
 #include "l2_index/version.h"
 
@@ -23,8 +26,18 @@ struct mls_source {
 	struct mls_reader *reader;
 	const struct mls_cache *cache;
 	struct mls_grace_reader *section;
+	bool for_compaction;
+	/* Blocks that count as unreadable without a try, or NULL. */
+	const struct mls_dropped *dropped;
+	/* Below this key, an unreadable leaf poisons only the keys that its filter lets through. */
+	uint64_t sift_end;
+	/* Ask for a table with an unreadable block to be written anew. On the writer thread only.
+	 */
+	bool repair;
 
-	/* The last table in which a block was lost, if any, and all the records fetched. */
+	/* The block behind -EBADMSG. */
+	struct mls_table_block unreadable;
+	/* The last table for which the stream had to show poison, if any. */
 	struct mls_table *damaged;
 	uint64_t fetched;
 
@@ -38,6 +51,8 @@ struct mls_source {
 	uint64_t ceiling;
 	struct mls_table_block group;
 	uint32_t next_leaf;
+	/* The end of the unreadable leaf that is being shown, piece by piece. */
+	uint64_t poison_end;
 	uint8_t index_block[MLS_BLOCK_SIZE];
 	uint8_t leaf[MLS_BLOCK_SIZE];
 };

@@ -42,7 +42,23 @@ make_plan(struct mls_index *index, enum urgency urgency, enum mls_family family,
 	}
 }
 
-/* Takes the most urgent step within [from, to]. Sets `*held_up` if one needs a new WAL. */
+/* A repair that would lose data is not made, and must not hold up other work. */
+static bool
+abandon_repair(struct mls_tree *tree, const struct mls_plan *plan, const struct mls_goal *goal)
+{
+	struct mls_table *table = tree->version->levels[plan->level].slices[plan->at].table;
+
+	if (goal->loss.drop == MLS_DROP_NOTHING || !table->rewrite) {
+		return false;
+	}
+	table->rewrite = false;
+	return true;
+}
+
+/*
+ * Takes the most urgent step within [from, to]. Sets `*held_up` if one needs a new WAL. Returns
+ * -EAGAIN if it abandoned a repair.
+ */
 static int
 take_step(struct mls_index *index, enum urgency from, enum urgency to, struct mls_goal *goal,
 	  bool *held_up)
@@ -57,6 +73,10 @@ take_step(struct mls_index *index, enum urgency from, enum urgency to, struct ml
 			if (wal_can_take(index, family, &plan)) {
 				int rc = mls_index_compact(index, family, &plan, goal);
 
+				if (rc == -EBADMSG && urgency == REWRITE &&
+				    abandon_repair(&index->trees[family], &plan, goal)) {
+					return -EAGAIN;
+				}
 				return rc != 0 ? rc : 1;
 			}
 			*held_up = true;
@@ -100,7 +120,9 @@ mls_index_step(struct mls_index *index, struct mls_goal *goal)
 		return worked(mls_checkpoint_end(index));
 	}
 	if (!held_up && !goal->checkpoint && !mls_index_wants_checkpoint(index)) {
-		rc = take_step(index, REWRITE, REACH_GOAL, goal, &held_up);
+		do {
+			rc = take_step(index, REWRITE, REACH_GOAL, goal, &held_up);
+		} while (rc == -EAGAIN);
 		if (rc != 0 || !held_up) {
 			return rc;
 		}

@@ -134,9 +134,9 @@ mls_blocks_spawn(struct mls_blocks *blocks, void (*fn)(void *arg), void *arg)
 }
 
 struct mls_sweep *
-mls_blocks_sweep(struct mls_blocks *blocks, enum mls_move move)
+mls_blocks_sweep(struct mls_blocks *blocks)
 {
-	return mls_sweep_create(&blocks->order, move);
+	return mls_sweep_create(&blocks->order);
 }
 
 int

@@ -124,7 +124,8 @@ int mls_blocks_request(struct mls_blocks *blocks, struct mls_work work);
 /* Starts a fiber that must end once mls_blocks_is_closing. Does not wait. 0 or -ENOMEM. */
 int mls_blocks_spawn(struct mls_blocks *blocks, void (*fn)(void *arg), void *arg);
 /* For the calling fiber. NULL if memory is short. */
-struct mls_sweep *mls_blocks_sweep(struct mls_blocks *blocks, enum mls_move move);
+struct mls_sweep *mls_blocks_sweep(struct mls_blocks *blocks);
+struct mls_survey *mls_blocks_survey(struct mls_blocks *blocks, enum mls_survey_kind kind);
 /* As mls_store_create, but waits for room. */
 int mls_blocks_create_log(struct mls_blocks *blocks, uint32_t bucket, unsigned copies,
 			  uint64_t bytes, uint32_t meta_len, struct mls_log **log);
@@ -146,13 +147,29 @@ int mls_blocks_list_mapped(struct mls_blocks *blocks, struct mls_mapped_query *q
 void mls_blocks_note_salvage_damage(struct mls_blocks *blocks, enum mls_salvage_damage damage);
 int mls_blocks_salvage(struct mls_blocks *blocks, struct mls_salvage *salvage);
 
+/* The suspects of common/requests.h. Only the last of these calls waits. */
+
+/* How many ranges they make up; and whether so many that they should be dealt with now. */
+size_t mls_blocks_count_suspects(const struct mls_blocks *blocks);
+bool mls_blocks_has_many_suspects(const struct mls_blocks *blocks);
+/* Counts the ranges that the suspects or the list of damage had no room for. */
+uint64_t mls_blocks_omitted_damage(const struct mls_blocks *blocks);
+/* Makes a suspect of all that is listed as damaged. */
+void mls_blocks_suspect_listed(struct mls_blocks *blocks);
+/* Ends the suspicion, and with `list` adds the suspects to the list of damage. */
+void mls_blocks_end_suspicion(struct mls_blocks *blocks, bool list);
+/* Gives up for good those that still fail. -EAGAIN if other damage keeps that from ending. */
+int mls_blocks_give_up_suspects(struct mls_blocks *blocks);
+
 /* Data keys. One fiber at a time changes them. */
 
 struct mls_key_count {
 	uint32_t count;
 	uint32_t limit;
-	/* The current key has encrypted its share. */
+	/* The current key has encrypted its share; and nearly as much again, which is all it can.
+	 */
 	bool spent;
+	bool nearly_exhausted;
 };
 
 struct mls_key_count mls_blocks_count_keys(const struct mls_blocks *blocks);

@@ -67,8 +67,10 @@ mls_blocks_replace_key(struct mls_blocks *blocks, uint32_t generation)
 struct mls_key_count
 mls_blocks_count_keys(const struct mls_blocks *blocks)
 {
-	return (struct mls_key_count){blocks->keys.count, blocks->keys.limit,
-				      mls_keys_current_is_spent(&blocks->keys)};
+	const struct mls_keys *keys = &blocks->keys;
+
+	return (struct mls_key_count){keys->count, keys->limit, mls_keys_current_is_spent(keys),
+				      keys->table[keys->current].leased > keys->key_blocks / 4 * 7};
 }
 
 uint64_t

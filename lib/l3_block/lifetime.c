@@ -2,6 +2,7 @@
 
 /* Wiring the parts of L3 together, and starting and stopping their fibers. */
 
+#include "l3_block/clean/survey.h"
 #include "l3_block/maintain/index_client.h"
 #include "l3_block/maintain/repair.h"
 #include "l3_block/maintain/scheduler.h"
@@ -15,6 +16,7 @@ wake_all(struct mls_common *common)
 	struct mls_blocks *blocks = MLS_CONTAINER(common, struct mls_blocks, common);
 
 	mls_signal_progress(common);
+	mls_event_signal(&common->listed);
 	mls_event_signal(&blocks->order.to_place);
 	mls_event_signal(&blocks->order.to_apply);
 	mls_event_signal(&blocks->commit.wanted);
@@ -117,6 +119,7 @@ mls_blocks_start(struct mls_blocks *blocks)
 	}
 	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_cleaner_main, &blocks->cleaner);
 	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_repair_main, &blocks->maintenance);
+	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_recheck_main, &blocks->order);
 	if (rc == 0 && mls_atomic_must_find_dead(&blocks->commit.atomic)) {
 		rc = mls_blocks_request(
 			blocks, (struct mls_work){.kind = MLS_WORK_FIND_ALL_DEAD, .wait = true});
@@ -148,6 +151,8 @@ void
 mls_blocks_destroy(struct mls_blocks *blocks)
 {
 	mls_encoder_free(&blocks->commit.bytes);
+	mls_damage_clear(&blocks->common.damage);
+	mls_damage_clear(&blocks->common.suspects);
 	mls_space_destroy(&blocks->space);
 	mls_keys_destroy(&blocks->keys);
 	mls_index_destroy(&blocks->common.index);

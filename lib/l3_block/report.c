@@ -77,6 +77,11 @@ mls_blocks_get_stats(const struct mls_blocks *blocks, struct mls_stats *stats)
 	stats->commit_snapshots = blocks->commit.stats.snapshots;
 	stats->failed_data_checks = common->failed_checks;
 	stats->failed_damaged_bytes = mls_bytes(mls_damage_blocks(&common->damage));
+	stats->failed_damaged_ranges = common->damage.count;
+	stats->index_status = mls_maintenance_status(&blocks->maintenance);
+	stats->cleaner_status = stats->index_status == MLS_WORK_FAILED
+					? MLS_WORK_FAILED
+					: blocks->cleaner.stats.status;
 	stats->keys_data_keys = blocks->keys.count;
 	add_space(stats, blocks);
 	add_index(stats, blocks);
@@ -86,7 +91,7 @@ size_t
 mls_blocks_get_damage(const struct mls_blocks *blocks, struct mls_range *ranges, size_t max)
 {
 	const struct mls_damage *damage = &blocks->common.damage;
-	size_t count = mls_min(damage->count, max);
+	size_t count = mls_min(mls_min(damage->count, MLS_DAMAGE_RANGES), max);
 
 	for (size_t i = 0; i < count; i++) {
 		ranges[i] = (struct mls_range){

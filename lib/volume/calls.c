@@ -2,6 +2,7 @@
 
 /* The public calls on an open volume, each passed on to the part that serves it. */
 
+#include "volume/admin/accept_loss.h"
 #include "volume/admin/grow.h"
 #include "volume/admin/scrub.h"
 #include "volume/admin/user_keys.h"
@@ -78,6 +79,12 @@ void
 mls_volume_scrub_stop(struct mls_volume *volume)
 {
 	mls_scrub_stop(&volume->admin);
+}
+
+void
+mls_volume_accept_loss(struct mls_volume *volume, struct mls_call *call)
+{
+	mls_admin_call(&volume->admin, call, mls_admin_accept_loss, (struct mls_call_args){0});
 }
 
 static int

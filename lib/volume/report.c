@@ -2,6 +2,7 @@
 
 /* What an open volume tells of itself. */
 
+#include "volume/admin/rekey.h"
 #include "volume/extents.h"
 #include "volume/volume.h"
 
@@ -65,7 +66,11 @@ mls_volume_get_stats(const struct mls_volume *volume, struct mls_stats *stats)
 			state->meta.rekeying
 				? mls_bytes(mls_blocks_under_retiring_keys(state->blocks))
 				: 0,
-		.scrub_running = scrub->running,
+		.rekey_status = mls_rekey_status(&volume->admin),
+		.failed_root_copies = mls_state_missing_copies(state),
+		.scrub_running = mls_scrub_is_under_way(scrub),
+		.scrub_status = scrub->status,
+		.scrub_unrepaired_blocks = scrub->unrepaired,
 		.scrub_position_bytes = mls_bytes(scrub->position),
 		.scrub_checked_bytes = mls_bytes(scrub->checked_blocks),
 		.scrub_bad_metadata_blocks = scrub->bad_metadata,

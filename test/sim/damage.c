@@ -257,6 +257,9 @@ heal(struct world *victim, struct view *view)
 {
 	enum mls_io_type type = sim_one_in(&victim->rng, 2) ? MLS_IO_WRITE : MLS_IO_UNMAP;
 
+	/* Compaction waits for a lost leaf, so the index may have no room for these. */
+	mls_volume_accept_loss(victim->v.volume, sim_volume_call(&victim->v));
+	world_expect(victim, 0, "giving up damage");
 	victim->conduct = CONDUCT_HONEST;
 	for (uint64_t block = 0; block < world_blocks(victim); block++) {
 		if (view_block_failed(victim, view, block)) {
@@ -290,19 +293,21 @@ scenario_damage_data(struct sim_rng *rng)
 	release(&subject);
 }
 
-/* The volume goes on around the damage, and compaction meets it with no scrub to find it first. */
+/* Compaction meets the damage with no scrub to find it first. Writes go on until it has to wait. */
 static void
 work_beside_damage(struct world *victim)
 {
 	struct view view;
+	int status = 0;
 
-	for (unsigned i = 0; i < 400; i++) {
+	victim->model->failures_expected = true;
+	for (unsigned i = 0; i < 400 && status == 0; i++) {
 		uint64_t block = sim_below(&victim->rng, world_blocks(victim));
 
-		SIM_REQUIRE(workload_request(victim, MLS_IO_WRITE, block, 1) == 0,
-			    "a write beside a damaged table failed: %s",
-			    victim->v.executor.last_log);
+		status = workload_request(victim, MLS_IO_WRITE, block, 1);
 	}
+	SIM_REQUIRE(status == 0 || sim_volume_stats(&victim->v).index_status == MLS_WORK_WAITING,
+		    "a write beside a damaged table failed: %s", victim->v.executor.last_log);
 	SIM_REQUIRE(world_flush(victim) == 0, "a flush beside a damaged table failed");
 	view = view_all(victim);
 	view_require_current(victim, &view);

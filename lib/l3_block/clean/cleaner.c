@@ -14,6 +14,7 @@
 #define ROUND_SEGMENTS 8u
 #define ENTRIES_PER_PAUSE 8192u
 #define PAUSE_FOR_READS_NS (10 * MLS_MS)
+#define RETRY_NS (60 * MLS_SECOND)
 #define NO_LBA UINT64_MAX
 
 struct victim {
@@ -21,7 +22,8 @@ struct victim {
 	struct mls_span span;
 	/* For each block of the segment, the address that it was last written for. */
 	struct mls_candidate candidates[MLS_MAX_SEGMENT_BLOCKS];
-	bool poisoned;
+	/* Some of its blocks, or of their addresses, could not be read. */
+	bool unreadable;
 };
 
 static int
@@ -33,8 +35,6 @@ take_hints(struct mls_scan *scan, const uint8_t *records, size_t count)
 		if (mls_record_kind(record) == MLS_PUT) {
 			victim->candidates[mls_record_key(record) - victim->span.start].lba.block =
 				mls_record_word(record);
-		} else {
-			victim->poisoned = true;
 		}
 	}
 	return 0;
@@ -75,15 +75,17 @@ list_candidates(struct mls_cleaner *cleaner, struct victim *victim)
 	victim->scan = (struct mls_scan){.family = MLS_FAMILY_REVERSE,
 					 .first = span.start,
 					 .end = span.start + span.blocks,
-					 .visit = take_hints};
-	victim->poisoned = false;
+					 .visit = take_hints,
+					 .repair = true};
 	rc = mls_index_scan(&cleaner->common->index, &victim->scan);
 	for (unsigned i = 0; i < 2; i++) {
 		take_recent_hints(victim, memtables[i]);
 		mls_memtable_put(memtables[i]);
 	}
-	if (victim->poisoned) {
-		mls_maintenance_damaged(cleaner->maintenance);
+	if (victim->scan.met_damage) {
+		victim->unreadable = true;
+		mls_maintenance_request(cleaner->maintenance,
+					(struct mls_work){.kind = MLS_WORK_DUE});
 	}
 	if (rc == 0) {
 		rc = mls_bvt_load(cleaner->space, (mls_hba){span.start});
@@ -150,7 +152,7 @@ move_blocks(struct mls_cleaner *cleaner, struct mls_mover *mover, struct victim 
 	int count = list_candidates(cleaner, victim);
 
 	for (int at = 0; at < count;) {
-		uint32_t moved;
+		struct mls_moved moved;
 		int taken;
 
 		if ((!pays && give_way(cleaner, &read_bytes) != 0) ||
@@ -161,7 +163,8 @@ move_blocks(struct mls_cleaner *cleaner, struct mls_mover *mover, struct victim 
 		if (taken < 0) {
 			return taken;
 		}
-		cleaner->stats.moved_blocks += moved;
+		cleaner->stats.moved_blocks += moved.progress.done;
+		victim->unreadable |= moved.progress.failed > 0;
 		at += taken;
 	}
 	return count < 0 ? count : 0;
@@ -194,7 +197,8 @@ await_release(struct mls_cleaner *cleaner, const struct round *round)
 {
 	mls_maintenance_request(cleaner->maintenance,
 				(struct mls_work){.kind = MLS_WORK_FIND_DEAD});
-	while (mls_is_finding_dead(cleaner->maintenance) && mls_is_working(cleaner->common)) {
+	while (mls_is_finding_dead(cleaner->maintenance) && cleaner->maintenance->failures == 0 &&
+	       mls_is_working(cleaner->common)) {
 		mls_await_progress(cleaner->common);
 	}
 	if (count_draining(cleaner, round, true) > 0 && mls_is_quiet(cleaner->common)) {
@@ -230,17 +234,26 @@ clean_round(struct mls_cleaner *cleaner, struct mls_mover *mover, struct victim 
 			segments->table[round.spans[i].number].valid == 0;
 		mls_segment_set_draining(segments, round.spans[i], false);
 	}
-	return rc == 0 && round.count > 0 && stuck == 0;
+	if (victim->unreadable || (rc != 0 && rc != -ECANCELED)) {
+		cleaner->stats.status = MLS_WORK_WAITING;
+	} else if (rc != 0) {
+		cleaner->stats.status = MLS_WORK_IDLE;
+	}
+	return rc == 0 && !victim->unreadable && round.count > 0 && stuck == 0;
 }
 
 static void
 clean(struct mls_cleaner *cleaner)
 {
 	struct mls_mover *mover = mls_mover_create(cleaner->order, MLS_MOVE_CLEAN);
-	struct victim *victim = malloc(sizeof(*victim));
+	struct victim *victim = calloc(1, sizeof(*victim));
 
+	cleaner->stats.status = mover && victim ? MLS_WORK_RUNNING : MLS_WORK_WAITING;
 	while (mover && victim && mls_is_working(cleaner->common) &&
 	       clean_round(cleaner, mover, victim)) {
+	}
+	if (cleaner->stats.status == MLS_WORK_RUNNING) {
+		cleaner->stats.status = MLS_WORK_CLEAN;
 	}
 	free(victim);
 	mls_mover_destroy(mover);
@@ -274,22 +287,32 @@ mls_cleaner_main(void *arg)
 	struct mls_cleaner *cleaner = arg;
 	/*
 	 * A segment with a damaged block never comes free. So after a try, the next is due only
-	 * when hosts have written some more, or have fallen quiet.
+	 * when hosts have written some more, or have fallen quiet, or after a minute.
 	 */
 	uint64_t due_blocks = 0;
 	uint64_t tried_quiet_ns = UINT64_MAX;
+	uint64_t retry_ns = MLS_FOREVER;
 	uint64_t seen_unmaps = 0;
 
 	while (mls_is_working(cleaner->common)) {
 		bool quiet = mls_is_quiet(cleaner->common);
 		bool due = quiet ? tried_quiet_ns != cleaner->common->last_change_ns
 				 : cleaner->order->stats.host_blocks >= due_blocks;
-		struct mls_span span = due ? choose(cleaner, 0) : (struct mls_span){0};
+		struct mls_span span;
 
+		if (mls_fiber_now() >= retry_ns) {
+			due = true;
+			retry_ns = MLS_FOREVER;
+			cleaner->stats.status = MLS_WORK_IDLE;
+		}
+		span = due ? choose(cleaner, 0) : (struct mls_span){0};
 		if (span.number != MLS_NO_SEGMENT) {
 			due_blocks = cleaner->order->stats.host_blocks + span.blocks / 2;
 			tried_quiet_ns = quiet ? cleaner->common->last_change_ns : UINT64_MAX;
 			clean(cleaner);
+			retry_ns = cleaner->stats.status == MLS_WORK_WAITING
+					   ? mls_fiber_now() + RETRY_NS
+					   : MLS_FOREVER;
 		} else if (cleaner->unmaps_base && cleaner->space->segments.to_unmap_count > 0 &&
 			   (quiet || seen_unmaps != cleaner->order->stats.unmaps)) {
 			/* Under a load of plain writes a free segment is soon filled again. */
@@ -297,8 +320,7 @@ mls_cleaner_main(void *arg)
 			mls_cleaner_unmap_base(cleaner);
 		} else {
 			mls_event_wait_until(&cleaner->common->progress,
-					     quiet ? MLS_FOREVER
-						   : mls_quiet_from_ns(cleaner->common));
+					     quiet ? retry_ns : mls_quiet_from_ns(cleaner->common));
 		}
 	}
 }

@@ -25,6 +25,7 @@ struct mls_cleaner {
 	struct {
 		uint64_t cleaned_segments;
 		uint64_t moved_blocks;
+		enum mls_work_status status;
 	} stats;
 };
 

@@ -14,6 +14,9 @@
 struct mls_mover {
 	struct mls_cipher cipher;
 	uint8_t plain[MLS_BLOCK_SIZE];
+	/* The cleaner writes the bytes that it checked, which the base must not be able to change.
+	 */
+	uint8_t sealed[MLS_BLOCK_SIZE];
 	struct mls_order *order;
 	enum mls_move move;
 	struct mls_fiber *fiber;
@@ -21,6 +24,7 @@ struct mls_mover {
 	struct mls_grace_reader *writing;
 
 	struct mls_fetch fetch;
+	mls_lba addresses[MLS_FETCH_RECORDS];
 	struct mls_record records[MLS_FETCH_RECORDS];
 	struct mls_device_request reads[MLS_FETCH_RECORDS];
 	struct mls_batch batch;
@@ -61,6 +65,7 @@ mls_mover_create(struct mls_order *order, enum mls_move move)
 		.buffer = mls_disk_alloc(common->disk, MLS_FETCH_MAX_BUFFER + MLS_BATCH_BLOCKS),
 		.capacity = MLS_FETCH_MAX_BUFFER,
 		.longest_gap = move == MLS_MOVE_CLEAN ? LONGEST_GAP : 0,
+		.copy = move == MLS_MOVE_CLEAN ? mover->sealed : NULL,
 		.done = fetch_done,
 	};
 	if (!mover->reading || !mover->writing || !mover->fetch.buffer) {
@@ -86,19 +91,25 @@ mls_mover_destroy(struct mls_mover *mover)
 }
 
 static bool
+only_checks(const struct mls_mover *mover)
+{
+	return mover->move == MLS_MOVE_CHECK || mover->move == MLS_MOVE_GIVE_UP;
+}
+
+/* A record that could not be read is wanted too, so that it counts as a failure. */
+static bool
 is_wanted(const struct mls_mover *mover, const struct mls_candidate *candidate,
 	  const struct mls_record *record)
 {
-	if (!mls_record_is_put(record) ||
-	    mls_segment_of(mover->fetch.segments, mls_record_hba(record)).number ==
-		    MLS_NO_SEGMENT) {
+	if (only_checks(mover) || mls_record_unread(record->bytes)) {
+		return true;
+	}
+	if (!mls_record_is_put(record)) {
 		return false;
 	}
-	if (mover->move == MLS_MOVE_CLEAN) {
-		return mls_record_hba(record).block == candidate->from.block;
-	}
-	return mover->move == MLS_MOVE_CHECK ||
-	       mls_keys_is_retiring(mover->order->keys, mls_record_key_id(record));
+	return mover->move == MLS_MOVE_CLEAN
+		       ? mls_record_hba(record).block == candidate->from.block
+		       : mls_keys_is_retiring(mover->order->keys, mls_record_key_id(record));
 }
 
 static int
@@ -115,12 +126,13 @@ gather(struct mls_mover *mover, const struct mls_candidate *candidates, size_t c
 		if (rc != 0) {
 			return rc;
 		}
+		mover->addresses[fetch->count] = candidates[taken].lba;
 		if (is_wanted(mover, &candidates[taken], record) && !mls_fetch_add(fetch)) {
 			break;
 		}
 	}
 	mls_count(&fetch->common->disk->read_blocks, fetch->buffer_used);
-	if (fetch->count > 0) {
+	if (fetch->read_count > 0) {
 		mls_fetch_start(fetch, fetch->common->disk->queue);
 		mls_fiber_suspend();
 	}
@@ -132,57 +144,59 @@ static int
 open_block(struct mls_mover *mover, uint32_t i)
 {
 	const struct mls_retry retry = {RETRIES, &mover->cipher, mover->plain};
-	mls_lba lba = mls_record_lba(&mover->records[i]);
+	mls_lba lba = mover->addresses[i];
 	int rc = mls_fetch_open(&mover->fetch, i, lba, &mover->cipher, mover->plain);
 
 	return rc != 0 ? mls_fetch_recheck(&mover->fetch, i, lba, rc, retry) : 0;
 }
 
-/* Returns a mask of the records whose blocks are damaged, in `*lost`. */
-static int
-fill_batch(struct mls_mover *mover, uint64_t *lost)
+/* Adds to the batch what becomes of a block, on the condition that its record stays the same. */
+static void
+add_outcome(struct mls_mover *mover, uint32_t i, bool sound)
 {
+	const struct mls_record *record = &mover->records[i];
 	struct mls_batch *batch = &mover->batch;
+	struct mls_record *next = &batch->records[batch->count];
+	uint8_t *out = batch->buffer + mls_bytes(batch->count);
 
+	if (sound && mover->move == MLS_MOVE_CLEAN) {
+		memcpy(out, mover->sealed, MLS_BLOCK_SIZE);
+		*next = *record;
+		next->bytes[0] = MLS_PUT;
+	} else if (sound && mover->move == MLS_MOVE_REKEY) {
+		mls_cipher_encrypt(&mover->cipher, mover->addresses[i], out, mover->plain, next);
+	} else if (!sound && mover->move == MLS_MOVE_GIVE_UP && mls_record_is_put(record)) {
+		mls_record_make(next->bytes, MLS_RECORD_SIZE, mover->addresses[i].block, MLS_LOST,
+				0);
+	} else {
+		return;
+	}
+	batch->expected[batch->count++] = *record;
+}
+
+static int
+fill_batch(struct mls_mover *mover, struct mls_moved *moved)
+{
 	for (uint32_t i = 0; i < mover->fetch.count; i++) {
-		const struct mls_record *record = &mover->records[i];
-		uint8_t *out = batch->buffer + mls_bytes(batch->count);
 		int rc = open_block(mover, i);
 
-		if (rc == -EBADMSG) {
-			*lost |= mls_bit(i);
-		} else if (rc == -ENODATA) {
-			/* It may come back, so it keeps its record, and its key. */
-			continue;
-		} else if (rc != 0) {
+		if (rc == -EIO) {
 			return rc;
-		} else if (mover->move == MLS_MOVE_CLEAN) {
-			memcpy(out, mls_fetch_ciphertext(&mover->fetch, i), MLS_BLOCK_SIZE);
-			batch->records[batch->count] = *record;
-			batch->records[batch->count].bytes[0] = MLS_PUT;
-			batch->expected[batch->count++] = *record;
-		} else if (mover->move == MLS_MOVE_REKEY) {
-			mls_cipher_encrypt(&mover->cipher, mls_record_lba(record), out,
-					   mover->plain, &batch->records[batch->count]);
-			batch->expected[batch->count++] = *record;
 		}
+		if (rc != 0) {
+			moved->failures[moved->progress.failed++] = mover->addresses[i];
+		}
+		add_outcome(mover, i, rc == 0);
 	}
 	return 0;
 }
 
 static int
-write_batch(struct mls_mover *mover, uint64_t lost)
+write_batch(struct mls_mover *mover)
 {
 	struct mls_batch *batch = &mover->batch;
 
-	batch->data_count = batch->count;
-	for (uint32_t i = 0; mover->move == MLS_MOVE_REKEY && i < mover->fetch.count; i++) {
-		if (lost & mls_bit(i)) {
-			mls_record_make(batch->records[batch->count].bytes, MLS_RECORD_SIZE,
-					mls_record_lba(&mover->records[i]).block, MLS_LOST, 0);
-			batch->expected[batch->count++] = mover->records[i];
-		}
-	}
+	batch->data_count = only_checks(mover) ? 0 : batch->count;
 	if (batch->count == 0) {
 		return 0;
 	}
@@ -207,14 +221,14 @@ wait_for_allowance(struct mls_commit *commit)
 
 int
 mls_mover_run(struct mls_mover *mover, const struct mls_candidate *candidates, size_t count,
-	      uint32_t *handled)
+	      struct mls_moved *moved)
 {
 	unsigned writing;
 	unsigned reading;
-	uint64_t lost = 0;
 	int taken;
-	int rc = mover->move == MLS_MOVE_CHECK ? 0 : wait_for_allowance(mover->order->commit);
+	int rc = only_checks(mover) ? 0 : wait_for_allowance(mover->order->commit);
 
+	moved->progress = (struct mls_progress){0};
 	if (rc != 0) {
 		return rc;
 	}
@@ -227,17 +241,22 @@ mls_mover_run(struct mls_mover *mover, const struct mls_candidate *candidates, s
 		bool leased = mover->move != MLS_MOVE_REKEY ||
 			      mls_cipher_lease(&mover->cipher, MLS_BATCH_BLOCKS);
 
-		rc = leased ? fill_batch(mover, &lost) : -EIO;
+		rc = leased ? fill_batch(mover, moved) : -EIO;
 	}
 	/* The write may wait for space, which is freed only when reads let go. */
 	mls_grace_leave(mover->reading, reading);
 	if (rc == 0) {
-		rc = write_batch(mover, lost);
+		rc = write_batch(mover);
 	}
 	mls_grace_leave(mover->writing, writing);
-	*handled = mover->move == MLS_MOVE_CHECK
-			   ? mover->fetch.count
-			   : mover->batch.count - __builtin_popcountll(mover->batch.outdated);
+	if (only_checks(mover)) {
+		moved->progress.done = mover->fetch.count;
+	} else {
+		mover->order->common->failed_checks += moved->progress.failed;
+		moved->progress.done =
+			rc != 0 ? 0
+				: mover->batch.count - __builtin_popcountll(mover->batch.outdated);
+	}
 	mls_fiber_pause();
 	return rc != 0 ? rc : taken;
 }

@@ -7,6 +7,23 @@
 
 #include "l3_block/order/order.h"
 
+/* What to do with a block, once it has been read and checked. One that fails stays as it is. */
+enum mls_move {
+	MLS_MOVE_CHECK,
+	/* Write its ciphertext elsewhere. */
+	MLS_MOVE_CLEAN,
+	/* Encrypt it anew if its key is retiring. */
+	MLS_MOVE_REKEY,
+	/* The exception, on the operator's word: mark a block that fails as lost. */
+	MLS_MOVE_GIVE_UP,
+};
+
+struct mls_moved {
+	struct mls_progress progress;
+	/* The blocks that failed, in the candidates' order. */
+	mls_lba failures[MLS_BATCH_BLOCKS];
+};
+
 struct mls_candidate {
 	mls_lba lba;
 	/* For MLS_MOVE_CLEAN: the block is moved only if it is still here. */
@@ -20,10 +37,10 @@ struct mls_mover *mls_mover_create(struct mls_order *order, enum mls_move move);
 void mls_mover_destroy(struct mls_mover *mover);
 
 /*
- * Deals with the first candidates of a list, and returns how many, or an errno. `*handled` is set
- * to the blocks that it checked or moved. A write of the same address meanwhile wins. Waits.
+ * Deals with the first candidates of a list, and returns how many, or an errno. A write of the same
+ * address meanwhile wins. Waits.
  */
 int mls_mover_run(struct mls_mover *mover, const struct mls_candidate *candidates, size_t count,
-		  uint32_t *handled);
+		  struct mls_moved *moved);
 
 #endif

@@ -7,7 +7,6 @@
 
 struct mls_sweep {
 	struct mls_order *order;
-	enum mls_move move;
 	struct mls_mover *mover;
 	struct mls_walk *walk;
 	/* The blocks of the walk's last stretch, and how many of them are dealt with. */
@@ -17,7 +16,7 @@ struct mls_sweep {
 };
 
 struct mls_sweep *
-mls_sweep_create(struct mls_order *order, enum mls_move move)
+mls_sweep_create(struct mls_order *order)
 {
 	struct mls_sweep *sweep = calloc(1, sizeof(*sweep));
 
@@ -25,15 +24,14 @@ mls_sweep_create(struct mls_order *order, enum mls_move move)
 		return NULL;
 	}
 	sweep->order = order;
-	sweep->move = move;
-	sweep->mover = mls_mover_create(order, move);
+	sweep->mover = mls_mover_create(order, MLS_MOVE_REKEY);
 	sweep->walk = mls_walk_create(0);
 	if (!sweep->mover || !sweep->walk) {
 		mls_sweep_destroy(sweep);
 		return NULL;
 	}
-	/* The blocks of a lost leaf count against their key until a rebuild. */
-	sweep->walk->repair = move == MLS_MOVE_REKEY;
+	/* An unreadable leaf that no key needs keeps its blocks' keys alive until it is dropped. */
+	sweep->walk->repair = true;
 	return sweep;
 }
 
@@ -50,51 +48,33 @@ mls_sweep_destroy(struct mls_sweep *sweep)
 static int
 next_stretch(struct mls_sweep *sweep)
 {
-	struct mls_common *common = sweep->order->common;
-	const bool checks = sweep->move == MLS_MOVE_CHECK;
-	uint64_t first = sweep->walk->position;
-	int rc = mls_walk_next(sweep->walk, common);
+	int rc = mls_walk_next(sweep->walk, sweep->order->common);
 
-	if (rc != 0) {
-		return rc;
-	}
-	if (checks) {
-		mls_damage_heal(&common->damage, first, sweep->walk->position);
-	}
 	sweep->count = sweep->done = 0;
 	for (size_t i = 0; i < sweep->walk->count; i++) {
 		const struct mls_record *record = &sweep->walk->records[i];
 
 		if (mls_record_is_put(record) &&
-		    (checks ||
-		     mls_keys_is_retiring(sweep->order->keys, mls_record_key_id(record)))) {
+		    mls_keys_is_retiring(sweep->order->keys, mls_record_key_id(record))) {
 			sweep->candidates[sweep->count++].lba = mls_record_lba(record);
-		} else if (checks) {
-			mls_damage_add(&common->damage, mls_record_key(record->bytes),
-				       mls_record_end(record->bytes));
 		}
 	}
-	return 1;
+	return rc != 0 ? rc : 1;
 }
 
 int
-mls_sweep_next(struct mls_sweep *sweep, uint32_t *handled)
+mls_sweep_next(struct mls_sweep *sweep, struct mls_progress *progress)
 {
+	struct mls_moved moved;
 	int taken;
 
-	*handled = 0;
+	*progress = (struct mls_progress){0};
 	if (sweep->done == sweep->count) {
 		return sweep->walk->position < sweep->order->common->size ? next_stretch(sweep) : 0;
 	}
 	taken = mls_mover_run(sweep->mover, sweep->candidates + sweep->done,
-			      sweep->count - sweep->done, handled);
+			      sweep->count - sweep->done, &moved);
+	*progress = moved.progress;
 	sweep->done += taken < 0 ? 0 : taken;
 	return taken < 0 ? taken : 1;
-}
-
-uint64_t
-mls_sweep_position(const struct mls_sweep *sweep)
-{
-	return sweep->done < sweep->count ? sweep->candidates[sweep->done].lba.block
-					  : sweep->walk->position;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* One pass of a mover over every live block, in logical order. See common/requests.h. */
+/* One pass that encrypts anew the blocks of retiring keys. See common/requests.h. */
 
 #ifndef MLS_BLOCK_SWEEP_H
 #define MLS_BLOCK_SWEEP_H
@@ -8,6 +8,6 @@
 #include "l3_block/order/order.h"
 
 /* NULL if memory is short. */
-struct mls_sweep *mls_sweep_create(struct mls_order *order, enum mls_move move);
+struct mls_sweep *mls_sweep_create(struct mls_order *order);
 
 #endif

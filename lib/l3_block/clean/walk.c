@@ -41,6 +41,7 @@ mls_walk_next(struct mls_walk *walk, struct mls_common *common)
 	walk->count = 0;
 	rc = mls_index_scan(&common->index, &walk->scan);
 	if (rc < 0) {
+		walk->count = 0;
 		return rc;
 	}
 	if (rc > 0) {

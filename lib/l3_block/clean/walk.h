@@ -26,7 +26,15 @@ struct mls_walk {
 /* Freed with free(). NULL if memory is short. */
 struct mls_walk *mls_walk_create(uint64_t position);
 
-/* Fetches the next stretch, which may be empty. Waits. Returns 0, -EIO or -ENOMEM. */
+/* Goes on from a later block. */
+static inline void
+mls_walk_skip(struct mls_walk *walk, uint64_t position)
+{
+	walk->position = position;
+	walk->span = MLS_WALK_RECORDS;
+}
+
+/* Fetches the next stretch, which may be empty. Waits. After -EIO or -ENOMEM it has not moved. */
 int mls_walk_next(struct mls_walk *walk, struct mls_common *common);
 
 #endif

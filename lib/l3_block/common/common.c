@@ -95,13 +95,16 @@ mls_note_damage(struct mls_common *common, mls_lba lba, const struct mls_record 
 	if (rc != 0 || !mls_record_same(&current, record)) {
 		return rc;
 	}
-	mls_warn(common, "the %s at byte %" PRIu64 " failed its integrity check",
-		 mls_record_is_put(record) ? "data" : "index for the data",
-		 (uint64_t)mls_bytes(lba.block));
-	/* Parts of a listed range may have been written since, and must not be listed again. */
+	mls_warn(common, "the data at byte %" PRIu64 " %s", (uint64_t)mls_bytes(lba.block),
+		 mls_record_is_put(record) ? "failed its integrity check"
+		 : mls_record_unread(record->bytes)
+			 ? "cannot be found: its part of the index failed "
+			   "its integrity check"
+			 : "was given up after damage; write or unmap it");
+	/* A poisoned range says nothing of its other blocks, which newer records may hide it from.
+	 */
 	if (!mls_damage_has(&common->damage, lba.block)) {
-		mls_damage_add(&common->damage, mls_record_key(record->bytes),
-			       mls_min(mls_record_end(record->bytes), common->size));
+		mls_list_damage(common, lba.block, lba.block + 1);
 	}
 	return 0;
 }

@@ -44,7 +44,12 @@ struct mls_common {
 	void (*wake_all)(struct mls_common *common);
 	uint64_t last_change_ns;
 
+	/* The list of damage; and blocks that failed once, which a scrub is to try again. */
 	struct mls_damage damage;
+	struct mls_damage suspects;
+	/* Counts and signals additions to the list. */
+	uint64_t listings;
+	struct mls_event listed;
 	uint64_t failed_checks;
 	struct mls_error last_error;
 	uint64_t next_warning_ns;
@@ -119,7 +124,7 @@ mls_wind_down(struct mls_common *common, bool stop)
 static inline bool
 mls_knows_damage(const struct mls_common *common)
 {
-	return common->damage.count > 0;
+	return common->damage.count > 0 || common->suspects.count > 0;
 }
 
 /* These logical blocks have been written, unmapped or found to read. */
@@ -127,6 +132,21 @@ static inline void
 mls_forget_damage(struct mls_common *common, uint64_t first, uint64_t end)
 {
 	mls_damage_heal(&common->damage, first, end);
+	mls_damage_heal(&common->suspects, first, end);
+}
+
+static inline void
+mls_suspect(struct mls_common *common, uint64_t first, uint64_t end)
+{
+	mls_damage_add(&common->suspects, first, end);
+}
+
+static inline void
+mls_list_damage(struct mls_common *common, uint64_t first, uint64_t end)
+{
+	mls_damage_add(&common->damage, first, end);
+	common->listings++;
+	mls_event_signal(&common->listed);
 }
 
 /* Turns the volume read-only, for a reason that the stats and the log give. Returns `status`. */
@@ -138,7 +158,7 @@ void mls_fence(struct mls_common *common, const char *why);
 void mls_warn(struct mls_common *common, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
-/* Lists the range of an unreadable record, unless the address has a new one by now. Waits. */
+/* Lists a block that a host failed to read, unless it has a new record by now. Waits. */
 int mls_note_damage(struct mls_common *common, mls_lba lba, const struct mls_record *record);
 
 #endif

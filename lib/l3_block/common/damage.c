@@ -21,6 +21,26 @@ find(const struct mls_damage *damage, uint64_t block)
 	return low;
 }
 
+/* Makes room for one more range. */
+static bool
+reserve(struct mls_damage *damage)
+{
+	const size_t room = mls_max(2 * damage->room, 16);
+	struct mls_damage_range *ranges;
+
+	if (damage->count < damage->room) {
+		return true;
+	}
+	ranges = room <= MLS_DAMAGE_MOST ? realloc(damage->ranges, room * sizeof(*ranges)) : NULL;
+	if (!ranges) {
+		damage->omitted++;
+		return false;
+	}
+	damage->ranges = ranges;
+	damage->room = room;
+	return true;
+}
+
 /* Makes `added` entries of the `removed` that start at `at`. */
 static void
 resize(struct mls_damage *damage, size_t at, size_t removed, size_t added)
@@ -28,25 +48,6 @@ resize(struct mls_damage *damage, size_t at, size_t removed, size_t added)
 	memmove(&damage->ranges[at + added], &damage->ranges[at + removed],
 		(damage->count - at - removed) * sizeof(damage->ranges[0]));
 	damage->count = damage->count - removed + added;
-}
-
-/* When the list is too long it errs on the side of naming too much. */
-static void
-join_nearest(struct mls_damage *damage)
-{
-	size_t best = 0;
-
-	if (damage->count <= MLS_DAMAGE_RANGES) {
-		return;
-	}
-	for (size_t i = 1; i + 1 < damage->count; i++) {
-		if (damage->ranges[i + 1].first - damage->ranges[i].end <
-		    damage->ranges[best + 1].first - damage->ranges[best].end) {
-			best = i;
-		}
-	}
-	damage->ranges[best + 1].first = damage->ranges[best].first;
-	resize(damage, best, 1, 0);
 }
 
 void
@@ -59,10 +60,10 @@ mls_damage_add(struct mls_damage *damage, uint64_t first, uint64_t end)
 		first = mls_min(first, damage->ranges[stop].first);
 		end = mls_max(end, damage->ranges[stop].end);
 	}
-	resize(damage, at, stop - at, 1);
-	damage->ranges[at].first = first;
-	damage->ranges[at].end = end;
-	join_nearest(damage);
+	if (stop > at || reserve(damage)) {
+		resize(damage, at, stop - at, 1);
+		damage->ranges[at] = (struct mls_damage_range){first, end};
+	}
 }
 
 void
@@ -90,12 +91,20 @@ mls_damage_heal(struct mls_damage *damage, uint64_t first, uint64_t end)
 	}
 }
 
-bool
-mls_damage_has(const struct mls_damage *damage, uint64_t block)
+void
+mls_damage_clear(struct mls_damage *damage)
+{
+	free(damage->ranges);
+	*damage = (struct mls_damage){.omitted = damage->omitted};
+}
+
+struct mls_damage_range
+mls_damage_next(const struct mls_damage *damage, uint64_t block)
 {
 	size_t at = find(damage, block);
 
-	return at < damage->count && damage->ranges[at].first <= block;
+	return at < damage->count ? damage->ranges[at]
+				  : (struct mls_damage_range){UINT64_MAX, UINT64_MAX};
 }
 
 uint64_t

@@ -56,23 +56,41 @@ struct mls_commit_stages {
 	bool pause_maintenance;
 };
 
-/* What background work does with a live data block, once it has read and checked it. */
-enum mls_move {
-	MLS_MOVE_CHECK,
-	/* Write its ciphertext elsewhere. */
-	MLS_MOVE_CLEAN,
-	/* Encrypt it anew if its key is retiring. If it fails its check, mark it as lost. */
-	MLS_MOVE_REKEY,
+/* What one call of a sweep or a survey did. */
+struct mls_progress {
+	/* Data blocks that it checked, or wrote anew. */
+	uint32_t done;
+	/* Blocks or ranges that it could not read. They stay as they are. */
+	uint32_t failed;
 };
 
-/* A sweep takes every live block through one kind of move, in logical order. One fiber uses it. */
+/* A sweep encrypts anew every block whose key is retiring, in logical order. One fiber uses it. */
 struct mls_sweep;
 
-/* Deals with the next few, and counts them in `*handled`. Waits. 1, 0 at the end, or an errno. */
-int mls_sweep_next(struct mls_sweep *sweep, uint32_t *handled);
-/* The logical block that it has reached. */
-uint64_t mls_sweep_position(const struct mls_sweep *sweep);
+/* Deals with the next few. Waits. Returns 1, 0 at the end, or an errno. */
+int mls_sweep_next(struct mls_sweep *sweep, struct mls_progress *progress);
 /* `sweep` may be NULL. */
 void mls_sweep_destroy(struct mls_sweep *sweep);
+
+/*
+ * A survey finds out which logical blocks read. It takes those off the list of damage, but adds
+ * nothing to that: a block that fails becomes a *suspect*, until it reads or a host changes it. So
+ * one fiber at a time may make surveys, and decide what becomes of the suspects.
+ */
+struct mls_survey;
+
+enum mls_survey_kind {
+	MLS_SURVEY_ALL,
+	/* Reads no data, and so finds only what the index costs. */
+	MLS_SURVEY_INDEX,
+	MLS_SURVEY_SUSPECTS,
+};
+
+/* As mls_sweep_next. After -EIO it can go on from where it was. */
+int mls_survey_next(struct mls_survey *survey, struct mls_progress *progress);
+/* The logical block that it has reached. */
+uint64_t mls_survey_position(const struct mls_survey *survey);
+/* `survey` may be NULL. */
+void mls_survey_destroy(struct mls_survey *survey);
 
 #endif

@@ -75,9 +75,13 @@ mls_fetch_open(const struct mls_fetch *fetch, uint32_t i, mls_lba lba, struct ml
 	const struct mls_record *record = &fetch->records[i];
 
 	if (fetch->stored & ~fetch->unread & mls_bit(i)) {
-		return mls_cipher_decrypt(cipher, lba, out, mls_fetch_ciphertext(fetch, i), record)
-			       ? 0
-			       : -EBADMSG;
+		const uint8_t *sealed = mls_fetch_ciphertext(fetch, i);
+
+		if (fetch->copy) {
+			mls_copy_exposed(fetch->copy, sealed, MLS_BLOCK_SIZE);
+			sealed = fetch->copy;
+		}
+		return mls_cipher_decrypt(cipher, lba, out, sealed, record) ? 0 : -EBADMSG;
 	}
 	memset(out, 0, MLS_BLOCK_SIZE);
 	if (fetch->stored & mls_bit(i)) {
@@ -100,7 +104,11 @@ mls_fetch_recheck(struct mls_fetch *fetch, uint32_t i, mls_lba lba, int status,
 			 (uint64_t)mls_bytes(lba.block));
 		return -EIO;
 	}
-	for (unsigned try = 1; try <= retry.tries && status != 0; try++) {
+	if (retry.tries == 0) {
+		return mls_note_damage(fetch->common, lba, &fetch->records[i]) != 0 ? -EIO : status;
+	}
+	for (unsigned try = 1; try <= retry.tries && status != 0 && fetch->stored & mls_bit(i);
+	     try++) {
 		mls_fiber_sleep(status == -EIO ? MLS_MS << try : 0);
 		status = mls_disk_read(disk, mls_record_hba(&fetch->records[i]).block, 1, sealed);
 		if (status == 0) {
@@ -110,8 +118,5 @@ mls_fetch_recheck(struct mls_fetch *fetch, uint32_t i, mls_lba lba, int status,
 			return -EIO;
 		}
 	}
-	if (status != 0 && mls_note_damage(fetch->common, lba, &fetch->records[i]) != 0) {
-		return -EIO;
-	}
-	return status == -EIO ? -ENODATA : status;
+	return status == 0 ? 0 : -EBADMSG;
 }

@@ -3,7 +3,7 @@
 /*
  * The one way to read data blocks from the base and check them, for hosts and background work
  * alike. Add the blocks' records, start the reads, and when they are done open each block. A block
- * that fails goes to mls_fetch_recheck, which alone decides what is damage.
+ * that fails goes to mls_fetch_recheck.
  *
  * The caller stays in a section of `common->reads` from before the look-up until the end.
  */
@@ -29,6 +29,8 @@ struct mls_fetch {
 	uint32_t capacity;
 	/* One request reads over a gap of up to so many blocks between two that are wanted. */
 	uint32_t longest_gap;
+	/* If not NULL, a block is opened from a copy that is left here, out of the base's reach. */
+	uint8_t *copy;
 	/* Called on the thread that started the reads; from inside the start, if there are none. */
 	void (*done)(struct mls_fetch *fetch);
 
@@ -78,8 +80,8 @@ struct mls_retry {
 
 /*
  * On the writer thread, after mls_fetch_open gave `status`. Waits. Returns 0 if a retry succeeds,
- * or -EIO if the failure says nothing about the block. Otherwise it lists the block as damaged, and
- * returns -EBADMSG if that is wrong, or -ENODATA if it stays unreadable while the base answers.
+ * -EIO if the failure says nothing about the block, or else -EBADMSG. With no retries it is a
+ * host's read, and that block is listed as damaged.
  */
 int mls_fetch_recheck(struct mls_fetch *fetch, uint32_t i, mls_lba lba, int status,
 		      struct mls_retry retry);

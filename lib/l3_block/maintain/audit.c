@@ -52,9 +52,12 @@ own_live(struct mls_scan *scan, const uint8_t *bytes, size_t count)
 		const uint8_t *record = records[i].bytes;
 		mls_hba hba = mls_record_hba(&records[i]);
 
+		if (mls_record_unread(record)) {
+			continue;
+		}
 		if (!mls_record_is_put(&records[i])) {
-			mls_damage_add(&audit->maintenance->common->damage, mls_record_key(record),
-				       mls_record_end(record));
+			mls_list_damage(audit->maintenance->common, mls_record_key(record),
+					mls_record_end(record));
 		} else if (own(audit, mls_record_word(record)) && audit->with_reverse &&
 			   !mls_block_set_has(&audit->recent, hba)) {
 			set_add(audit, &audit->listed, hba);

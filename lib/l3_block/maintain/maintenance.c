@@ -62,8 +62,9 @@ note_work(struct mls_maintenance *maintenance, const struct mls_work *work)
 		maintenance->damage_seen++;
 		maintenance->rebuild_log->meta[0] = 1;
 		mls_store_meta_changed(maintenance->rebuild_log);
-		mls_warn(maintenance->common, "a block of the index is damaged; the tables of free "
-					      "space are to be rebuilt");
+		mls_warn(maintenance->common,
+			 "a block of the index cannot be read; the tables of free "
+			 "space are to be rebuilt");
 	}
 }
 
@@ -120,6 +121,35 @@ mls_maintenance_request(struct mls_maintenance *maintenance, struct mls_work wor
 		maintenance->goal.rewrite_below = 0;
 	}
 	return rc;
+}
+
+static bool
+are_suspects(const void *suspects, uint64_t first, uint64_t end)
+{
+	struct mls_damage_range range = mls_damage_next(suspects, first);
+
+	return range.first <= first && end <= range.end;
+}
+
+void
+mls_maintenance_give_up_suspects(struct mls_maintenance *maintenance, bool on)
+{
+	mls_mutex_lock(&maintenance->lock);
+	maintenance->goal.loss.given_up = on ? are_suspects : NULL;
+	maintenance->goal.loss.arg = &maintenance->common->suspects;
+	mls_mutex_unlock(&maintenance->lock);
+}
+
+enum mls_work_status
+mls_maintenance_status(const struct mls_maintenance *maintenance)
+{
+	if (!mls_is_writable(maintenance->common)) {
+		return maintenance->common->read_only ? MLS_WORK_IDLE : MLS_WORK_FAILED;
+	}
+	if (maintenance->failures > 0) {
+		return MLS_WORK_WAITING;
+	}
+	return maintenance->resting ? MLS_WORK_CLEAN : MLS_WORK_RUNNING;
 }
 
 void

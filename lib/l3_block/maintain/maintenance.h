@@ -36,6 +36,8 @@ struct mls_maintenance {
 	uint64_t refused;
 	/* Tries in a row that failed: above 0, it is stalled. */
 	unsigned failures;
+	/* It has nothing to do. */
+	bool resting;
 	/* A change has waited since the last try began; and since when a stall holds changes up. */
 	bool awaited;
 	uint64_t blocking_since_ns;
@@ -43,8 +45,6 @@ struct mls_maintenance {
 	struct mls_log *rebuild_log;
 	/* Counts the damage that calls for a rebuild. */
 	uint64_t damage_seen;
-	/* Tries at the rebuild under way. */
-	uint64_t rebuild_tries;
 	uint64_t rebuilds;
 };
 
@@ -64,7 +64,12 @@ int mls_maintenance_request(struct mls_maintenance *maintenance, struct mls_work
  */
 int mls_maintenance_await(struct mls_maintenance *maintenance, bool from_host);
 
-/* The same for MLS_WORK_REBUILD, as a callback for those who find damage. */
+/* While this is on, compaction may drop what it cannot read of the suspects' index. Waits. */
+void mls_maintenance_give_up_suspects(struct mls_maintenance *maintenance, bool on);
+
+enum mls_work_status mls_maintenance_status(const struct mls_maintenance *maintenance);
+
+/* Requests MLS_WORK_REBUILD, as a callback for those who find damage. */
 void mls_maintenance_damaged(void *maintenance);
 
 /* Writes wait while this holds. */

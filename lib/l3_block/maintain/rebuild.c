@@ -4,15 +4,13 @@
 
 #include "l3_block/maintain/audit.h"
 
-#define SPARE_REBUILD_TRIES 16u
-
 static int
 correct_word(struct mls_audit *audit, mls_hba hba, uint64_t valid, uint64_t owned)
 {
 	return mls_space_set_word(audit->maintenance->space, hba, owned);
 }
 
-/* Returns -EAGAIN if it met damage that must first become a poisoned range. */
+/* Needs all of the logical table: the blocks and keys of a leaf that it missed would be freed. */
 static int
 rebuild_validity(struct mls_maintenance *maintenance)
 {
@@ -20,7 +18,7 @@ rebuild_validity(struct mls_maintenance *maintenance)
 	int rc = mls_audit_run(&audit, maintenance, false);
 
 	if (rc == 0 && (audit.scan.met_damage || audit.unsound)) {
-		rc = audit.scan.met_damage ? -EAGAIN : -EUCLEAN;
+		rc = audit.scan.met_damage ? -EBADMSG : -EUCLEAN;
 	}
 	if (rc == 0) {
 		/* A read may have found a record just before it was lost. */
@@ -100,7 +98,7 @@ rebuild_reverse(struct mls_maintenance *maintenance)
 		rc = mls_index_scan(&maintenance->common->index, &stretch.scan);
 		selection.count = stretch.count;
 		if (rc >= 0) {
-			rc = stretch.scan.met_damage ? -EAGAIN : mls_run_sort(&run, &selection);
+			rc = stretch.scan.met_damage ? -EBADMSG : mls_run_sort(&run, &selection);
 		}
 		mls_index_ingest(&maintenance->common->index, MLS_FAMILY_REVERSE, &run);
 		if (rc == 0) {
@@ -134,12 +132,6 @@ mls_rebuild_tables(struct mls_maintenance *maintenance)
 	uint64_t damage_seen;
 	int rc;
 
-	/* Each try mends a table at least, unless the base spoils them as they are written. */
-	if (++maintenance->rebuild_tries >
-	    maintenance->common->store->log_count + SPARE_REBUILD_TRIES) {
-		return mls_fail(maintenance->common, -EBADMSG,
-				"rebuilding the tables of free space");
-	}
 	maintenance->goal.sink_poison = true;
 	rc = checkpoint(maintenance);
 	maintenance->goal.sink_poison = false;
@@ -157,11 +149,13 @@ mls_rebuild_tables(struct mls_maintenance *maintenance)
 	if (rc == 0 && mls_commit_is_free(maintenance->commit)) {
 		rc = mls_commit_now(maintenance->commit, NULL);
 	}
-	if (rc == 0 && damage_seen == maintenance->damage_seen) {
+	if (rc == 0 && damage_seen != maintenance->damage_seen) {
+		rc = -EBADMSG;
+	}
+	if (rc == 0) {
 		maintenance->rebuild_log->meta[0] = 0;
 		mls_store_meta_changed(maintenance->rebuild_log);
-		maintenance->rebuild_tries = 0;
 		maintenance->rebuilds++;
 	}
-	return rc == -EAGAIN ? 0 : rc;
+	return rc;
 }

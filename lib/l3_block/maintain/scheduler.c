@@ -59,6 +59,17 @@ mls_maintenance_is_due(const struct mls_maintenance *maintenance)
 	       space_is_short(maintenance) || space_is_critical(maintenance);
 }
 
+/* To drop a block costs a rebuild, which stops writes, so a glitch is waited out first. */
+static enum mls_drop
+what_to_drop(const struct mls_maintenance *maintenance)
+{
+	if (mls_is_rebuilding(maintenance) || maintenance->goal.loss.given_up) {
+		return MLS_DROP_UNNEEDED;
+	}
+	return maintenance->failures >= LASTING_FAILURES ? MLS_DROP_IF_REST_READS
+							 : MLS_DROP_NOTHING;
+}
+
 /* Returns 1 after some work, 0 if there is none, or an errno. */
 static int
 work(struct mls_maintenance *maintenance, bool quiet)
@@ -66,6 +77,7 @@ work(struct mls_maintenance *maintenance, bool quiet)
 	bool critical = space_is_critical(maintenance);
 	int rc = 0;
 
+	maintenance->goal.loss.drop = what_to_drop(maintenance);
 	if (mls_is_rebuilding(maintenance)) {
 		rc = mls_rebuild_tables(maintenance);
 		return rc != 0 ? rc : 1;
@@ -74,9 +86,13 @@ work(struct mls_maintenance *maintenance, bool quiet)
 	    (quiet && index_fits_in_cache(maintenance))) {
 		rc = mls_index_find_dead(&maintenance->common->index);
 	}
-	if (rc == 0) {
+	/* A look-up that cannot read must not hold up compaction, which may not need that block. */
+	if (rc == 0 || rc == -EBADMSG || rc == -EIO) {
+		int stepped;
+
 		maintenance->goal.sink_unsettled = critical || maintenance->find_all_dead;
-		rc = mls_maintenance_step(maintenance);
+		stepped = mls_maintenance_step(maintenance);
+		rc = stepped != 0 ? stepped : rc;
 	}
 	return rc;
 }
@@ -129,9 +145,11 @@ rest(struct mls_maintenance *maintenance, bool was_quiet)
 		mls_signal_progress(common);
 	}
 	if (!common->stopping && mls_is_writable(common)) {
+		maintenance->resting = true;
 		mls_event_wait_until(&maintenance->wanted, was_quiet && mls_is_quiet(common)
 								   ? MLS_FOREVER
 								   : mls_quiet_from_ns(common));
+		maintenance->resting = false;
 	}
 }
 

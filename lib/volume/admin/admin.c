@@ -76,12 +76,13 @@ int
 mls_admin_change_header(struct mls_admin *admin, struct mls_header_change *change,
 			struct mls_error *error)
 {
+	const uint64_t generation = admin->state->header.generation;
 	int rc;
 
 	assert(mls_mutex_is_held(&admin->lock));
 	rc = mls_state_change_header(admin->state, change, error);
 	/* With the anchor past the old header, an old image no longer passes with a removed key. */
-	if (rc == 0) {
+	if (admin->state->header.generation != generation) {
 		mls_anchoring_update_soon(admin->anchoring);
 	}
 	return rc;

@@ -12,7 +12,7 @@
 #include "volume/state/header_io.h"
 
 struct mls_scrub {
-	bool running;
+	enum mls_work_status status;
 	bool stop;
 	bool restart;
 	uint32_t rate_mib;
@@ -20,8 +20,15 @@ struct mls_scrub {
 	uint64_t position;
 	uint64_t checked_blocks;
 	uint64_t bad_metadata;
+	uint64_t unrepaired;
 	uint64_t completed;
 };
+
+static inline bool
+mls_scrub_is_under_way(const struct mls_scrub *scrub)
+{
+	return scrub->status == MLS_WORK_RUNNING || scrub->status == MLS_WORK_WAITING;
+}
 
 /* Zero it, and set the pointers. */
 struct mls_admin {
@@ -34,6 +41,9 @@ struct mls_admin {
 	struct mls_event called;
 	bool closing;
 	struct mls_event keys_wanted;
+	/* Re-encryption is held up; and the last rekey ended with damage on the list. */
+	bool rekey_waits;
+	bool rekey_left_damage;
 	struct mls_scrub scrub;
 };
 

@@ -4,14 +4,36 @@
 
 #include "base/pace.h"
 
-/* A block that the base cannot read holds a rekey up until it is read, written or unmapped. */
+/* An unreadable block holds a rekey up until it reads, is written or unmapped, or is given up. */
 #define FIRST_DELAY_NS MLS_SECOND
 #define LONGEST_DELAY_NS (60 * MLS_SECOND)
 
+/*
+ * At the limit a spent key serves on while others are retired. But those go only when a whole sweep
+ * has ended, which may take more counters than one key has. The last ids are kept for opens.
+ */
 static bool
 key_is_due(struct mls_key_count keys)
 {
-	return keys.spent && keys.count < keys.limit;
+	return (keys.spent && keys.count < keys.limit) ||
+	       (keys.nearly_exhausted && keys.count < MLS_KEY_IDS(keys.limit) - keys.limit / 4);
+}
+
+/* Returns -EAGAIN. */
+static int
+wait_because(struct mls_admin *admin, const char *reason)
+{
+	admin->rekey_waits = true;
+	mls_blocks_warn(admin->state->blocks, "re-encryption is waiting, and will try again: %s",
+			reason);
+	return -EAGAIN;
+}
+
+static int
+wait_for_blocks(struct mls_admin *admin)
+{
+	return wait_because(admin,
+			    "some blocks cannot be read; if the base is sound, scrub the volume");
 }
 
 static int
@@ -30,27 +52,32 @@ replace_key_if_due(struct mls_admin *admin)
 
 /*
  * One pass over the volume. A key goes only when its dead blocks have been found too. While a host
- * waits for the volume's `opening`, there is no rate and no other duty.
+ * waits for the volume's `opening`, there is no rate.
  */
 static int
 sweep_once(struct mls_admin *admin, bool opening)
 {
 	struct mls_blocks *blocks = admin->state->blocks;
 	const struct mls_volume_meta *meta = &admin->state->meta;
-	struct mls_sweep *sweep = mls_blocks_sweep(blocks, MLS_MOVE_REKEY);
+	struct mls_sweep *sweep = mls_blocks_sweep(blocks);
 	struct mls_pace pace = {0};
 	int rc = sweep ? 1 : -ENOMEM;
 
 	while (rc > 0 && mls_blocks_working(blocks)) {
-		uint32_t moved;
+		struct mls_progress progress;
 
 		if (!opening && meta->rekeying && meta->rekey_rate_mib != 0 &&
 		    mls_pace_wait(&pace, &admin->keys_wanted)) {
 			continue;
 		}
-		rc = mls_sweep_next(sweep, &moved);
-		mls_pace_add(&pace, meta->rekey_rate_mib, moved);
-		if (rc > 0 && !opening) {
+		rc = mls_sweep_next(sweep, &progress);
+		mls_pace_add(&pace, meta->rekey_rate_mib, progress.done + progress.failed);
+		if (progress.done > 0) {
+			admin->rekey_waits = false;
+		} else if (progress.failed > 0) {
+			wait_for_blocks(admin);
+		}
+		if (rc > 0) {
 			rc = replace_key_if_due(admin);
 			rc = rc != 0 ? rc : 1;
 		}
@@ -78,6 +105,10 @@ mls_rekey_shed_keys(struct mls_admin *admin)
 		return 0;
 	}
 	rc = sweep_once(admin, true);
+	/* What is unreadable stays for the background: only an open volume can give it up. */
+	if ((rc == -EAGAIN || rc == -EIO) && mls_blocks_writable(admin->state->blocks)) {
+		rc = 0;
+	}
 	return rc != 0 ? rc : mls_blocks_commit(admin->state->blocks, NULL);
 }
 
@@ -115,11 +146,25 @@ rewrite_small_logs(struct mls_admin *admin)
 static int
 wipe_journal(void *arg)
 {
-	const struct mls_volume_state *state = arg;
-	int rc = mls_blocks_writable(state->blocks) ? mls_journal_wipe_stale(state->journal)
-						    : -EROFS;
+	struct mls_admin *admin = arg;
+	struct mls_blocks *blocks = admin->state->blocks;
+	int rc = mls_blocks_writable(blocks) ? mls_journal_wipe_stale(admin->state->journal)
+					     : -EROFS;
 
-	return rc != 0 ? mls_blocks_fail(state->blocks, rc, "wiping the journal") : 0;
+	if (rc == -EAGAIN) {
+		return wait_because(admin,
+				    "a block of the journal that leads to old keys refuses to "
+				    "be erased; rekey again");
+	}
+	return rc != 0 ? mls_blocks_fail(blocks, rc, "wiping the journal") : 0;
+}
+
+static bool
+lists_damage(const struct mls_blocks *blocks)
+{
+	struct mls_range range;
+
+	return mls_blocks_get_damage(blocks, &range, 1) > 0;
 }
 
 static int
@@ -130,7 +175,7 @@ finish_rekey(struct mls_admin *admin)
 	int rc;
 
 	if (mls_blocks_has_older_keys(blocks, generation)) {
-		return -EAGAIN;
+		return wait_because(admin, "an old data key is still in use");
 	}
 	rc = mls_blocks_request(blocks, (struct mls_work){.kind = MLS_WORK_REWRITE_OLDER,
 							  .wait = true,
@@ -142,11 +187,12 @@ finish_rekey(struct mls_admin *admin)
 		rc = mls_blocks_commit_snapshot(blocks);
 	}
 	if (rc == 0) {
-		rc = mls_blocks_between_commits(blocks, wipe_journal, admin->state);
+		rc = mls_blocks_between_commits(blocks, wipe_journal, admin);
 	}
 	if (rc == 0 && generation == admin->state->meta.key_generation) {
 		struct mls_volume_meta meta = admin->state->meta;
 
+		admin->rekey_left_damage = lists_damage(blocks);
 		meta.rekeying = false;
 		mls_state_set_meta(admin->state, meta);
 		mls_blocks_commit_soon(blocks);
@@ -167,7 +213,7 @@ work(struct mls_admin *admin)
 	} else if (retiring > 0) {
 		rc = sweep_once(admin, false);
 		if (rc == 0 && mls_blocks_under_retiring_keys(admin->state->blocks) == retiring) {
-			rc = -EAGAIN;
+			rc = wait_for_blocks(admin);
 		}
 	} else if (admin->state->meta.rekeying) {
 		rc = finish_rekey(admin);
@@ -191,15 +237,32 @@ mls_rekey_main(void *arg)
 		int rc = work(admin);
 
 		delay_ns = rc < 0 ? mls_clamp(2 * delay_ns, FIRST_DELAY_NS, LONGEST_DELAY_NS) : 0;
+		admin->rekey_waits = rc < 0;
 		if (rc > 0 || !mls_blocks_working(blocks)) {
 			continue;
 		}
 		if (rc < 0 && rc != -EAGAIN) {
-			mls_blocks_warn(blocks,
-					"re-encryption is held up, and will be tried again: %s",
-					strerror(-rc));
+			wait_because(admin, strerror(-rc));
 		}
 		mls_event_wait_until(&admin->keys_wanted,
 				     rc == 0 ? MLS_FOREVER : mls_fiber_now() + delay_ns);
 	}
+}
+
+enum mls_work_status
+mls_rekey_status(const struct mls_admin *admin)
+{
+	const struct mls_volume_state *state = admin->state;
+
+	if (state->meta.rekeying && !mls_blocks_writable(state->blocks)) {
+		return state->params->read_only ? MLS_WORK_STOPPED : MLS_WORK_FAILED;
+	}
+	if (state->meta.rekeying) {
+		return admin->rekey_waits ? MLS_WORK_WAITING : MLS_WORK_RUNNING;
+	}
+	if (state->meta.key_generation == 0) {
+		return MLS_WORK_IDLE;
+	}
+	return admin->rekey_left_damage && lists_damage(state->blocks) ? MLS_WORK_DAMAGED
+								       : MLS_WORK_CLEAN;
 }

@@ -20,4 +20,6 @@ int mls_rekey_shed_keys(struct mls_admin *admin);
 /* Returns -EBUSY if a rekey would take a key id that later opens may need. Does not wait. */
 int mls_rekey_admit(const struct mls_admin *admin, struct mls_error *error);
 
+enum mls_work_status mls_rekey_status(const struct mls_admin *admin);
+
 #endif

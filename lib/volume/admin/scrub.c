@@ -2,199 +2,122 @@
 
 #include "volume/admin/scrub.h"
 
-#include "base/pace.h"
+#include "volume/admin/scrub_metadata.h"
 
-struct run {
-	struct mls_admin *admin;
-	struct mls_pace pace;
-	struct mls_reader *reader;
-	struct mls_sweep *sweep;
-	uint64_t bad_journal;
-};
-
-/* Counts checked blocks, keeps to the rate, and returns -ECANCELED if the scrub is to end. */
 static int
-pace(struct run *run, uint64_t checked)
+try_suspects(struct mls_scrub_run *run, void *arg)
 {
-	struct mls_scrub *scrub = &run->admin->scrub;
+	struct mls_survey *survey = mls_blocks_survey(run->state->blocks, MLS_SURVEY_SUSPECTS);
+	struct mls_progress progress;
+	int rc = survey ? 1 : -ENOMEM;
 
-	scrub->checked_blocks += checked;
-	mls_pace_add(&run->pace, scrub->rate_mib, checked);
-	mls_fiber_pause();
-	while (!scrub->stop && !mls_blocks_is_closing(run->admin->state->blocks)) {
-		if (scrub->rate_mib == 0 || !mls_pace_wait(&run->pace, &scrub->changed)) {
-			return 0;
+	while (rc > 0) {
+		rc = mls_survey_next_probed(survey, run->state, &progress);
+		rc = rc > 0 && mls_scrub_pace(run, 0) != 0 ? -ECANCELED : rc;
+	}
+	mls_survey_destroy(survey);
+	return rc != 0 ? rc : mls_blocks_count_suspects(run->state->blocks) > 0;
+}
+
+static int
+list_suspects(struct mls_scrub_run *run)
+{
+	int rc = mls_blocks_count_suspects(run->state->blocks) > 0
+			 ? mls_scrub_confirm(run, try_suspects, NULL)
+			 : 0;
+
+	mls_blocks_end_suspicion(run->state->blocks, rc == 0);
+	return rc;
+}
+
+static int
+scrub_blocks(struct mls_scrub_run *run, enum mls_survey_kind kind)
+{
+	struct mls_blocks *blocks = run->state->blocks;
+	struct mls_survey *survey = mls_blocks_survey(blocks, kind);
+	bool ended = false;
+	int rc = survey ? 0 : -ENOMEM;
+
+	while (rc == 0 && !ended) {
+		struct mls_progress progress;
+
+		rc = mls_survey_next_probed(survey, run->state, &progress);
+		ended = rc == 0;
+		rc = rc == -EAGAIN ? mls_scrub_await_base(run) : rc;
+		if (kind == MLS_SURVEY_ALL) {
+			run->scrub->position = mls_survey_position(survey);
+		}
+		rc = rc < 0 ? rc : mls_scrub_pace(run, progress.done);
+		if (rc == 0 && (ended || mls_blocks_has_many_suspects(blocks))) {
+			rc = list_suspects(run);
 		}
 	}
-	return -ECANCELED;
-}
-
-static void
-note_bad(struct mls_admin *admin, uint64_t count, const char *where)
-{
-	admin->scrub.bad_metadata += count;
-	if (count > 0) {
-		mls_blocks_warn(admin->state->blocks, "the scrub found a damaged block in %s",
-				where);
-	}
-}
-
-/* Returns how many copies of the header are bad, or an errno. */
-static int
-verify_roots(void *arg)
-{
-	struct run *run = arg;
-	struct mls_volume_state *state = run->admin->state;
-	int bad_headers = mls_state_check_headers(state, mls_blocks_writable(state->blocks));
-
-	run->bad_journal = mls_journal_verify(state->journal);
-	return bad_headers;
-}
-
-static int
-scrub_roots(struct run *run)
-{
-	struct mls_admin *admin = run->admin;
-	struct mls_blocks *blocks = admin->state->blocks;
-	int bad_headers;
-
-	mls_mutex_lock(&admin->lock);
-	bad_headers = mls_blocks_between_commits(blocks, verify_roots, run);
-	mls_mutex_unlock(&admin->lock);
-	if (bad_headers < 0) {
-		return mls_blocks_fail(blocks, bad_headers, "mending the header");
-	}
-	note_bad(admin, bad_headers, "a copy of the header");
-	note_bad(admin, run->bad_journal, "the journal");
-	if (run->bad_journal > 0 && mls_blocks_writable(blocks)) {
-		mls_blocks_commit_snapshot(blocks);
-	}
-	return pace(run, 2);
-}
-
-static void
-mend_log(struct mls_admin *admin, uint64_t id)
-{
-	struct mls_blocks *blocks = admin->state->blocks;
-	struct mls_work work = {.kind = MLS_WORK_DUE, .wait = true};
-	struct mls_log *log;
-
-	if (mls_blocks_repair_log(blocks, id) != -EBADMSG) {
-		return;
-	}
-	mls_mutex_lock(&admin->lock);
-	log = mls_store_log(admin->state->store, id);
-	if (log && log->bucket == MLS_BUCKET_KEYS) {
-		mls_blocks_rewrite_keys(blocks);
-	} else if (log && log->bucket == MLS_BUCKET_LINEAGE) {
-		mls_lineage_rewrite(&admin->state->lineage, log);
-	} else if (log) {
-		work.kind = log->bucket == MLS_BUCKET_WAL ? MLS_WORK_CHECKPOINT
-							  : MLS_WORK_REWRITE_TABLE;
-		work.log = log;
-	}
-	mls_mutex_unlock(&admin->lock);
-	mls_blocks_request(blocks, work);
-	mls_blocks_commit_soon(blocks);
-}
-
-/* No reference is kept across a wait for the rate, since it would pin the log's chunks. */
-static int
-scrub_log(struct run *run, uint64_t id)
-{
-	struct mls_admin *admin = run->admin;
-	struct mls_log *log = mls_store_log(admin->state->store, id);
-	const uint64_t end = mls_log_blocks(log);
-	unsigned bad = 0;
-	int rc = 0;
-
-	for (uint64_t at = 0;
-	     rc == 0 && at < end && (log = mls_store_log(admin->state->store, id));) {
-		uint64_t from = at;
-
-		bad += mls_blocks_verify_log(admin->state->blocks, run->reader, log, &at);
-		rc = pace(run, at - from);
-	}
-	note_bad(admin, bad, "the index");
-	if (rc == 0 && bad > 0 && mls_blocks_writable(admin->state->blocks)) {
-		mend_log(admin, id);
-	}
+	mls_blocks_end_suspicion(blocks, false);
+	mls_survey_destroy(survey);
 	return rc;
 }
 
 static int
-scrub_logs(struct run *run)
+scrub_all(struct mls_scrub_run *run)
 {
-	const struct mls_store *store = run->admin->state->store;
-	const uint64_t end = store->next_id;
-	int rc = 0;
+	int rc = mls_scrub_metadata(run);
 
-	for (uint64_t id = mls_store_next_id(store, 0); id < end && rc == 0;
-	     id = mls_store_next_id(store, id)) {
-		rc = scrub_log(run, id);
+	/* Writes may be waiting for the operator's word on this, so it is listed first. */
+	if (rc == 0 && run->scrub->unrepaired > 0) {
+		rc = scrub_blocks(run, MLS_SURVEY_INDEX);
 	}
-	return rc;
+	return rc != 0 ? rc : scrub_blocks(run, MLS_SURVEY_ALL);
 }
 
-static int
-scrub_data(struct run *run)
-{
-	uint32_t checked;
-	int rc;
-
-	while ((rc = mls_sweep_next(run->sweep, &checked)) > 0) {
-		run->admin->scrub.position = mls_sweep_position(run->sweep);
-		if (pace(run, checked) != 0) {
-			return -ECANCELED;
-		}
-	}
-	return rc;
-}
-
-static int
+static enum mls_work_status
 scrub_once(struct mls_admin *admin)
 {
-	struct run run = {
-		.admin = admin,
-		.reader = mls_reader_create(admin->state->disk, NULL, MLS_READ_AHEAD),
-		.sweep = mls_blocks_sweep(admin->state->blocks, MLS_MOVE_CHECK),
-	};
-	int rc = run.reader && run.sweep ? scrub_roots(&run) : -ENOMEM;
+	struct mls_scrub_run run = {.admin = admin, .scrub = &admin->scrub, .state = admin->state};
+	struct mls_blocks *blocks = admin->state->blocks;
+	const uint64_t omitted = mls_blocks_omitted_damage(blocks);
+	int rc = scrub_all(&run);
+	struct mls_range range;
 
-	rc = rc != 0 ? rc : scrub_logs(&run);
-	rc = rc != 0 ? rc : scrub_data(&run);
-	mls_reader_destroy(run.reader);
-	mls_sweep_destroy(run.sweep);
-	return rc;
+	if (rc != 0 && (admin->scrub.stop || mls_blocks_is_closing(blocks))) {
+		return MLS_WORK_STOPPED;
+	}
+	if (rc != 0) {
+		mls_blocks_warn(blocks, "the scrub ended early: %s", strerror(-rc));
+		return MLS_WORK_FAILED;
+	}
+	admin->scrub.completed++;
+	if (mls_blocks_get_damage(blocks, &range, 1) > 0) {
+		mls_blocks_warn(blocks, "the scrub found unreadable data, from byte %" PRIu64 " on",
+				range.offset);
+	} else if (omitted != mls_blocks_omitted_damage(blocks)) {
+		mls_blocks_warn(blocks,
+				"the scrub had no room to note all that failed; run it again");
+		return MLS_WORK_FAILED;
+	} else if (admin->scrub.unrepaired == 0 && mls_state_missing_copies(admin->state) == 0) {
+		return MLS_WORK_CLEAN;
+	}
+	return MLS_WORK_DAMAGED;
 }
 
 static void
 reset_progress(struct mls_scrub *scrub)
 {
+	scrub->status = MLS_WORK_RUNNING;
 	scrub->stop = scrub->restart = false;
-	scrub->position = scrub->checked_blocks = scrub->bad_metadata = 0;
+	scrub->position = scrub->checked_blocks = scrub->bad_metadata = scrub->unrepaired = 0;
 }
 
 static void
 scrub_main(void *arg)
 {
 	struct mls_admin *admin = arg;
-	struct mls_scrub *scrub = &admin->scrub;
+	enum mls_work_status status = scrub_once(admin);
 
-	for (;;) {
-		int rc = scrub_once(admin);
-
-		scrub->completed += rc == 0;
-		if (rc != 0 && rc != -ECANCELED) {
-			mls_blocks_warn(admin->state->blocks, "the scrub ended early: %s",
-					strerror(-rc));
-		}
-		if (!scrub->restart) {
-			break;
-		}
-		reset_progress(scrub);
+	while (admin->scrub.restart) {
+		reset_progress(&admin->scrub);
+		status = scrub_once(admin);
 	}
-	scrub->running = false;
+	admin->scrub.status = status;
 }
 
 void
@@ -203,14 +126,14 @@ mls_scrub_start(struct mls_admin *admin, uint32_t rate_mib)
 	struct mls_scrub *scrub = &admin->scrub;
 
 	scrub->rate_mib = rate_mib;
-	if (scrub->running) {
+	if (mls_scrub_is_under_way(scrub)) {
 		scrub->restart = scrub->stop;
 		mls_event_signal(&scrub->changed);
 		return;
 	}
 	reset_progress(scrub);
-	scrub->running = mls_blocks_spawn(admin->state->blocks, scrub_main, admin) == 0;
-	if (!scrub->running) {
+	if (mls_blocks_spawn(admin->state->blocks, scrub_main, admin) != 0) {
+		scrub->status = MLS_WORK_FAILED;
 		mls_blocks_warn(admin->state->blocks,
 				"there is too little memory to start a scrub");
 	}

@@ -60,7 +60,7 @@ MUTANTS = {
     "bad_block_not_wiped": Mutant("mls_aead_open", "mls_wipe(out, len);", "", "damage_data"),
     "lost_leaf_reads_as_hole": Mutant("mls_index_get", "MLS_POISON", "MLS_HOLE", "damage_table"),
     "lost_leaf_falls_through": Mutant(
-        "show_poison", "MLS_POISON | MLS_SETTLED", "MLS_HOLE | MLS_SETTLED", "damage_table"
+        "add_poison", "MLS_POISON | MLS_SETTLED", "MLS_HOLE | MLS_SETTLED", "damage_table"
     ),
     "lease_not_advanced": Mutant(
         "mls_cipher_lease", "(&key->leased, size)", "(&key->leased, size - 1)", "clean_run"
@@ -131,7 +131,6 @@ MUTANTS = {
     "age_from_the_next_epoch": Mutant(
         "mls_last_mark", "earlier_first_sync_id", "epoch_first_sync_id", "crash_epochs"
     ),
-    "outage_taken_for_damage": Mutant("open_any_copy", "PATIENT_TRIES", "TRIES", "outage"),
     "failed_forced_write_commits": Mutant(
         "mark_written", "cancelled = true", "cancelled = false", "failed_forced_write"
     ),

@@ -6,7 +6,12 @@
 #define SIM_SCENARIOS_BACKGROUND_H
 
 /* clang-format off */
-#define BACKGROUND_SCENARIOS(X)
+#define BACKGROUND_SCENARIOS(X) \
+	X(misreads, "reads that fail or lie, for moments or minutes, cost no background work any data") \
+	X(misread_scrub, "a scrub waits out a base that misreads, and lists no sound block") \
+	X(long_outage, "while the index cannot be read, writes end, flushes work and the volume closes") \
+	X(damage_passes, "what is unreadable is kept through a scrub, a rekey and writes, and reads again") \
+	X(accept_loss, "giving damage up costs only what is listed, and lets writes and a rekey go on")
 /* clang-format on */
 
 #endif

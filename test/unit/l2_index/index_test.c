@@ -188,10 +188,18 @@ crash(void)
 }
 
 static bool
+gives_up_all(const void *arg, uint64_t first, uint64_t end)
+{
+	return true;
+}
+
+static bool
 step(void)
 {
-	int rc = mls_index_step(&g_index, &g_goal);
+	int rc;
 
+	g_goal.loss = (struct mls_loss_policy){MLS_DROP_UNNEEDED, gives_up_all, NULL};
+	rc = mls_index_step(&g_index, &g_goal);
 	CHECK(rc >= 0);
 	return rc;
 }
@@ -385,7 +393,9 @@ work(unsigned rounds)
 			}
 		}
 		if (rig_below(4) == 0) {
-			CHECK(mls_index_find_dead(&g_index) >= 0);
+			int rc = mls_index_find_dead(&g_index);
+
+			CHECK(rc >= 0 || (rc == -EBADMSG && g_model.damaged));
 		}
 		if (rig_below(100) == 0) {
 			erase(base, mls_min(KEYS, base + 1 + rig_below(1500)));
@@ -445,15 +455,18 @@ a_lost_leaf_never_shows_what_lies_under_it(void)
 	format(300, 3, 3);
 	for (unsigned i = 0; i < 6; i++) {
 		unsigned reports = g_damage_reports;
+		unsigned lost;
 
 		work(i == 0 ? 300 : 40);
 		reach((struct mls_goal){.checkpoint = true});
 		spoil_a_leaf(i % 3 != 2);
-		CHECK(check_gets(0, KEYS) > 0);
+		lost = check_gets(0, KEYS);
+		CHECK(lost > 0);
 		if (i % 2 == 0) {
 			reach((struct mls_goal){.rewrite_below = g_store.next_id,
 						.sink_poison = true});
 			CHECK(g_damage_reports > reports);
+			CHECK_EQ(check_gets(0, KEYS), lost);
 		}
 		work(20);
 		check_gets(0, KEYS);
@@ -463,6 +476,44 @@ a_lost_leaf_never_shows_what_lies_under_it(void)
 		put(key, key % 2);
 	}
 	reach((struct mls_goal){.checkpoint = true, .sink_unsettled = true});
+	CHECK_EQ(check_gets(0, KEYS), 0);
+	stop();
+	mls_encoder_free(&g_snapshot);
+}
+
+/* Asks for every table to be written anew, with no leave to give anything up. */
+static int
+rewrite_all(enum mls_drop drop)
+{
+	struct mls_goal goal = {.rewrite_below = g_store.next_id, .loss.drop = drop};
+	int rc;
+
+	while ((rc = mls_index_step(&g_index, &goal)) > 0) {
+	}
+	return rc;
+}
+
+static void
+compaction_drops_an_unreadable_leaf_only_once_no_key_needs_it(void)
+{
+	struct mls_record record;
+	unsigned lost;
+
+	format(300, 3, 3);
+	work(300);
+	reach((struct mls_goal){.checkpoint = true});
+	spoil_a_leaf(false);
+	lost = check_gets(0, KEYS);
+	for (uint32_t key = 0; lost > 0; key++) {
+		CHECK_OK(mls_index_get(&g_index, key, &record));
+		if (mls_record_kind(record.bytes) == MLS_POISON) {
+			CHECK_EQ(rewrite_all(MLS_DROP_UNNEEDED), -EBADMSG);
+			put(key, key % 2);
+			lost--;
+		}
+	}
+	CHECK_EQ(rewrite_all(MLS_DROP_NOTHING), -EBADMSG);
+	CHECK_OK(rewrite_all(MLS_DROP_IF_REST_READS));
 	CHECK_EQ(check_gets(0, KEYS), 0);
 	stop();
 	mls_encoder_free(&g_snapshot);
@@ -537,6 +588,7 @@ main(void)
 	static const struct rig_test tests[] = {
 		TEST(each_superseded_put_is_reported_exactly_once),
 		TEST(a_lost_leaf_never_shows_what_lies_under_it),
+		TEST(compaction_drops_an_unreadable_leaf_only_once_no_key_needs_it),
 		TEST(a_checkpoint_rewrites_a_small_part_of_the_tables),
 		TEST(settling_leaves_alone_the_room_of_a_put_in_mid_append),
 	};

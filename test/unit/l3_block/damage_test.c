@@ -5,7 +5,7 @@
 #include "l3_block/common/damage.h"
 #include "unit/base/rig.h"
 
-#define MOST_BLOCKS 40000u
+#define MOST_BLOCKS (16 * MLS_DAMAGE_MOST)
 
 static struct mls_damage g_damage;
 static bool g_bad[MOST_BLOCKS];
@@ -19,7 +19,7 @@ change(uint32_t blocks, uint32_t longest)
 
 	(adding ? mls_damage_add : mls_damage_heal)(&g_damage, first, end);
 	memset(&g_bad[first], adding, end - first);
-	CHECK(g_damage.count <= MLS_DAMAGE_RANGES);
+	CHECK(g_damage.count <= MLS_DAMAGE_MOST);
 }
 
 static void
@@ -45,21 +45,27 @@ a_short_list_is_exact(void)
 		CHECK_EQ(mls_damage_blocks(&g_damage), bad);
 		check_ranges_lie_apart();
 	}
+	mls_damage_clear(&g_damage);
 }
 
 static void
-a_full_list_names_too_much_and_never_too_little(void)
+a_full_list_leaves_ranges_out_and_names_no_sound_block(void)
 {
-	for (unsigned i = 0; i < 20000; i++) {
+	for (uint64_t block = 0; block < MOST_BLOCKS; block += 16) {
+		mls_damage_add(&g_damage, block, block + 8);
+		memset(&g_bad[block], true, 8);
+	}
+	for (unsigned i = 0; i < 500; i++) {
 		change(MOST_BLOCKS, 3);
 	}
-	CHECK(g_damage.count > MLS_DAMAGE_RANGES - 10);
+	CHECK(g_damage.count > MLS_DAMAGE_MOST - 10 && g_damage.omitted > 0);
 	check_ranges_lie_apart();
 	for (uint32_t block = 0; block < MOST_BLOCKS; block++) {
-		CHECK(!g_bad[block] || mls_damage_has(&g_damage, block));
+		CHECK(g_bad[block] || !mls_damage_has(&g_damage, block));
 	}
 	mls_damage_heal(&g_damage, 0, MOST_BLOCKS);
 	CHECK_EQ(g_damage.count, 0);
+	mls_damage_clear(&g_damage);
 }
 
 int
@@ -67,7 +73,7 @@ main(void)
 {
 	static const struct rig_test tests[] = {
 		TEST(a_short_list_is_exact),
-		TEST(a_full_list_names_too_much_and_never_too_little),
+		TEST(a_full_list_leaves_ranges_out_and_names_no_sound_block),
 	};
 
 	return rig_run("damage", tests, MLS_COUNT_OF(tests));

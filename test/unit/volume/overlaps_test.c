@@ -235,7 +235,7 @@ a_range_delete_outlasts_a_checkpoint_that_fails_to_begin(void)
 }
 
 static void
-a_rekey_ends_in_spite_of_a_lost_leaf(void)
+a_rekey_ends_once_a_lost_leaf_is_given_up(void)
 {
 	struct sim_volume *v = &g_one;
 
@@ -243,6 +243,11 @@ a_rekey_ends_in_spite_of_a_lost_leaf(void)
 	reopen_with_lost_leaf(v, MLS_FAMILY_MAIN);
 
 	start_rekey(v, 0);
+	mls_volume_scrub_start(v->volume, 0);
+	sim_run_for(&v->executor, 60 * SIM_SECOND);
+	CU_ASSERT_EQUAL(sim_volume_stats(v).rekey_status, MLS_WORK_WAITING);
+	mls_volume_accept_loss(v->volume, sim_volume_call(v));
+	CU_ASSERT_EQUAL(sim_volume_wait(v), 0);
 	sim_run_for(&v->executor, 60 * SIM_SECOND);
 	CU_ASSERT(!sim_volume_stats(v).rekey_running);
 	CU_ASSERT_EQUAL(sim_volume_check(v), 0);
@@ -259,7 +264,7 @@ main(void)
 	CU_ADD_TEST(suite, a_stalled_format_does_not_take_an_anchor_that_was_filled_meanwhile);
 	CU_ADD_TEST(suite, a_rebuild_that_a_crash_cut_short_still_keeps_the_last_commit);
 	CU_ADD_TEST(suite, a_range_delete_outlasts_a_checkpoint_that_fails_to_begin);
-	CU_ADD_TEST(suite, a_rekey_ends_in_spite_of_a_lost_leaf);
+	CU_ADD_TEST(suite, a_rekey_ends_once_a_lost_leaf_is_given_up);
 	CU_ADD_TEST(suite, a_restored_backup_that_grows_again_ignores_the_abandoned_journal);
 	CU_basic_set_mode(CU_BRM_VERBOSE);
 	CU_basic_run_tests();

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * When compaction may go on without a block of a table that it cannot read.
+ *
+ * A failed read proves nothing lasting, so by default the step fails, changes nothing, and can be
+ * tried again. The block may be *dropped* only if no key needs it: each key that a look-up would
+ * seek there has a newer record, is being erased, or was given up by the operator. The families of
+ * words can be derived from the main one, so no key needs their blocks.
+ *
+ * A dropped block leaves poisoned ranges, and the client then has to rebuild what it derives.
+ */
+
+#ifndef MLS_INDEX_LOSS_H
+#define MLS_INDEX_LOSS_H
+
+#include "l2_index/table.h"
+
+enum mls_drop {
+	MLS_DROP_NOTHING,
+	/* Only if no key needs any other unreadable block either, so that a rebuild can finish. */
+	MLS_DROP_IF_REST_READS,
+	MLS_DROP_UNNEEDED,
+};
+
+struct mls_loss_policy {
+	enum mls_drop drop;
+	/* Whether the operator gave up all of these keys. May be NULL. */
+	bool (*given_up)(const void *arg, uint64_t first, uint64_t end);
+	const void *arg;
+};
+
+/* The blocks that one step does without. Zero it to start, and free `blocks` at the end. */
+struct mls_dropped {
+	struct mls_table_block *blocks;
+	size_t count;
+};
+
+static inline bool
+mls_dropped_has(const struct mls_dropped *dropped, const struct mls_table_block *block)
+{
+	for (size_t i = 0; dropped && i < dropped->count; i++) {
+		if (dropped->blocks[i].table == block->table &&
+		    dropped->blocks[i].index == block->index) {
+			return true;
+		}
+	}
+	return false;
+}
+
+#endif
