@@ -2,13 +2,17 @@
 
 /* Damage that nothing makes up for: it is kept until it passes, is overwritten, or is given up. */
 
+#include "l3_block/parts.h"
 #include "sim/layout.h"
 #include "sim/recovery.h"
 #include "sim/scenarios.h"
 #include "sim/view.h"
 #include "sim/workload.h"
+#include "volume/volume.h"
 
 #define CASES 4u
+#define LEAF_RECORDS (MLS_BLOCK_SIZE / MLS_RECORD_SIZE)
+#define STRIDE 32u
 
 struct casualty {
 	struct world *world;
@@ -281,4 +285,67 @@ scenario_accept_loss(struct sim_rng *rng)
 		require_recovered(world);
 		release(&casualty);
 	}
+}
+
+/* Returns the place of a leaf that holds nothing but overwrites which lie far apart. */
+static uint64_t
+overwrite_sparsely(struct world *world)
+{
+	const struct mls_index *index = &world->v.volume->state.blocks->common.index;
+
+	for (unsigned try = 0;; try++) {
+		const uint64_t checkpoints = index->checkpoints;
+		const struct mls_level *top;
+
+		SIM_REQUIRE(try < 20, "the overwrites never have a table of their own");
+		for (uint64_t i = 0; i < LEAF_RECORDS || index->checkpoints == checkpoints; i++) {
+			workload_request(world, MLS_IO_WRITE, i % LEAF_RECORDS * STRIDE, 1);
+		}
+		world_flush(world);
+		sim_run_for(&world->v.executor, 5 * SIM_SECOND);
+		top = &index->trees[MLS_FAMILY_MAIN].version->levels[1];
+		if (top->count > 0 && top->slices[0].first < STRIDE &&
+		    top->slices[0].end > LEAF_RECORDS * STRIDE / 2) {
+			return top->slices[0].table->log->extents.list[0].start;
+		}
+	}
+}
+
+/* Most blocks in such a leaf's range have their records on the level below, and still read. */
+void
+scenario_sparse_leaf(struct sim_rng *rng)
+{
+	struct setup setup = setup_plain();
+	struct casualty casualty = {0};
+	struct world *world;
+	uint64_t leaf, lost;
+
+	setup.size = 6000 + sim_below(rng, 1000);
+	setup.tuning.memtable_entries = 256;
+	setup.tuning.level_ratio = 8;
+	world = casualty.world = world_start(&setup, rng);
+	workload_fill(world);
+	leaf = overwrite_sparsely(world);
+	world_close(world);
+	g_tally.tamper_cases++;
+	layout_destroy(world, leaf);
+	world->conduct = CONDUCT_HOSTILE;
+	world->model->failures_expected = true;
+	world_open(world);
+	casualty.view = view_all(world);
+	lost = view_count_failed(world, &casualty.view);
+	SIM_REQUIRE(lost > 0 && lost < 2 * LEAF_RECORDS, "a leaf costs %" PRIu64 " blocks", lost);
+
+	world_scrub(world);
+	require_no_more_lost(&casualty);
+	SIM_REQUIRE(sim_volume_stats(&world->v).scrub_unrepaired_blocks > 0,
+		    "a scrub does not count the leaf that it could not mend");
+	accept_loss(world, 0);
+	world_scrub(world);
+	require_no_more_lost(&casualty);
+	require_listed_exactly(&casualty);
+	SIM_REQUIRE(sim_volume_stats(&world->v).scrub_unrepaired_blocks == 0,
+		    "a leaf that was given up is still in the index");
+	view_free(&casualty.view);
+	world_destroy(world);
 }

@@ -2,11 +2,12 @@
 
 /* A base whose reads fail or lie for a while, with every block on it intact. */
 
+#include "l3_block/parts.h"
 #include "sim/recovery.h"
 #include "sim/scenarios.h"
 #include "sim/view.h"
 #include "sim/workload.h"
-#include "volume/format/geometry.h"
+#include "volume/volume.h"
 
 #define EPISODES 6u
 
@@ -241,5 +242,47 @@ scenario_long_outage(struct sim_rng *rng)
 		require_nothing_lost(world);
 		workload_fill(world);
 	}
+	world_destroy(world);
+}
+
+static uint64_t
+counters_used(const struct world *world)
+{
+	const struct mls_keys *keys = &world->v.volume->state.blocks->keys;
+
+	return keys->table[keys->current].leased;
+}
+
+/* A real key has counters for twice its share. Here the share is small, and the volume holds five.
+ */
+void
+scenario_rekey_at_key_limit(struct sim_rng *rng)
+{
+	const uint32_t share = 512;
+	struct setup setup = setup_random(rng);
+	struct world *world;
+
+	setup.tuning.data_keys = 8;
+	setup.tuning.key_blocks = 0;
+	setup.size = 5 * (uint64_t)share;
+	setup.sync_mode = MLS_SYNC_ORDERED;
+	world = world_start(&setup, rng);
+	workload_fill(world);
+	world->v.tuning.key_blocks = share;
+	for (uint64_t block = 0; sim_volume_stats(&world->v).keys_data_keys < 8; block++) {
+		recovery_reopen(world);
+		workload_request(world, MLS_IO_WRITE, block, 1);
+	}
+	world_flush(world);
+	begin_rekey(world);
+	for (unsigned ms = 0; sim_volume_stats(&world->v).rekey_running; ms++) {
+		SIM_REQUIRE(counters_used(world) <= 2 * (uint64_t)share,
+			    "a key has run out of counters");
+		SIM_REQUIRE(ms < 600000, "the rekey does not end");
+		sim_run_for(&world->v.executor, SIM_MS);
+	}
+	require_status(world, "the rekey", sim_volume_stats(&world->v).rekey_status,
+		       MLS_WORK_CLEAN);
+	recovery_crash(world, SIM_TEAR);
 	world_destroy(world);
 }
