@@ -9,6 +9,20 @@ groups:
         annotations:
           summary: "{{ $labels.volume }}: the base returned blocks that were not written. Run a scrub."
 
+      # A status of 2 is "waiting", 4 "damaged" and 6 "failed".
+      - alert: MlsWorkWaits
+        expr: mls_index_status == 2 or mls_rekey_status == 2 or mls_scrub_status == 2
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.volume }}: background work cannot read the base. See last_error."
+
+      - alert: MlsScrubNotClean
+        expr: mls_scrub_status == 4 or mls_scrub_status == 6
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.volume }}: the last scrub left damage, or failed. See the stats."
+
       - alert: MlsFenced
         expr: mls_state{state="fenced"} == 1
         labels: {severity: critical}

@@ -94,14 +94,19 @@ command_info(struct ctl *ctl)
 static int
 scrub(struct ctl *ctl, struct mls_stats *stats)
 {
+	time_t since = 0;
 	int rc;
 
 	mls_volume_scrub_start(ctl->volume, (uint32_t)ctl->options.number[OPT_RATE_MIB]);
 	while ((rc = volume_poll(ctl, stats)) == 0 && stats->scrub_running) {
+		if (work_is_stuck(stats->scrub_status, &since)) {
+			break;
+		}
 		progress_show("check", stats->scrub_checked_bytes,
 			      stats->space_live_bytes + stats->space_reserved_used_bytes);
 	}
-	if (rc == 0 && stats->scrub_completed == 0) {
+	if (rc == 0 && stats->scrub_status != MLS_WORK_CLEAN &&
+	    stats->scrub_status != MLS_WORK_DAMAGED) {
 		return mls_error_set(&ctl->error, -EIO, "the check could not finish: %s",
 				     stats->last_error.message);
 	}

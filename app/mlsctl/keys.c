@@ -141,9 +141,15 @@ wait_for_rekey(struct ctl *ctl)
 {
 	struct mls_stats stats;
 	uint64_t total = 0;
+	time_t since = 0;
 	int rc;
 
 	while ((rc = volume_poll(ctl, &stats)) == 0 && stats.rekey_running) {
+		if (work_is_stuck(stats.rekey_status, &since)) {
+			return mls_error_set(&ctl->error, -EBADMSG,
+					     "some blocks cannot be read, and keep their old key: "
+					     "\"mlsctl check\" lists them");
+		}
 		total = mls_max(total, stats.rekey_remaining_bytes);
 		progress_show("rekey", total - stats.rekey_remaining_bytes, total);
 	}

@@ -8,6 +8,7 @@
 #include "files.h"
 #include "terminal.h"
 
+#define STUCK_SECONDS 8
 #define STEP_MS 20
 #define RANGES_PER_QUERY 256
 
@@ -292,6 +293,18 @@ volume_for_each_mapped(struct ctl *ctl, int (*visit)(void *arg, struct mls_range
 		}
 	}
 	return rc;
+}
+
+bool
+work_is_stuck(enum mls_work_status status, time_t *since)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	if (status != MLS_WORK_WAITING || *since == 0) {
+		*since = now.tv_sec;
+	}
+	return now.tv_sec - *since > STUCK_SECONDS;
 }
 
 int

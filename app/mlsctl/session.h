@@ -5,6 +5,8 @@
 #ifndef MLSCTL_SESSION_H
 #define MLSCTL_SESSION_H
 
+#include <time.h>
+
 #include "ctl.h"
 
 enum access {
@@ -42,5 +44,12 @@ int volume_for_each_mapped(struct ctl *ctl, int (*visit)(void *arg, struct mls_r
 
 /* Runs background work briefly and gets the stats. Fails on a signal, or if the volume has. */
 int volume_poll(struct ctl *ctl, struct mls_stats *stats);
+
+/*
+ * Background work waits for ever for what it cannot read, and a command must not. Call this with
+ * the work's status after each poll, and `*since` zeroed at first. True once it has waited too
+ * long.
+ */
+bool work_is_stuck(enum mls_work_status status, time_t *since);
 
 #endif

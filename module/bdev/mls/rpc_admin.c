@@ -293,6 +293,12 @@ scrub(struct job *job, struct mls_volume *engine)
 }
 
 static void
+accept_loss(struct job *job, struct mls_volume *engine)
+{
+	mls_volume_accept_loss(engine, &job->call);
+}
+
+static void
 grow(struct job *job, struct mls_volume *engine)
 {
 	mls_volume_grow(engine, &job->call);
@@ -337,5 +343,6 @@ METHOD(remove_key, .params = {REQUIRED(name), REQUIRED(key_name)}, .needs_keyrin
        .key_is_optional = true, .reply = reply_after_removal)
 METHOD(rekey, .params = {REQUIRED(name), RATE}, .needs_keyring = true)
 METHOD(scrub, .params = {REQUIRED(name), RATE, STOP})
+METHOD(accept_loss, .params = {REQUIRED(name)})
 METHOD(grow, .params = {REQUIRED(name)}, .reply = reply_after_growth)
 /* clang-format on */
