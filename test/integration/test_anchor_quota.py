@@ -122,10 +122,13 @@ def test_a_cluster_that_others_filled_is_named_with_the_way_out(lab, cluster):
 
 
 def test_a_volume_passes_the_warning_on(lab, cluster):
-    for i in range(9):
-        cluster.members[0].call("kv/put", key=b"/z%d" % i, value=bytes(QUOTA // 16))
+    (member,) = cluster.members
+    # In small steps, since etcd copies the page that it changes, and a few large values share one.
+    while int(member.call("maintenance/status")["dbSizeInUse"]) < QUOTA * 0.6:
+        for _ in range(8):
+            member.call("kv/put", key=b"/z", value=bytes(3000))
+        # Makes etcd commit the puts to its database.
+        member.call("maintenance/hash")
     volume = Volume(lab)
-    # Makes etcd commit the puts to its database.
-    cluster.members[0].call("maintenance/hash")
     done = run_mlsctl("rekey", "--key-file", volume.key, "--anchor", cluster.anchor(), volume.image)
     assert b"of its quota" in done.stderr
