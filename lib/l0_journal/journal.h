@@ -90,6 +90,12 @@ int mls_journal_recover(struct mls_journal *journal, struct mls_journal_contents
 int mls_journal_recover_previous(struct mls_journal *journal,
 				 struct mls_journal_contents *contents);
 
+/*
+ * After a recovery, which looks for later commits only as far as the journal could then reach:
+ * looks through all of both areas. Returns 0, -EBADMSG if there is one, or -ENOMEM.
+ */
+int mls_journal_search_for_later(struct mls_journal *journal);
+
 /* Names the commits from here on. The epoch must be fresh: the key and nonces depend on it. */
 void mls_journal_begin_epoch(struct mls_journal *journal, const uint8_t *epoch);
 

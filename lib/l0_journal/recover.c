@@ -247,10 +247,9 @@ take_edits(struct scan *scan, struct mls_journal_contents *contents)
  * commit, but a block of any later one shows that the chain was cut.
  */
 static int
-refuse_later_commits(struct scan *scan, unsigned area)
+refuse_later_commits(struct scan *scan, unsigned area, uint64_t reach)
 {
 	struct mls_journal *journal = scan->journal;
-	uint64_t reach = mls_journal_reach(journal, journal->snapshot_blocks);
 
 	for (uint64_t i = area == journal->area ? journal->length : 0; i < reach; i++) {
 		for (unsigned copy = 0; copy < 2; copy++) {
@@ -290,7 +289,8 @@ recover(struct mls_journal *journal, uint64_t limit, struct mls_journal_contents
 		rc = take_edits(&scan, contents);
 	}
 	for (unsigned area = 0; area < 2 && rc == 0; area++) {
-		rc = refuse_later_commits(&scan, area);
+		rc = refuse_later_commits(&scan, area,
+					  mls_journal_reach(journal, journal->snapshot_blocks));
 	}
 	contents->below_floor = rc == 0 && journal->last.sync_id < scan.floor.sync_id;
 	if (contents->below_floor) {
@@ -311,6 +311,19 @@ mls_journal_recover_previous(struct mls_journal *journal, struct mls_journal_con
 {
 	assert(contents->ends_with_snapshot);
 	return recover(journal, contents->last.sync_id, contents);
+}
+
+int
+mls_journal_search_for_later(struct mls_journal *journal)
+{
+	struct scan scan = {.journal = journal};
+	int rc = 0;
+
+	for (unsigned area = 0; area < 2 && rc == 0; area++) {
+		rc = refuse_later_commits(&scan, area, journal->layout.area_blocks);
+	}
+	mls_wipe(&scan, sizeof(scan));
+	return rc;
 }
 
 uint64_t

@@ -116,6 +116,9 @@ try_candidate(struct mls_volume *volume, struct candidate *candidate,
 			  candidate->volume_key);
 	rc = mls_journal_recover(volume->state.journal, contents);
 	candidate->has_commits = rc != -ENODATA;
+	if (rc == 0 && volume->params.salvage) {
+		rc = mls_journal_search_for_later(volume->state.journal);
+	}
 	/* Not even a salvage takes a header that the journal has left behind, with its old keys. */
 	if (rc == -EBADMSG && volume->params.salvage && contents->bytes.len > 0 &&
 	    contents->stamp.generation <= candidate->header.generation) {

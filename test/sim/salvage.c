@@ -20,6 +20,8 @@ struct subject {
 	struct world *sound;
 	struct layout layout;
 	struct view truth;
+	/* If set, it strikes during each salvage. */
+	struct sim_fault fault;
 };
 
 struct outcome {
@@ -165,13 +167,20 @@ salvage(const struct subject *subject, struct world *victim)
 	const bool opens = world_try_open(victim) == 0;
 	struct view readable = {0};
 
-	if (opens) {
+	if (opens && subject->fault.times == 0 &&
+	    sim_volume_stats(&victim->v).commit_sync_id ==
+		    sim_volume_stats(&subject->sound->v).commit_sync_id) {
 		readable = view_all(victim);
 		outcome.readable = &readable;
+	}
+	if (opens) {
 		world_close(victim);
 	}
 	victim->v.params.salvage = true;
 	world_open(victim);
+	if (subject->fault.times > 0) {
+		sim_device_add_fault(&victim->v.device, subject->fault);
+	}
 	mls_volume_salvage(victim->v.volume, &outcome.salvage, sim_volume_call(&victim->v));
 	world_expect(victim, 0, "mls_volume_salvage");
 	SIM_REQUIRE(outcome.position == sim_volume_size(&victim->v), "the runs end early");
@@ -335,6 +344,48 @@ scenario_salvage_wreck(struct sim_rng *rng)
 	world_destroy(world);
 }
 
+/* Returns the number of blocks that it cost. */
+static uint64_t
+fail_reads(struct subject *subject, enum sim_fault_kind kind, uint64_t block, uint64_t times)
+{
+	subject->fault = (struct sim_fault){.kind = kind,
+					    .ops = SIM_OP(MLS_DEVICE_READ),
+					    .block = block,
+					    .count = 1,
+					    .times = times};
+	return salvage(subject, copy_without_parity(subject)).wrong;
+}
+
+void
+scenario_salvage_bad_sectors(struct sim_rng *rng)
+{
+	struct world *world = start(setup_plain(), sim_between(rng, 1, 2), rng);
+	struct subject subject;
+	uint64_t lost = 0;
+
+	workload_fill(world);
+	subject = capture(world);
+	for (unsigned i = 0; i < CASES / 3 || lost == 0; i++) {
+		const uint64_t data = layout_pick(&subject.layout, MLS_ROLE_DATA, rng);
+		const uint64_t table = layout_pick(&subject.layout, MLS_ROLE_LBT, rng);
+		const enum sim_fault_kind kind = i % 2 ? SIM_FAULT_FAIL : SIM_FAULT_SCRAMBLE;
+		const uint64_t cost = fail_reads(&subject, SIM_FAULT_FAIL, data, SIM_FOREVER);
+
+		SIM_REQUIRE(i < 4 * CASES, "no bad sector is ever noticed");
+		SIM_REQUIRE(cost <= 1, "a bad sector of data cost %" PRIu64 " blocks", cost);
+		SIM_REQUIRE(fail_reads(&subject, SIM_FAULT_FAIL, table, SIM_FOREVER) <=
+				    BLOCK_RECORDS,
+			    "a bad sector of a table cost more than its records");
+		SIM_REQUIRE(fail_reads(&subject, kind, data, 2) +
+					    fail_reads(&subject, kind, table, 2) ==
+				    0,
+			    "a fault that passes cost data");
+		lost += cost;
+	}
+	release(&subject);
+	world_destroy(world);
+}
+
 static struct outcome
 lose_first_block(struct subject *subject, uint32_t bucket, const char *receipt)
 {
@@ -385,7 +436,7 @@ scenario_salvage_epochs(struct sim_rng *rng)
 	world_destroy(world);
 }
 
-/* Destroys both copies of the last commit but one. Returns whether the volume needed it. */
+/* Destroys both copies of the commits of the last flush but one. Returns whether that cost data. */
 static bool
 cut_journal(struct world *world)
 {
@@ -415,7 +466,9 @@ cut_journal(struct world *world)
 	SIM_REQUIRE(outcome.wrong == 0 || (outcome.verdicts[MLS_SALVAGE_CURRENT] == 0 &&
 					   (outcome.salvage.damage & MLS_SALVAGE_JOURNAL)),
 		    "lost commits are not reported");
-	SIM_REQUIRE(outcome.verdicts[MLS_SALVAGE_LOST] < world_blocks(world) / 2,
+	/* The lost commits may have freed logs of the earlier one, and their space been reused. */
+	SIM_REQUIRE(outcome.verdicts[MLS_SALVAGE_LOST] < world_blocks(world) / 2 ||
+			    (outcome.salvage.damage & MLS_SALVAGE_INDEX),
 		    "two lost commits cost most of the volume");
 	for (unsigned i = 0; i < SIM_COUNT(stages); i++) {
 		snapshot_free(&stages[i]);

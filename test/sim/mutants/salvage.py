@@ -29,6 +29,9 @@ MUTANTS = {
     "salvage_passes_bad_data": Mutant(
         "open_block", "pass->verdicts[i] = MLS_SALVAGE_LOST;", "", "salvage_wreck"
     ),
+    "salvage_reads_once": Mutant(
+        "decrypt_patiently", "? RETRIES : 0", "? 0 : 0", "salvage_bad_sectors"
+    ),
     "salvage_stops_at_a_lost_key": Mutant(
         "mls_keys_load", "rc = 0; continue;", "break;", "salvage_epochs"
     ),
