@@ -53,6 +53,23 @@ report_without_key(struct ctl *ctl, const struct header *copies)
 	return rc;
 }
 
+static void
+report_redundancy(struct ctl *ctl)
+{
+	struct mls_redundancy redundancy;
+	json_t *lacking;
+
+	mls_volume_get_redundancy(ctl->volume, &redundancy);
+	report_flag(ctl, "parity_guaranteed", redundancy.guaranteed);
+	lacking = report_list(ctl, "parity_lacking");
+	for (uint32_t kind = 1; mls_metadata_name(kind) != NULL; kind <<= 1) {
+		if (redundancy.lacking & kind) {
+			json_array_append_new(lacking, json_string(mls_metadata_name(kind)));
+		}
+	}
+	report_number(ctl, "unprotected_bytes", redundancy.unprotected_bytes);
+}
+
 static int
 report_with_key(struct ctl *ctl)
 {
@@ -68,6 +85,7 @@ report_with_key(struct ctl *ctl)
 	report_flag(ctl, "anchored", stats.anchored);
 	report_number(ctl, "live_bytes", stats.space_live_bytes);
 	report_flag(ctl, "rekey_unfinished", stats.rekey_running != 0);
+	report_redundancy(ctl);
 	return 0;
 }
 
