@@ -31,10 +31,11 @@ endif
 
 include $(BUILD)/config.mk
 
-# A build folder keeps its SPDK_DIR until told otherwise, and `sudo make install` its cache.
+# A build folder keeps SPDK_DIR and MLS_AEGIS until told otherwise, and `sudo make install` its cache.
 SPDK_DIR ?= $(if $(SPDK_BUNDLED),,$(SPDK_ROOT))
 MLS_CACHE ?= $(if $(SUDO_USER),$(CACHE))
-export SPDK_DIR MLS_CACHE
+MLS_AEGIS ?= $(AEGIS_WANTED)
+export SPDK_DIR MLS_CACHE MLS_AEGIS
 
 # Make brings this file up to date first, and starts again if it changed.
 $(BUILD)/config.mk: $(if $(MAKE_RESTARTS),,FORCE)

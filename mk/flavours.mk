@@ -24,9 +24,9 @@ MLS_LDFLAGS := -pthread -Wl,--as-needed,-z,relro,-z,now,-z,noexecstack
 
 ENGINE_PACKAGES := libcrypto libcurl jansson tss2-esys tss2-tctildr tss2-rc tss2-mu
 ENGINE_CPPFLAGS := -D_GNU_SOURCE -Iinclude -Ilib -isystem $(BUILD)/deps $(BLAKE3_CFLAGS) \
-	$(shell pkg-config --cflags $(ENGINE_PACKAGES) 2>/dev/null)
+	$(AEGIS_CFLAGS) $(shell pkg-config --cflags $(ENGINE_PACKAGES) 2>/dev/null)
 SYSTEM_LIBS := $(shell pkg-config --libs $(ENGINE_PACKAGES) 2>/dev/null) -lm
-ENGINE_LIBS := $(ISAL_CRYPTO) $(BLAKE3_LIBS) $(SYSTEM_LIBS)
+ENGINE_LIBS := $(ISAL_CRYPTO) $(BLAKE3_LIBS) $(AEGIS_LIBS) $(SYSTEM_LIBS)
 
 # $(call cppflags,SOURCE)
 cppflags = $(ENGINE_CPPFLAGS) $(if $(filter test/%,$1),-Itest) \

@@ -7,7 +7,7 @@
 
 ## test: run every check that CI runs
 test:
-	@scripts/deps/packages $(filter-out spdk bench release,$(PACKAGE_LISTS))
+	@scripts/deps/packages $(filter-out spdk cargo bench release,$(PACKAGE_LISTS))
 	@$(MAKE) all $(sort lint unit $(TEST_TARGETS))
 	@$(foreach target,$(sort integration $(SERIAL_TEST_TARGETS)),$(MAKE) $(target) &&) \
 		echo "All checks passed."
@@ -18,7 +18,8 @@ INTEGRATION_JOBS ?= 2
 
 ## integration: test the built programs with SPDK's tools; ARGS go to pytest
 integration: all | packages-test
-	$(PYTHON) -m pytest test/integration --numprocesses=$(INTEGRATION_JOBS) $(ARGS)
+	modules=$$(scripts/deps/test-modules) && PYTHONPATH=$$modules \
+		$(PYTHON) -m pytest test/integration --numprocesses=$(INTEGRATION_JOBS) $(ARGS)
 
 ## demo: write through a volume, kill it, recover it and tamper with it
 demo: all

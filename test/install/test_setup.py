@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 from harness import wait_until
-from install_support import BUILD, REPO, environment, make, refused, run
+from install_support import BUILD, REPO, configured, environment, make, refused, run
 
 
 def fill_entry(cache, commands):
@@ -122,6 +122,23 @@ def test_a_recipe_fails_if_the_start_of_its_pipeline_does():
 
 def test_a_cache_that_make_cannot_name_is_refused(tmp_path):
     assert "MLS_CACHE" in refused(*make(tmp_path / "build"), MLS_CACHE=tmp_path / "my cache")
+
+
+def test_libaegis_is_the_systems_if_pkg_config_finds_one(tmp_path):
+    facts = "Name: libaegis\nDescription:\nVersion: 1\nCflags: -I/its/include\nLibs: -laegis\n"
+    (tmp_path / "libaegis.pc").write_text(facts)
+    run(*make(tmp_path / "build", "packages-build"), PKG_CONFIG_PATH=tmp_path, MLS_AEGIS="yes")
+    assert configured(tmp_path / "build", "AEGIS_LIBS").split() == ["-laegis"]
+    assert configured(tmp_path / "build", "AEGIS_CFLAGS").split() == ["-I/its/include"]
+
+
+def test_a_build_folder_remembers_to_leave_aegis_out(tmp_path, monkeypatch):
+    monkeypatch.delenv("MLS_AEGIS", raising=False)
+    assert "must be yes or no" in refused(*make(tmp_path, "packages-build", "MLS_AEGIS=off"))
+    run(*make(tmp_path, "packages-build", "MLS_AEGIS=no"))
+    run(*make(tmp_path, "packages-build"))
+    assert configured(tmp_path, "AEGIS_CFLAGS") == "-DMLS_WITHOUT_AEGIS"
+    assert "libaegis" not in (tmp_path / "config.mk").read_text()
 
 
 def test_clean_removes_only_a_folder_that_make_set_up(tmp_path):
