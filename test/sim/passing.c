@@ -269,9 +269,11 @@ scenario_rekey_at_key_limit(struct sim_rng *rng)
 	world = world_start(&setup, rng);
 	workload_fill(world);
 	world->v.tuning.key_blocks = share;
-	for (uint64_t block = 0; sim_volume_stats(&world->v).keys_data_keys < 8; block++) {
+	/* At the end, so that the sweep frees none of these keys early. */
+	for (uint64_t block = world_blocks(world);
+	     sim_volume_stats(&world->v).keys_data_keys < 8;) {
 		recovery_reopen(world);
-		workload_request(world, MLS_IO_WRITE, block, 1);
+		workload_request(world, MLS_IO_WRITE, --block, 1);
 	}
 	world_flush(world);
 	begin_rekey(world);
