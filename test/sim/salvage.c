@@ -493,4 +493,17 @@ scenario_salvage_journal(struct sim_rng *rng)
 		cuts += cut_journal(world);
 	}
 	world_destroy(world);
+
+	/* A young volume's next snapshot is much larger than its first, and the edits lie beyond.
+	 */
+	for (unsigned i = 0; i < CASES; i++) {
+		setup = setup_random(rng);
+		setup.anchored = false;
+		setup.tuning.journal_edits = 2;
+		world = start(setup, sim_between(rng, 1, 2), rng);
+		workload_fill(world);
+		scribble(world, 10);
+		cut_journal(world);
+		world_destroy(world);
+	}
 }

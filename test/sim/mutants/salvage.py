@@ -38,6 +38,9 @@ MUTANTS = {
     "salvage_hides_an_unchecked_receipt": Mutant(
         "mls_require_descent", "| MLS_SALVAGE_FRESHNESS", "", "salvage_epochs"
     ),
+    "salvage_searches_too_little": Mutant(
+        "try_candidate", "rc == 0 && volume->params.salvage", "false", "salvage_journal"
+    ),
     "salvage_hides_a_cut_journal": Mutant(
         "try_candidate", "journal_cut = true", "journal_cut = false", "salvage_journal"
     ),
