@@ -8,8 +8,9 @@ SONAME := libmls.so.$(firstword $(subst ., ,$(VERSION)))
 SPDK_LDFLAGS := $(SPDK_LIBDIRS:%=-L%) $(SPDK_LIBDIRS:%=-Wl,-rpath,%)
 
 # SPDK's parts register themselves from constructors, so a program must keep those it never calls.
-SPDK_APP_LIBS := $(SPDK_LDFLAGS) -Wl,--push-state,--no-as-needed,--whole-archive \
-	$(if $(SPDK_SHARED),,-Wl$(comma)-Bstatic) $(SPDK_LIBS) -Wl,--pop-state $(SPDK_SYSLIBS)
+spdk_app_libs = $(SPDK_LDFLAGS) -Wl,--push-state,--no-as-needed,--whole-archive \
+	$(if $(SPDK_SHARED),,-Wl$(comma)-Bstatic) $1 -Wl,--pop-state $(SPDK_SYSLIBS)
+SPDK_APP_LIBS := $(call spdk_app_libs,$(SPDK_LIBS))
 
 # Whatever comes from an archive, ISA-L and BLAKE3 among it, stays private to a shared library.
 SHARED := -shared -Wl,--exclude-libs,ALL
@@ -28,7 +29,7 @@ run_settings = printf '%s\n' \
 
 # $(call products,FLAVOUR)
 products = $(addprefix $(call out,$1)/,lib/libmls.a lib/libmls.so lib/libspdk_bdev_mls.a \
-	lib/libspdk_bdev_mls.so lib/bdev_mls/mls-run.conf bin/mls_tgt bin/mlsctl)
+	lib/libspdk_bdev_mls.so lib/bdev_mls/mls-run.conf lib/bdev_mls/mls_serve bin/mls_tgt bin/mlsctl)
 
 define product_rules
 $2/lib/$(SONAME): $(call members,$1,$(ENGINE_SRCS))
