@@ -4,6 +4,8 @@
 
 #include "spdk/stdinc.h"
 
+#include <systemd/sd-daemon.h>
+
 #include "spdk/config.h"
 #include "spdk/event.h"
 #include "spdk/file.h"
@@ -21,6 +23,7 @@
 #include "mls/version.h"
 
 #include "config.h"
+#include "sleep.h"
 
 #if defined(SPDK_CONFIG_VHOST) || defined(SPDK_CONFIG_VFIO_USER)
 #define OPTIONS "f:S:"
@@ -100,6 +103,11 @@ on_started(void *unused)
 	if (rc != 0) {
 		SPDK_ERRLOG("cannot write the pid file %s: %s\n", g_pid_file, spdk_strerror(-rc));
 		spdk_app_stop(EXIT_FAILURE);
+		return;
+	}
+	if (!g_told_to_stop) {
+		sleep_until_iscsi_is_used();
+		sd_notify(0, "READY=1");
 	}
 }
 
@@ -108,6 +116,7 @@ static void
 on_stop_signal(void)
 {
 	g_told_to_stop = true;
+	sleep_stop_watching();
 	spdk_app_stop(0);
 }
 

@@ -4,6 +4,7 @@
 import configparser
 import re
 import shlex
+import socket
 import subprocess
 from pathlib import Path
 
@@ -99,10 +100,16 @@ def test_the_commands_of_the_systemd_unit_start_a_volume(prefix, volume, tmp_pat
         line = line.replace("${MLS_TGT_CONFIG}", str(volume / "saved.json"))
         return shlex.split(line.replace("$MLS_TGT_OPTIONS", f"{options} --disable-cpumask-locks"))
 
-    with subprocess.Popen(command("ExecStart"), env=environment()) as target:
+    assert unit["Service"]["Type"] == "notify"
+    manager = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    manager.bind(str(tmp_path / "notify"))
+    manager.settimeout(120)
+    env = environment(NOTIFY_SOCKET=tmp_path / "notify")
+    with manager, subprocess.Popen(command("ExecStart"), env=env) as target:
         try:
-            run(*command("ExecStartPost"))
-            bdevs = run(*command("ExecStartPost")[:-1], "bdev_get_bdevs")
+            assert manager.recv(100) == b"READY=1"
+            rpc = [prefix / "bin/mls-run", "rpc.py", "-s", tmp_path / "rpc.sock"]
+            bdevs = run(*rpc, "bdev_get_bdevs")
             maps = Path(f"/proc/{target.pid}/maps").read_text()
         finally:
             target.terminate()
