@@ -42,6 +42,27 @@ groups:
         annotations:
           summary: "{{ $labels.volume }}: is {{ $labels.state }}. See last_error in the stats."
 
+      - alert: MlsProcessDown
+        expr: mls_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.socket }}: the target, or the volume's process, does not answer."
+
+      # This also fires if mls-metrics or its machine goes, and for a day after a close on purpose.
+      - alert: MlsVolumeGone
+        expr: last_over_time(mls_state{state="online"}[1d]) unless mls_state{state="online"}
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.volume }}: is no longer reported."
+
+      - alert: MlsMetricsStale
+        expr: time() - mls_scrape_time_seconds > 600
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: nothing has refreshed the file of mls-metrics --output."
+
       - alert: MlsAnchorErrors
         expr: increase(mls_anchor_errors_total[5m]) > 0
         labels: {severity: warning}

@@ -9,7 +9,9 @@ import subprocess
 
 import pytest
 from harness import BLOCK, REPO, pattern, wait_until
+from harness.offline import Volume
 from module_support import CONFIGS, new_volume, shared_target
+from serve_support import Served
 
 target = pytest.fixture(shared_target, name="target")
 
@@ -35,6 +37,11 @@ def test_the_metrics_are_well_formed_and_true(target):
     assert found[r'mls_state{volume="an \"odd\" \\ näme",state="waiting"}'] == "1"
     assert found['mls_redundancy_unprotected_bytes{volume="mls0"}'] == "0"
     assert int(found['mls_redundancy_protected_bytes{volume="mls0"}']) > 0
+    write = 'mls_request_duration_seconds_%s{volume="mls0",op="write"%s}'
+    assert found[write % ("bucket", ',le="+Inf"')] == found[write % ("count", "")] != "0"
+    assert found[write % ("bucket", ',le="0.000016"')] != found[write % ("count", "")]
+    assert float(found[write % ("sum", "")]) > 0
+    assert found['mls_request_duration_seconds_count{volume="mls0",op="unmap"}'] == "0"
     used = set(re.findall(r"\bmls_\w+", (CONFIGS / "alerts.yml").read_text()))
     assert used <= {name.partition("{")[0] for name in found}
 
@@ -61,13 +68,33 @@ def test_the_server_follows_the_target(lab):
     assert status == 200 and samples(text)['mls_anchored{volume="mls0"}'] == "0"
     assert get(port, "/")[0] == 404
 
+    output = lab.path("mls.prom")
+    lab.run([METRICS, "-s", target.rpc.path, "--output", output])
+    assert "online" in output.read_text()
+
     target.stop()
     assert get(port, "/metrics")[0] == 503
-    once = lab.start([METRICS, "-s", target.rpc.path])
+    once = lab.start([METRICS, "-s", target.rpc.path, "--output", output])
     assert once.wait() == 1 and "no answer" in once.log
+    assert "online" not in output.read_text()
+    assert samples(output.read_text())[f'mls_up{{socket="{target.rpc.path}"}}'] == "0"
+
+
+def test_a_dead_volume_is_reported_and_hides_no_other(lab):
+    alive, dead = Served(Volume(lab), "alive"), Served(Volume(lab), "dead")
+    dead.kill()
+    port = lab.port()
+    lab.start([METRICS, "--open-volumes", "--listen", f"127.0.0.1:{port}"], alive.env)
+    status, text = wait_until(lambda: get(port, "/metrics"), "the server")
+
+    found = samples(text)
+    assert status == 200 and found['mls_state{volume="alive",state="online"}'] == "1"
+    assert [found[f'mls_up{{socket="{each.rpc.path}"}}'] for each in (alive, dead)] == ["1", "0"]
 
 
 HEALTHY = {
+    'mls_up{socket="s"}': "1x20",
+    "mls_scrape_time_seconds": "0+60x20",
     'mls_state{volume="v",state="fenced"}': "0x20",
     'mls_state{volume="v",state="failed"}': "0x20",
     'mls_state{volume="v",state="refused"}': "0x20",
@@ -88,6 +115,9 @@ HEALTHY = {
     ("change", "alert"),
     [
         ({}, None),
+        ({'mls_up{socket="s"}': "1x9 0x10"}, "MlsProcessDown"),
+        ({'mls_state{volume="v",state="online"}': "1x9 stale"}, "MlsVolumeGone"),
+        ({"mls_scrape_time_seconds": "0x20"}, "MlsMetricsStale"),
         ({'mls_failed_data_checks_total{volume="v"}': "1x20"}, "MlsFailedChecks"),
         ({'mls_failed_metadata_checks_total{volume="v"}': "1x20"}, "MlsFailedChecks"),
         ({'mls_index_status{volume="v"}': "2x20"}, "MlsWorkWaits"),

@@ -19,6 +19,7 @@ struct channel {
 	uint32_t fua_mask;
 	struct vbdev_mls_queue queue;
 	struct vbdev_mls_poller poller;
+	struct vbdev_mls_latency latency;
 };
 
 /* Our part of each spdk_bdev_io. */
@@ -79,15 +80,15 @@ static void
 on_io_done(struct mls_io *io, int status)
 {
 	struct spdk_bdev_io *bdev_io = spdk_bdev_io_from_ctx(io);
+	struct channel *channel = spdk_io_channel_get_ctx(spdk_bdev_io_get_io_channel(bdev_io));
 
 	if (spdk_unlikely(must_commit_first(bdev_io, io)) && status == 0) {
-		struct channel *channel =
-			spdk_io_channel_get_ctx(spdk_bdev_io_get_io_channel(bdev_io));
-
 		io->type = MLS_IO_FLUSH;
 		mls_channel_submit(channel->engine, io);
 		return;
 	}
+	vbdev_mls_latency_count(&channel->latency, io->type,
+				vbdev_mls_ns_since(spdk_bdev_io_get_submit_tsc(bdev_io)));
 	spdk_trace_record(MLS_TRACE_IO_DONE, 0, 0, (uintptr_t)io, (uint64_t)-status);
 	if (spdk_likely(status == 0)) {
 		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_SUCCESS);
@@ -211,6 +212,7 @@ destroy_channel(void *device, void *arg)
 	if (channel->engine) {
 		mls_channel_close(channel->engine);
 	}
+	vbdev_mls_latency_leave(&((struct vbdev_mls *)device)->latencies, &channel->latency);
 	vbdev_mls_poller_stop(&channel->poller);
 	vbdev_mls_queue_close(&channel->queue);
 }
@@ -239,6 +241,7 @@ create_channel(void *device, void *arg)
 	int rc =
 		vbdev_mls_poller_start(&channel->poller, &volume->executor.executor, "mls_channel");
 
+	vbdev_mls_latency_join(&volume->latencies, &channel->latency);
 	warn_if_hosts_can_reconnect(volume);
 	channel->block_shift = spdk_u32log2(volume->bdev.blocklen);
 	channel->fua_mask = volume->config.ignore_fua ? 0 : SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS;

@@ -18,9 +18,15 @@ vbdev_mls_clock_init(void)
 }
 
 uint64_t
+vbdev_mls_ns_since(uint64_t ticks)
+{
+	return ((unsigned __int128)(spdk_get_ticks() - ticks) * g_tick_scale) >> TICK_SHIFT;
+}
+
+uint64_t
 vbdev_mls_now_ns(void)
 {
-	return ((unsigned __int128)spdk_get_ticks() * g_tick_scale) >> TICK_SHIFT;
+	return vbdev_mls_ns_since(0);
 }
 
 static uint64_t

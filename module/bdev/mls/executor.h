@@ -25,6 +25,8 @@ struct vbdev_mls_executor {
 /* Once, when SPDK's environment is up. */
 void vbdev_mls_clock_init(void);
 uint64_t vbdev_mls_now_ns(void);
+/* `ticks` is an earlier value of spdk_get_ticks. */
+uint64_t vbdev_mls_ns_since(uint64_t ticks);
 
 /* Like pthread_create, but the thread does not inherit the reactor's core. 0 or a negative errno.
  */

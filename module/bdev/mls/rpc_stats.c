@@ -46,6 +46,7 @@ write_sample(const struct sample *sample, struct spdk_json_write_ctx *w)
 		vbdev_mls_describe_info(&sample->info, w);
 		vbdev_mls_describe_stats(stats, w);
 		vbdev_mls_describe_redundancy(&sample->redundancy, w);
+		vbdev_mls_latency_describe(&sample->volume->latencies, w);
 		vbdev_mls_describe_damage(sample->damage, sample->damage_count, w);
 	} else {
 		vbdev_mls_describe_state(phases[sample->phase], &sample->refusal, w);

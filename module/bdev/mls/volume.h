@@ -16,6 +16,7 @@
 
 #include "config.h"
 #include "executor.h"
+#include "latency.h"
 #include "name_guard.h"
 #include "poller.h"
 #include "queue.h"
@@ -95,6 +96,7 @@ struct vbdev_mls {
 	/* These two are for the channels, on any thread: see channel.c. */
 	atomic_bool commits_each_write;
 	atomic_bool warned_of_export;
+	struct vbdev_mls_latencies latencies;
 	/* Registered with SPDK as an io_device, so that threads can get channels. */
 	bool is_io_device;
 	/* Called when the bdev is unregistered and its last user has closed it. */
