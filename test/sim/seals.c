@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "crypto/aead.h"
+#include "sim/meddler.h"
 #include "sim/tally.h"
 #include "support/fail.h"
 #include "support/rng.h"
@@ -100,6 +101,7 @@ __wrap_mls_aead_seal(struct mls_aead *aead, const struct mls_aead_binding *bindi
 {
 	uint64_t key = key_print(aead);
 
+	meddler_before_cipher(binding, in, out, len, true);
 	SIM_REQUIRE(insert(&g_pairs, fingerprint(key, binding->nonce, MLS_NONCE_SIZE)),
 		    "a (key, nonce) pair is used again, for %zu bytes", len);
 	SIM_REQUIRE(!g_forbid_sealing || !contains(&g_old_keys, key),
@@ -107,15 +109,21 @@ __wrap_mls_aead_seal(struct mls_aead *aead, const struct mls_aead_binding *bindi
 	insert(&g_keys, key);
 	g_tally.seals++;
 	__real_mls_aead_seal(aead, binding, out, in, len, tag);
+	meddler_after_cipher();
 }
 
 bool
 __wrap_mls_aead_open(struct mls_aead *aead, const struct mls_aead_binding *binding, void *out,
 		     const void *in, size_t len, const uint8_t *tag)
 {
+	bool opened;
+
 	SIM_REQUIRE(!g_forbid_opening || !contains(&g_old_keys, key_print(aead)),
 		    "the volume still has a key from before the rekey, for %zu bytes", len);
-	return __real_mls_aead_open(aead, binding, out, in, len, tag);
+	meddler_before_cipher(binding, out, in, len, false);
+	opened = __real_mls_aead_open(aead, binding, out, in, len, tag);
+	meddler_after_cipher();
+	return opened;
 }
 
 void

@@ -4,6 +4,42 @@
 from mutants import Mutant
 
 MUTANTS = {
+    "nonce_read_back": Mutant(
+        "mls_cipher_encrypt",
+        "mls_aead_seal(",
+        "binding.nonce = memcpy(out, nonce, sizeof(nonce)); mls_aead_seal(",
+        "exposed_buffers",
+    ),
+    "field_read_twice": Mutant(
+        "open_block",
+        "mls_digest(scan->digest, raw, MLS_BLOCK_SIZE);",
+        "mls_digest(scan->digest, raw, MLS_BLOCK_SIZE);"
+        "mls_copy_exposed(&scan->block.commit.sync_id,"
+        " scan->journal->window[copy] + mls_bytes(index - scan->first) + MLS_EPOCH_SIZE, 8);",
+        "exposed_buffers",
+    ),
+    "checked_bytes_copied_later": Mutant(
+        "mls_fetch_open",
+        "return mls_cipher_decrypt(cipher, lba, out, sealed, record) ? 0 : -EBADMSG;",
+        "int rc = mls_cipher_decrypt(cipher, lba, out, sealed, record) ? 0 : -EBADMSG;"
+        "if (fetch->copy)"
+        " mls_copy_exposed(fetch->copy, mls_fetch_ciphertext(fetch, i), MLS_BLOCK_SIZE);"
+        "return rc;",
+        "exposed_buffers",
+    ),
+    "leftovers_shown": Mutant(
+        "mls_disk_alloc", "memset(buf, 0, mls_bytes(blocks))", "buf", "exposed_buffers"
+    ),
+    "cipher_reads_twice": Mutant(
+        "mls_aead_open",
+        "return true;",
+        "return !isal_aes_gcm_dec_256(&aead->key, &aead->context, out, in, len, binding->nonce,"
+        " binding->associated, binding->associated_len, computed, MLS_TAG_SIZE);",
+        "exposed_buffers",
+    ),
+    "cipher_works_in_place": Mutant(
+        "mls_aead_seal", "out, in, len,", "out, memmove(out, in, len), len,", "exposed_buffers"
+    ),
     "refused_commit_counts": Mutant(
         "write_somewhere", "refused[0] & refused[1]", "0", "refusing_roots"
     ),
