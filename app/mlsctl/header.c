@@ -7,7 +7,8 @@
 void
 headers_read(struct ctl *ctl, struct header *copies)
 {
-	static const uint64_t places[HEADER_COPIES] = {MLS_HEADER_A_BLOCK, MLS_HEADER_B_BLOCK};
+	static const uint64_t places[HEADER_COPIES] = {MLS_HEADER_A_BLOCK, MLS_HEADER_B_BLOCK,
+						       MLS_HEADER_SPARE_BLOCK};
 
 	for (int i = 0; i < HEADER_COPIES; i++) {
 		struct header *copy = &copies[i];
@@ -26,22 +27,26 @@ headers_read(struct ctl *ctl, struct header *copies)
 bool
 headers_present(const struct header *copies)
 {
-	return copies[0].status != -ENODATA || copies[1].status != -ENODATA;
+	return copies[0].status != -ENODATA || copies[1].status != -ENODATA ||
+	       copies[HEADER_SPARE].status != -ENODATA;
 }
 
 int
 headers_newest(struct ctl *ctl, const struct header *copies, const struct mls_info **info)
 {
-	const struct header *a = &copies[0], *b = &copies[1], *best = a;
+	const struct header *best = copies;
 
 	if (!headers_present(copies)) {
 		return mls_error_set(&ctl->error, -ENODATA,
 				     "%s holds no volume; \"mlsctl format\" makes one",
 				     ctl->options.image);
 	}
-	if (a->status == -ENODATA ||
-	    (b->status == 0 && (a->status != 0 || b->info.generation > a->info.generation))) {
-		best = b;
+	for (const struct header *copy = copies + 1; copy < copies + HEADER_COPIES; copy++) {
+		if (best->status == -ENODATA ||
+		    (copy->status == 0 &&
+		     (best->status != 0 || copy->info.generation > best->info.generation))) {
+			best = copy;
+		}
 	}
 	*info = &best->info;
 	if (best->status != 0) {

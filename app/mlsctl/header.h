@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Reading the two copies of the volume header without a key, so without authenticating them. */
+/* Reading the copies of the volume header without a key, so without authenticating them. */
 
 #ifndef MLSCTL_HEADER_H
 #define MLSCTL_HEADER_H
 
 #include "ctl.h"
 
-#define HEADER_COPIES 2
+/* A, B, and the spare, which is zeroes unless a change was cut short or a copy refuses writes. */
+#define HEADER_COPIES 3
+#define HEADER_SPARE 2
 
 struct header {
 	uint64_t offset;
@@ -21,10 +23,10 @@ struct header {
 /* Fills HEADER_COPIES elements of `copies` from the open image. */
 void headers_read(struct ctl *ctl, struct header *copies);
 
-/* Whether either copy looks like a header, even a damaged one. */
+/* Whether any copy looks like a header, even a damaged one. */
 bool headers_present(const struct header *copies);
 
-/* Points `*info` at the valid copy with the higher generation. Fails if neither is valid. */
+/* Points `*info` at the valid copy with the highest generation. Fails if none is valid. */
 int headers_newest(struct ctl *ctl, const struct header *copies, const struct mls_info **info);
 
 #endif

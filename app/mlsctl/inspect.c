@@ -27,14 +27,14 @@ header_state(int status)
 	}
 }
 
-/* Returns how many copies are bad. */
+/* Returns how many of A and B are bad. */
 static unsigned
 report_header_copies(struct ctl *ctl, const struct header *copies)
 {
-	static const char *const names[HEADER_COPIES] = {"header_a", "header_b"};
+	static const char *const names[HEADER_SPARE] = {"header_a", "header_b"};
 	unsigned bad = 0;
 
-	for (int i = 0; i < HEADER_COPIES; i++) {
+	for (int i = 0; i < HEADER_SPARE; i++) {
 		report_text(ctl, names[i], header_state(copies[i].status));
 		bad += copies[i].status != 0;
 	}
