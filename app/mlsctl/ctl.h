@@ -12,20 +12,32 @@
 #include <jansson.h>
 
 #include "base/util.h"
-#include "mls/admin.h"
 #include "mls/io.h"
 #include "mls/posix.h"
+#include "mls/slot.h"
 
 #include "options.h"
 
 /* The size of one read or write in import and export. */
 #define CHUNK_SIZE MLS_MIB
 
+#define PASSPHRASE_MAX 1024u
+
+struct passphrase {
+	size_t len;
+	/* Unicode's normal form can be three times as long. */
+	uint8_t bytes[3 * PASSPHRASE_MAX];
+};
+
 struct keys {
-	/* From --key-file. The first opens the volume. */
+	/* From `options.keys`. The first opens the volume. */
 	struct mls_key given[MLS_KEY_SLOTS];
-	/* From --new-key-file or --old-key-file. */
+	/* From `options.new_key` or `options.old_key`. */
 	struct mls_key other;
+	/* What the slot of a new key must record. */
+	struct mls_slot_info new_slot;
+	/* A passphrase, and its repetition. */
+	struct passphrase passphrases[2];
 	/* A key file's content, with room to notice one that is too long. */
 	char text[MLS_KEY_TEXT_MAX + 1];
 };

@@ -7,12 +7,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "key/source.h"
 #include "terminal.h"
 
 int
 fail_with_errno(struct ctl *ctl, const char *verb, const char *path)
 {
 	return mls_error_set(&ctl->error, -EIO, "cannot %s %s: %s", verb, path, strerror(errno));
+}
+
+int
+random_bytes(struct ctl *ctl, void *buf, size_t len)
+{
+	return mls_system_random(mls_loop_executor(ctl->loop), buf, len) == 0
+		       ? 0
+		       : mls_error_set(&ctl->error, -EIO, "the system gives no random bytes");
 }
 
 ssize_t
@@ -101,7 +110,7 @@ refuse_image_or_key_file(struct ctl *ctl, const char *path)
 	if (is_same_file(&status, ctl->options.image)) {
 		return mls_error_set(&ctl->error, -EINVAL, "%s is the volume's own image", path);
 	}
-	if (is_same_file(&status, ctl->options.key_files[0])) {
+	if (is_same_file(&status, source_path(ctl->options.keys))) {
 		return mls_error_set(&ctl->error, -EINVAL, "%s is the key file", path);
 	}
 	return 0;

@@ -10,6 +10,8 @@
 /* Sets `ctl->error` to "cannot VERB PATH" and the text of errno. Returns -EIO. */
 int fail_with_errno(struct ctl *ctl, const char *verb, const char *path);
 
+int random_bytes(struct ctl *ctl, void *buf, size_t len);
+
 /* Reads `len` bytes, or fewer at the end of the file. Returns the count, or -1 with errno set. */
 ssize_t read_fully(int fd, void *buf, size_t len);
 

@@ -2,16 +2,21 @@
 
 /* format and grow, which both may set the size of the image. */
 
-#include "commands.h"
+#include "format.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "volume/format/marker.h"
+
+#include "commands.h"
 #include "files.h"
 #include "header.h"
+#include "key/obtain.h"
 #include "report.h"
 #include "session.h"
+#include "sizing.h"
 #include "terminal.h"
 #include "text.h"
 
@@ -38,11 +43,28 @@ check_size(struct ctl *ctl)
 	return 0;
 }
 
+/* Sets `*size` to what the image must have for hosts to get `volume_bytes`. */
 static int
-apply_size(struct ctl *ctl)
+fit_volume(struct ctl *ctl, uint64_t volume_bytes, uint64_t *size)
 {
-	uint64_t size = ctl->options.number[OPT_SIZE];
+	const uint64_t present = image_size(ctl);
+	struct stat status;
+	int rc = base_size_for(ctl, NULL, volume_bytes, present, size);
 
+	if (rc == 0 && *size > present &&
+	    (fstat(mls_file_fd(ctl->file), &status) != 0 || !S_ISREG(status.st_mode))) {
+		return mls_error_set(&ctl->error, -EINVAL,
+				     "%s has %s, and a volume of %s needs a base of %" PRIu64
+				     " MiB",
+				     ctl->options.image, size_text(present).text,
+				     size_text(volume_bytes).text, (uint64_t)(*size / MLS_MIB));
+	}
+	return rc;
+}
+
+static int
+apply_size(struct ctl *ctl, uint64_t size)
+{
 	if (size > image_size(ctl) && ftruncate(mls_file_fd(ctl->file), (off_t)size) != 0) {
 		return fail_with_errno(ctl, "extend", ctl->options.image);
 	}
@@ -63,6 +85,24 @@ is_blank(int fd)
 	}
 	free(buf);
 	return blank;
+}
+
+bool
+image_is_vacant(struct ctl *ctl)
+{
+	int fd = open(ctl->options.image, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	uint8_t copy_b[MLS_BLOCK_SIZE] = {0};
+	bool vacant;
+
+	if (fd < 0) {
+		return errno == ENOENT;
+	}
+	/* Copy B of the header lies just beyond the first MiB. */
+	vacant = is_blank(fd) &&
+		 pread(fd, copy_b, sizeof(copy_b), (off_t)mls_bytes(MLS_HEADER_B_BLOCK)) >= 0 &&
+		 mls_is_zero(copy_b, sizeof(copy_b));
+	close(fd);
+	return vacant;
 }
 
 static int
@@ -86,46 +126,128 @@ choose_format_mode(struct ctl *ctl)
 	return 0;
 }
 
+/*
+ * What the image held before may have left signatures where a new volume writes nothing: between
+ * the headers, and at the end. udev would take it for a member of a RAID set, and assemble that.
+ */
 static int
-format_image(struct ctl *ctl)
+wipe_signatures(struct ctl *ctl)
 {
+	static const uint8_t zeroes[MLS_BLOCK_SIZE];
+	const int fd = mls_file_fd(ctl->file);
+	const off_t end = lseek(fd, 0, SEEK_END);
+	bool wiped = end >= (off_t)MLS_MIN_BASE_BYTES;
+
+	for (uint64_t block = 0; block < MLS_HEADER_B_BLOCK && wiped; block++) {
+		const off_t at = (off_t)mls_bytes(block);
+		const bool ours = block == MLS_HEADER_A_BLOCK || block == MLS_MARKER_BLOCK;
+
+		wiped = (ours || pwrite(fd, zeroes, MLS_BLOCK_SIZE, at) == MLS_BLOCK_SIZE) &&
+			pwrite(fd, zeroes, MLS_BLOCK_SIZE, end - at - MLS_BLOCK_SIZE) ==
+				MLS_BLOCK_SIZE;
+	}
+	return wiped && fdatasync(fd) == 0
+		       ? 0
+		       : fail_with_errno(ctl, "wipe old signatures from", ctl->options.image);
+}
+
+static int
+format_image(struct ctl *ctl, uint64_t volume_bytes, bool may_destroy)
+{
+	uint64_t size = ctl->options.number[OPT_SIZE];
+	bool was_blank;
 	int rc;
 
-	apply_key_name(ctl, ctl->keys->given);
+	ctl->params.format = MLS_FORMAT_IF_BLANK;
 	if ((rc = image_open(ctl, READ_WRITE)) != 0 || (rc = check_size(ctl)) != 0 ||
 	    (rc = mls_volume_params_check(&ctl->params, &ctl->error)) != 0 ||
-	    (rc = choose_format_mode(ctl)) != 0 || (rc = apply_size(ctl)) != 0 ||
-	    (rc = volume_open(ctl, READ_WRITE)) != 0) {
+	    (volume_bytes > 0 && (rc = fit_volume(ctl, volume_bytes, &size)) != 0) ||
+	    (may_destroy && (rc = choose_format_mode(ctl)) != 0)) {
 		return rc;
 	}
-	report_volume(ctl);
-	return 0;
+	if (!may_destroy && !image_is_vacant(ctl)) {
+		return mls_error_set(&ctl->error, -EBUSY, "another program has written to %s",
+				     ctl->options.image);
+	}
+	was_blank = is_blank(mls_file_fd(ctl->file));
+	if ((rc = apply_size(ctl, size)) != 0 || (rc = volume_open(ctl, READ_WRITE)) != 0) {
+		return rc;
+	}
+	ctl->params.format = MLS_FORMAT_NEVER;
+	return may_destroy && !was_blank ? wipe_signatures(ctl) : 0;
 }
 
 int
-command_format(struct ctl *ctl)
+volume_make(struct ctl *ctl, uint64_t volume_bytes, bool may_destroy)
 {
 	const char *path = ctl->options.image;
+	const bool exists = access(path, F_OK) == 0 || errno != ENOENT;
 	int fd, rc;
 
-	if (access(path, F_OK) == 0 || errno != ENOENT) {
-		return format_image(ctl);
-	}
-	if (ctl->options.number[OPT_SIZE] == 0) {
+	if (!exists && volume_bytes == 0 && ctl->options.number[OPT_SIZE] == 0) {
 		return mls_error_set(&ctl->error, -EINVAL,
-				     "%s does not exist; give --size to create it", path);
+				     "%s does not exist; give %s to create it", path,
+				     may_destroy ? "--size or --volume-size" : "--volume-size");
+	}
+	rc = key_create(ctl, ctl->options.keys, NULL, ctl->keys->given, &ctl->keys->new_slot);
+	if (rc != 0) {
+		return rc;
+	}
+	if (ctl->keys->new_slot.kind != MLS_SLOT_KEY) {
+		return mls_error_set(&ctl->error, -EINVAL, "format with a key, then add-key");
+	}
+	if (exists) {
+		return format_image(ctl, volume_bytes, may_destroy);
 	}
 	fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0666);
 	if (fd < 0) {
 		return fail_with_errno(ctl, "create", path);
 	}
 	close(fd);
-	rc = format_image(ctl);
+	rc = format_image(ctl, volume_bytes, may_destroy);
 	if (rc != 0) {
 		unlink(path);
 		return rc;
 	}
 	return sync_parent_directory(ctl, path);
+}
+
+static int
+add_recovery_key(struct ctl *ctl)
+{
+	static const struct mls_slot_info slot = {.kind = MLS_SLOT_RECOVERY};
+	struct mls_key *key = &ctl->keys->other;
+	int rc = random_bytes(ctl, key->bytes, MLS_KEY_SIZE);
+
+	if (rc != 0) {
+		return rc;
+	}
+	snprintf(key->name, sizeof(key->name), "%s",
+		 strcmp(ctl->keys->given->name, "recovery") != 0 ? "recovery" : "recovery-2");
+	mls_volume_add_slot(ctl->volume, key, &slot, &ctl->call);
+	return volume_wait(ctl);
+}
+
+int
+command_format(struct ctl *ctl)
+{
+	const uint64_t volume_bytes = ctl->options.number[OPT_VOLUME_SIZE];
+	const bool recovery = ctl->options.new_key.form == KEY_RECOVERY;
+	int rc;
+
+	if (volume_bytes > 0 && ctl->options.number[OPT_SIZE] > 0) {
+		return mls_error_set(&ctl->error, -EINVAL,
+				     "give --size or --volume-size, not both");
+	}
+	if ((rc = volume_make(ctl, volume_bytes, true)) != 0 ||
+	    (recovery && (rc = add_recovery_key(ctl)) != 0)) {
+		return rc;
+	}
+	report_volume(ctl);
+	if (recovery) {
+		key_report_recovery(ctl, &ctl->keys->other);
+	}
+	return 0;
 }
 
 int
@@ -135,7 +257,8 @@ command_grow(struct ctl *ctl)
 	int rc;
 
 	if ((rc = image_open(ctl, READ_WRITE)) != 0 || (rc = check_size(ctl)) != 0 ||
-	    (rc = volume_open(ctl, READ_WRITE)) != 0 || (rc = apply_size(ctl)) != 0) {
+	    (rc = volume_open(ctl, READ_WRITE)) != 0 ||
+	    (rc = apply_size(ctl, ctl->options.number[OPT_SIZE])) != 0) {
 		return rc;
 	}
 	mls_volume_get_info(ctl->volume, &before);

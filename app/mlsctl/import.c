@@ -5,34 +5,92 @@
 #include "commands.h"
 
 #include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "files.h"
+#include "format.h"
+#include "key/slots.h"
 #include "report.h"
 #include "session.h"
+#include "sizing.h"
 #include "terminal.h"
+#include "text.h"
 
 struct import_job {
 	struct ctl *ctl;
 	const char *name;
 	int fd;
+	/* A second, exclusive descriptor of a block device. */
+	int holder;
 	/* Of a file or a block device; 0 for a stream. */
 	uint64_t size;
+	/* The block size that what the source holds was laid out for. */
+	int sector_size;
 	uint64_t volume_size;
 	bool volume_has_data;
 	uint64_t offset;
 	uint64_t written;
+	/* The chunk at `offset`. */
 	uint8_t *buf;
+	ssize_t len;
 };
 
+/* `needed` is 0 for a stream, whose size is unknown. */
 static int
-refuse_size(struct import_job *job)
+refuse_size(struct import_job *job, uint64_t needed)
 {
-	return mls_error_set(&job->ctl->error, -EINVAL,
+	struct ctl *ctl = job->ctl;
+	struct slot_table table;
+	uint64_t base_bytes;
+	int rc;
+
+	if (needed == 0) {
+		return mls_error_set(&ctl->error, -EINVAL,
+				     "%s is larger than the volume's %" PRIu64
+				     " bytes; make room with \"mlsctl grow\"",
+				     job->name, job->volume_size);
+	}
+	if ((rc = slot_table_read(ctl, ctl->options.image, &table)) != 0 ||
+	    (rc = base_size_for(ctl, table.copies[0].block, needed, image_size(ctl),
+				&base_bytes)) != 0) {
+		return rc;
+	}
+	return mls_error_set(&ctl->error, -EINVAL,
 			     "%s is larger than the volume's %" PRIu64
-			     " bytes; make room with \"mlsctl grow\"",
-			     job->name, job->volume_size);
+			     " bytes; make room with \"mlsctl grow\": %s needs a base of %" PRIu64
+			     " MiB",
+			     needed > job->size ? "--volume-size" : job->name, job->volume_size,
+			     size_text(needed).text, mls_div_up(base_bytes, MLS_MIB));
+}
+
+/* A copy of a mounted file system is torn. While we hold a device, nobody can mount it. */
+static int
+hold_source(struct import_job *job, const struct stat *status)
+{
+	struct ctl *ctl = job->ctl;
+	char path[32];
+
+	if (S_ISREG(status->st_mode)) {
+		return mls_file_check_loops(job->fd, job->name, &ctl->error);
+	}
+	if (!S_ISBLK(status->st_mode)) {
+		return 0;
+	}
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", job->fd);
+	job->holder = open(path, O_RDONLY | O_EXCL | O_CLOEXEC);
+	if (job->holder < 0 && errno == EBUSY) {
+		return mls_error_set(
+			&ctl->error, -EBUSY,
+			"%s is mounted, or held by another program, so a copy would be "
+			"torn; unmount it, or import a snapshot of it",
+			job->name);
+	}
+	return job->holder >= 0 && ioctl(job->fd, BLKSSZGET, &job->sector_size) == 0
+		       ? 0
+		       : fail_with_errno(ctl, "read", job->name);
 }
 
 static int
@@ -59,7 +117,7 @@ open_source(struct import_job *job)
 		}
 		job->size = (uint64_t)size;
 	}
-	return 0;
+	return hold_source(job, &status);
 }
 
 /* Skips a hole, then reads a chunk to `buf`, which is for `offset`. Returns as read_fully. */
@@ -91,7 +149,7 @@ write_chunk(struct import_job *job, size_t len)
 	int rc = 0;
 
 	if (job->offset + padded > job->volume_size) {
-		return refuse_size(job);
+		return refuse_size(job, 0);
 	}
 	memset(job->buf + len, 0, padded - len);
 	while (rc == 0 && next_data_run(job->buf, padded, &at, &run)) {
@@ -110,46 +168,118 @@ stop_at_data(void *arg, struct mls_range range)
 	return 1;
 }
 
-/* Makes every check that can refuse the import, before anything is written. */
+/* The format of a virtual machine's image that is not raw; NULL for anything else. */
+static const char *
+container_format(const struct import_job *job)
+{
+	static const struct {
+		const char *name;
+		size_t at;
+		const char *magic;
+	} formats[] = {
+		{"qcow2", 0, "QFI\xfb"},	 {"vmdk", 0, "KDMV"},
+		{"vhdx", 0, "vhdxfile"},	 {"vpc", 0, "conectix"},
+		{"vdi", 64, "\x7f\x10\xda\xbe"},
+	};
+
+	for (size_t i = 0; i < MLS_COUNT_OF(formats) && job->offset == 0; i++) {
+		const size_t len = strlen(formats[i].magic);
+
+		if ((size_t)job->len >= formats[i].at + len &&
+		    memcmp(job->buf + formats[i].at, formats[i].magic, len) == 0) {
+			return formats[i].name;
+		}
+	}
+	return NULL;
+}
+
 static int
-prepare(struct import_job *job)
+read_first_chunk(struct import_job *job)
 {
 	struct ctl *ctl = job->ctl;
-	struct mls_info info;
-	int rc = volume_preview(ctl);
+	const char *format;
 
-	if (rc != 0 || (rc = volume_for_each_mapped(ctl, stop_at_data, job)) < 0) {
+	job->len = read_chunk(job);
+	if (job->len < 0) {
+		return fail_with_errno(ctl, "read", job->name);
+	}
+	/* The likely cause is a failure further up a pipe, and that must not empty the volume. */
+	if (job->len == 0 && job->size == 0) {
+		return mls_error_set(&ctl->error, -EINVAL, "%s is empty", job->name);
+	}
+	format = container_format(job);
+	if (format != NULL) {
+		return mls_error_set(
+			&ctl->error, -EINVAL,
+			"%s is in the format %s, and not a plain image; convert it with "
+			"\"qemu-img convert -f %s -O raw FILE plain.img\"",
+			job->name, format, format);
+	}
+	return 0;
+}
+
+static uint64_t
+needed_bytes(const struct import_job *job)
+{
+	return mls_max(job->size, job->ctl->options.number[OPT_VOLUME_SIZE]);
+}
+
+static void
+note_volume_size(struct import_job *job)
+{
+	struct mls_info info;
+
+	mls_volume_get_info(job->ctl->volume, &info);
+	job->volume_size = info.size_bytes;
+}
+
+static int
+make_volume(struct import_job *job)
+{
+	struct ctl *ctl = job->ctl;
+	int rc = read_first_chunk(job);
+
+	/* A partition table counts in sectors, and a file system may refuse larger ones. */
+	if (ctl->params.block_size == 0) {
+		ctl->params.block_size =
+			job->sector_size < (int)MLS_BLOCK_SIZE ? 512 : MLS_BLOCK_SIZE;
+	}
+	if (rc != 0 || (rc = volume_make(ctl, needed_bytes(job), false)) != 0) {
 		return rc;
 	}
-	mls_volume_get_info(ctl->volume, &info);
-	job->volume_size = info.size_bytes;
-	if (job->size > info.size_bytes) {
-		return refuse_size(job);
+	note_volume_size(job);
+	return 0;
+}
+
+/* Makes every check that can refuse the import, before anything is written. */
+static int
+open_volume(struct import_job *job)
+{
+	struct ctl *ctl = job->ctl;
+	int rc;
+
+	if ((rc = session_read_keys(ctl)) != 0 || (rc = volume_preview(ctl)) != 0 ||
+	    (rc = volume_for_each_mapped(ctl, stop_at_data, job)) < 0 ||
+	    (rc = read_first_chunk(job)) != 0) {
+		return rc;
 	}
-	if (!job->volume_has_data) {
-		return 0;
+	note_volume_size(job);
+	if (needed_bytes(job) > job->volume_size) {
+		return refuse_size(job, needed_bytes(job));
 	}
-	return confirm(ctl, "replace the data in the volume in %s", ctl->options.image);
+	if (job->volume_has_data) {
+		rc = confirm(ctl, "replace the data in the volume in %s", ctl->options.image);
+	}
+	return rc != 0 ? rc : volume_open(ctl, READ_WRITE);
 }
 
 static int
 copy(struct import_job *job)
 {
 	struct ctl *ctl = job->ctl;
-	ssize_t len = read_chunk(job);
-	int rc;
+	ssize_t len = job->len;
+	int rc = 0;
 
-	if (len < 0) {
-		return fail_with_errno(ctl, "read", job->name);
-	}
-	/* The likely cause is a failure further up a pipe, and that must not empty the volume. */
-	if (len == 0 && job->size == 0) {
-		return mls_error_set(&ctl->error, -EINVAL, "%s is empty", job->name);
-	}
-	rc = volume_open(ctl, READ_WRITE);
-	if (rc != 0) {
-		return rc;
-	}
 	if (job->volume_has_data) {
 		rc = volume_io(ctl, MLS_IO_UNMAP, 0, NULL, job->volume_size);
 	}
@@ -173,12 +303,19 @@ copy(struct import_job *job)
 int
 command_import(struct ctl *ctl)
 {
-	struct import_job job = {.ctl = ctl, .fd = -1, .buf = mls_secret_alloc(CHUNK_SIZE)};
+	struct import_job job = {
+		.ctl = ctl, .fd = -1, .holder = -1, .buf = mls_secret_alloc(CHUNK_SIZE)};
 	int rc = job.buf != NULL ? open_source(&job)
 				 : mls_error_set(&ctl->error, -ENOMEM, "out of memory");
 
-	if (rc == 0 && (rc = prepare(&job)) == 0) {
+	if (rc == 0) {
+		rc = image_is_vacant(ctl) ? make_volume(&job) : open_volume(&job);
+	}
+	if (rc == 0) {
 		rc = copy(&job);
+	}
+	if (job.holder >= 0) {
+		close(job.holder);
 	}
 	if (job.fd >= 0) {
 		close(job.fd);

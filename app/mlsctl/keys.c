@@ -11,6 +11,8 @@
 
 #include "files.h"
 #include "header.h"
+#include "key/obtain.h"
+#include "key/removal.h"
 #include "report.h"
 #include "session.h"
 #include "terminal.h"
@@ -45,10 +47,10 @@ command_keygen(struct ctl *ctl)
 	struct keys *keys = ctl->keys;
 	struct output output;
 	size_t len;
-	int rc = mls_system_random(mls_loop_executor(ctl->loop), keys->other.bytes, MLS_KEY_SIZE);
+	int rc = random_bytes(ctl, keys->other.bytes, MLS_KEY_SIZE);
 
 	if (rc != 0) {
-		return mls_error_set(&ctl->error, -EIO, "the system gives no random bytes");
+		return rc;
 	}
 	len = encode_key(encoding, keys->other.bytes, keys->text);
 	if (len == 0) {
@@ -74,37 +76,15 @@ command_add_key(struct ctl *ctl)
 	if (rc != 0) {
 		return rc;
 	}
-	apply_key_name(ctl, &ctl->keys->other);
-	mls_volume_add_key(ctl->volume, &ctl->keys->other, &ctl->call);
+	mls_volume_add_slot(ctl->volume, &ctl->keys->other, &ctl->keys->new_slot, &ctl->call);
 	rc = volume_wait(ctl);
 	if (rc == 0) {
 		report_volume(ctl);
 	}
+	if (rc == 0 && ctl->keys->new_slot.kind == MLS_SLOT_RECOVERY) {
+		key_report_recovery(ctl, &ctl->keys->other);
+	}
 	return rc == -ENOSPC ? -EPERM : rc;
-}
-
-/* No prompt if the user gave both the removed key and another, and so can add it again. */
-static int
-confirm_removal(struct ctl *ctl, const struct mls_key *key, const char *name)
-{
-	struct mls_info info;
-	unsigned used = 0;
-	bool found = name == NULL;
-
-	if (key != NULL && memcmp(key->bytes, ctl->params.key->bytes, MLS_KEY_SIZE) != 0) {
-		return 0;
-	}
-	mls_volume_get_info(ctl->volume, &info);
-	for (unsigned i = 0; i < MLS_KEY_SLOTS; i++) {
-		used += info.slots[i].used;
-		found = found || (info.slots[i].used && strcmp(info.slots[i].name, name) == 0);
-	}
-	/* The engine is going to refuse, and to say why. */
-	if (used == 1 || !found) {
-		return 0;
-	}
-	return confirm(ctl, "stop key \"%s\" from opening %s", name ?: key->name,
-		       ctl->options.image);
 }
 
 int
@@ -114,14 +94,14 @@ command_remove_key(struct ctl *ctl)
 	const struct mls_key *key = name != NULL ? NULL : ctl->keys->given;
 	int rc;
 
-	if (ctl->options.text[OPT_OLD_KEY_FILE] != NULL) {
+	if (ctl->options.old_key.form != KEY_NONE) {
 		if (name != NULL) {
 			return mls_error_set(&ctl->error, -EINVAL,
-					     "give --old-key-file or --key-name, not both");
+					     "give --key-name or the old key itself, not both");
 		}
 		key = &ctl->keys->other;
 	}
-	if ((rc = volume_preview(ctl)) != 0 || (rc = confirm_removal(ctl, key, name)) != 0 ||
+	if ((rc = volume_preview(ctl)) != 0 || (rc = removal_check(ctl, key, name)) != 0 ||
 	    (rc = volume_open(ctl, READ_WRITE)) != 0) {
 		return rc;
 	}
@@ -156,6 +136,28 @@ wait_for_rekey(struct ctl *ctl)
 	return rc;
 }
 
+/* Whoever could write to the volume may have put a passphrase of their own under any label. */
+static void
+report_unproven_slots(struct ctl *ctl)
+{
+	json_t *list = report_list(ctl, "unproven_slots");
+	struct mls_info info;
+
+	mls_volume_get_info(ctl->volume, &info);
+	for (size_t i = 0; i < ctl->options.key_count; i++) {
+		int slot = mls_volume_find_slot(ctl->volume, &ctl->keys->given[i]);
+
+		if (slot >= 0) {
+			info.slots[slot].used = false;
+		}
+	}
+	for (int i = 0; i < (int)MLS_KEY_SLOTS; i++) {
+		if (info.slots[i].used) {
+			json_array_append_new(list, report_slot(&info, i));
+		}
+	}
+}
+
 int
 command_rekey(struct ctl *ctl)
 {
@@ -179,6 +181,7 @@ command_rekey(struct ctl *ctl)
 			ctl->error.message);
 	}
 	report_volume(ctl);
+	report_unproven_slots(ctl);
 	return 0;
 }
 

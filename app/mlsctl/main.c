@@ -12,6 +12,7 @@
 #include "terminal.h"
 
 #define OPEN_OPTIONS (OPT(KEY_FILE) | OPT(UUID) | OPT(ANCHOR) | OPT(RECEIPT) | OPT(ACCEPT_ROLLBACK))
+#define MAKE_OPTIONS (OPT(VOLUME_SIZE) | OPT(BLOCK_SIZE) | OPT(SPARE_PERCENT) | OPT(KDF_MEMORY_MIB))
 #define READ_OPTIONS (OPEN_OPTIONS | OPT(IGNORE_ANCHOR))
 
 static const struct command COMMANDS[] = {
@@ -27,13 +28,13 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "format",
 		.operands = {"IMAGE"},
-		.allowed = OPT(KEY_FILE) | OPT(KEY_NAME) | OPT(SIZE) | OPT(BLOCK_SIZE) |
-			   OPT(SPARE_PERCENT) | OPT(UUID) | OPT(ANCHOR) | OPT(FORCE),
+		.allowed = MAKE_OPTIONS | OPT(KEY_FILE) | OPT(KEY_NAME) | OPT(RECOVERY) |
+			   OPT(SIZE) | OPT(UUID) | OPT(ANCHOR) | OPT(FORCE),
 		.required = OPT(KEY_FILE),
+		.own_keys = true,
 		.summary = "Make an empty volume",
-		.details = "With --size, IMAGE is created if it is not there. Asks first, unless "
-			   "IMAGE\n"
-			   "is blank. The slot's label defaults to the key file's name.",
+		.details = "With a size, IMAGE is created if it is not there. Asks first, unless\n"
+			   "IMAGE is blank. The slot's label defaults to the key file's name.",
 		.example = "--key-file disk.key --size 1G disk.img",
 		.run = command_format,
 	},
@@ -66,7 +67,7 @@ static const struct command COMMANDS[] = {
 		.operands = {"IMAGE"},
 		.allowed = OPEN_OPTIONS | OPT(NEW_KEY_FILE) | OPT(KEY_NAME),
 		.required = OPT(KEY_FILE) | OPT(NEW_KEY_FILE),
-		.summary = "Let another key open the volume",
+		.summary = "Let another key or passphrase open the volume",
 		.details = "The slot's label defaults to the new key file's name.",
 		.example = "--key-file disk.key --new-key-file spare.key disk.img",
 		.run = command_add_key,
@@ -77,8 +78,8 @@ static const struct command COMMANDS[] = {
 		.allowed = OPEN_OPTIONS | OPT(OLD_KEY_FILE) | OPT(KEY_NAME) | OPT(FORCE),
 		.required = OPT(KEY_FILE),
 		.summary = "Clear a key's slot",
-		.details = "The slot is that of --old-key-file, of --key-name, or else of "
-			   "--key-file.\n"
+		.details = "The slot is that of the old key, of --key-name, or else of the key\n"
+			   "that opens the volume. Another slot must be shown to open it.\n"
 			   "This alone revokes nothing: rekey afterwards.",
 		.example = "--key-file disk.key --old-key-file spare.key disk.img",
 		.run = command_remove_key,
@@ -90,9 +91,8 @@ static const struct command COMMANDS[] = {
 		.required = OPT(KEY_FILE),
 		.many_keys = true,
 		.summary = "Replace the volume key and re-encrypt everything",
-		.details = "Give --key-file once for each slot. If it is interrupted, the work "
-			   "goes on\n"
-			   "when the volume is next opened for writing.",
+		.details = "Give the key of each slot but those of passphrases and recovery keys.\n"
+			   "If it is interrupted, the work goes on at the next writable open.",
 		.example = "--key-file disk.key disk.img",
 		.run = command_rekey,
 	},
@@ -109,12 +109,13 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "import",
 		.operands = {"PLAIN", "IMAGE"},
-		.allowed = OPEN_OPTIONS | OPT(FORCE),
+		.allowed = OPEN_OPTIONS | MAKE_OPTIONS | OPT(FORCE),
 		.required = OPT(KEY_FILE),
+		.own_keys = true,
 		.summary = "Replace the volume's content with a plain image",
-		.details = "Holes and blocks of zeroes take no space. - is standard input. Asks "
-			   "first,\n"
-			   "unless the volume is empty.",
+		.details =
+			"Makes the volume if IMAGE is missing or blank, and asks first if it has\n"
+			"data. Holes and blocks of zeroes take no space. - is standard input.",
 		.example = "--key-file disk.key plain.img disk.img",
 		.run = command_import,
 	},

@@ -8,6 +8,11 @@
 #include <uuid/uuid.h>
 
 #include "base/util.h"
+#include "mls/slot.h"
+
+#include "key/prompt.h"
+#include "key/source.h"
+#include "text.h"
 
 /* What getopt_long returns for an operand, and for the first of our options. */
 #define GETOPT_OPERAND 1
@@ -20,14 +25,52 @@ static const struct option_spec {
 	const char *help;
 	/* The range of a numeric option. The engine may restrict it further. */
 	uint64_t min, max;
+	/* Any of these options brings this one with it. */
+	uint64_t with;
+	/* If it says where a key comes from. */
+	enum key_form form;
 } OPTIONS[OPT_COUNT] = {
-	[OPT_KEY_FILE] = {"key-file", "FILE", .help = "a key of the volume; - is standard input"},
-	[OPT_NEW_KEY_FILE] = {"new-key-file", "FILE", .help = "the key to add"},
-	[OPT_OLD_KEY_FILE] = {"old-key-file", "FILE", .help = "the key to remove"},
+	[OPT_KEY_FILE] = {"key-file", "FILE", .help = "a key of the volume; - is standard input",
+			  .with = OPT(KEY_FILE), .form = KEY_FILE},
+	[OPT_PASSPHRASE_FILE] = {"passphrase-file", "FILE",
+				 .help = "or its first line, as a passphrase",
+				 .with = OPT(KEY_FILE), .form = KEY_PASSPHRASE_FILE},
+	[OPT_KEY_SOURCE] = {"key-source", "SPEC",
+			    .help = "or credential:, clevis:, cdh:, keyring:, command:",
+			    .with = OPT(KEY_FILE), .form = KEY_SOURCE},
+	[OPT_NEW_KEY_FILE] = {"new-key-file", "FILE", .help = "the key to add",
+			      .with = OPT(NEW_KEY_FILE), .form = KEY_FILE},
+	[OPT_NEW_PASSPHRASE_FILE] = {"new-passphrase-file", "FILE",
+				     .help = "or the passphrase to add", .with = OPT(NEW_KEY_FILE),
+				     .form = KEY_PASSPHRASE_FILE},
+	[OPT_NEW_KEY_SOURCE] = {"new-key-source", "SPEC", .help = "or the source of the key to add",
+				.with = OPT(NEW_KEY_FILE), .form = KEY_SOURCE},
+	[OPT_RECOVERY] = {"recovery", NULL, .help = "add a recovery key, and print it this once",
+			  .with = OPT(NEW_KEY_FILE), .form = KEY_RECOVERY},
+	[OPT_OLD_KEY_FILE] = {"old-key-file", "FILE", .help = "the key to remove",
+			      .with = OPT(OLD_KEY_FILE), .form = KEY_FILE},
+	[OPT_OLD_PASSPHRASE_FILE] = {"old-passphrase-file", "FILE",
+				     .help = "or the passphrase to remove",
+				     .with = OPT(OLD_KEY_FILE), .form = KEY_PASSPHRASE_FILE},
+	[OPT_OLD_KEY_SOURCE] = {"old-key-source", "SPEC",
+				.help = "or the source of the key to remove",
+				.with = OPT(OLD_KEY_FILE), .form = KEY_SOURCE},
+	[OPT_KEY_TIMEOUT] = {"key-timeout", "SECONDS",
+			     .help = "how long a key source may take (60)", 1, 86400,
+			     .with = OPT(KEY_FILE)},
+	[OPT_KDF_MEMORY_MIB] = {"kdf-memory-mib", "N",
+				.help = "Argon2id's memory for a new passphrase (256)",
+				MLS_KDF_MIN_MEMORY_MIB, MLS_KDF_MAX_MEMORY_MIB,
+				.with = OPT(NEW_KEY_FILE)},
+	[OPT_KDF_PASSES] = {"kdf-passes", "N", .help = "and its passes over that memory (4)", 1,
+			    MLS_KDF_MAX_PASSES, .with = OPT(NEW_KEY_FILE) | OPT(KDF_MEMORY_MIB)},
 	[OPT_KEY_NAME] = {"key-name", "NAME", .help = "the slot's label"},
 	[OPT_ENCODING] = {"encoding", "NAME", .help = "hex (the default), base64 or raw"},
 	[OPT_SIZE] = {"size", "SIZE", .help = "make the image file this large first: 512M, 20G, 4T",
 		      MLS_MIN_BASE_BYTES, MLS_MAX_BASE_BYTES},
+	[OPT_VOLUME_SIZE] = {"volume-size", "SIZE",
+			     .help = "make the image large enough for hosts to get SIZE", 1,
+			     MLS_MAX_BASE_BYTES},
 	[OPT_BLOCK_SIZE] = {"block-size", "BYTES", .help = "4096 (the default) or 512", 512, 4096},
 	[OPT_SPARE_PERCENT] = {"spare-percent", "N",
 			       .help = "share of the data area kept spare (10)", 5, 50},
@@ -58,7 +101,7 @@ is_stdio_path(const char *path)
 static bool
 is_allowed(const struct command *command, enum option_id id)
 {
-	return ((command->allowed | OPT(JSON) | OPT(HELP)) & 1u << id) != 0;
+	return ((command->allowed | OPT(JSON) | OPT(HELP)) & (OPT_BIT(id) | OPTIONS[id].with)) != 0;
 }
 
 /* The power of two that a unit stands for, or -1. "GB" might mean 10^9, so it is no unit. */
@@ -86,19 +129,20 @@ parse_number(struct options *options, enum option_id id, struct mls_error *error
 	const char *text = options->text[id];
 	char *end;
 	uint64_t value = strtoull(text, &end, 10);
-	int shift = id == OPT_SIZE || *end == '\0' ? unit_shift(end) : -1;
+	const bool is_size = strcmp(spec->argument, "SIZE") == 0;
+	int shift = is_size || *end == '\0' ? unit_shift(end) : -1;
 
 	if (isdigit((unsigned char)*text) && shift >= 0 && value <= spec->max >> shift &&
 	    value << shift >= spec->min) {
 		options->number[id] = value << shift;
 		return 0;
 	}
-	if (id == OPT_SIZE) {
+	if (is_size) {
 		return mls_error_set(
 			error, -EINVAL,
-			"--size is \"%s\"; it must be at least 64 MiB and at most 1 PiB, "
+			"--%s is \"%s\"; it must be at least %s and at most %s, "
 			"as a whole number of bytes or of K, M, G, T or P (powers of 1024)",
-			text);
+			spec->name, text, size_text(spec->min).text, size_text(spec->max).text);
 	}
 	return mls_error_set(error, -EINVAL,
 			     "--%s is \"%s\"; it must be a whole number from %" PRIu64
@@ -106,12 +150,44 @@ parse_number(struct options *options, enum option_id id, struct mls_error *error
 			     spec->name, text, spec->min, spec->max);
 }
 
+/* Where the next key of that role goes; NULL if the command takes no more. */
+static struct key_spec *
+next_key(struct options *options, const struct command *command, uint64_t role)
+{
+	struct key_spec *other = role == OPT(NEW_KEY_FILE) ? &options->new_key : &options->old_key;
+
+	if (role != OPT(KEY_FILE)) {
+		return other->form == KEY_NONE ? other : NULL;
+	}
+	return options->key_count < (command->many_keys ? MLS_KEY_SLOTS : 1)
+		       ? &options->keys[options->key_count++]
+		       : NULL;
+}
+
+static int
+parse_key(struct options *options, const struct command *command, const struct option_spec *spec,
+	  const char *text, struct mls_error *error)
+{
+	struct key_spec *key = next_key(options, command, spec->with);
+
+	if (key == NULL && command->many_keys) {
+		return mls_error_set(error, -EINVAL, "--%s: over %u keys are given", spec->name,
+				     MLS_KEY_SLOTS);
+	}
+	if (key == NULL) {
+		return mls_error_set(error, -EINVAL, "--%s gives a key that is given already",
+				     spec->name);
+	}
+	*key = (struct key_spec){.form = spec->form, .text = text};
+	return spec->form == KEY_SOURCE ? source_check(text, error) : 0;
+}
+
 static int
 parse_option(struct options *options, const struct command *command, enum option_id id,
 	     const char *text, struct mls_error *error)
 {
 	const struct option_spec *spec = &OPTIONS[id];
-	bool repeats = spec->argument == NULL || (id == OPT_KEY_FILE && command->many_keys);
+	bool repeats = spec->argument == NULL || (spec->form != KEY_NONE && command->many_keys);
 
 	if (!is_allowed(command, id)) {
 		return mls_error_set(error, -EINVAL, "%s does not take --%s", command->name,
@@ -125,12 +201,8 @@ parse_option(struct options *options, const struct command *command, enum option
 		return mls_error_set(error, -EINVAL, "--%s is empty", spec->name);
 	}
 	options->text[id] = spec->argument != NULL ? text : "";
-	if (id == OPT_KEY_FILE) {
-		if (options->key_count == MLS_KEY_SLOTS) {
-			return mls_error_set(error, -EINVAL, "--key-file is given over %u times",
-					     MLS_KEY_SLOTS);
-		}
-		options->key_files[options->key_count++] = text;
+	if (spec->form != KEY_NONE) {
+		return parse_key(options, command, spec, text, error);
 	}
 	if (id == OPT_KEY_NAME && strlen(text) >= MLS_KEY_NAME_SIZE) {
 		return mls_error_set(error, -EINVAL, "--key-name is over %u bytes long",
@@ -181,15 +253,42 @@ parse_operand(struct options *options, const struct command *command, const char
 	return 0;
 }
 
+/* A key that is required and not given is asked for. */
+static int
+require_key(struct options *options, const struct command *command, enum option_id id,
+	    struct mls_error *error)
+{
+	const struct key_spec *first = id == OPT_KEY_FILE ? options->keys : &options->new_key;
+	const char *prefix = id == OPT_KEY_FILE ? "" : "new-";
+
+	if (first->form != KEY_NONE) {
+		return 0;
+	}
+	if (!prompt_is_possible()) {
+		return mls_error_set(error, -EINVAL,
+				     "%s needs --%skey-file FILE, --%spassphrase-file FILE, "
+				     "--%skey-source SPEC, or a terminal to ask on",
+				     command->name, prefix, prefix, prefix);
+	}
+	next_key(options, command, OPT_BIT(id))->form = KEY_PROMPT;
+	return 0;
+}
+
 static int
 check_complete(struct options *options, const struct command *command, struct mls_error *error)
 {
 	const char *name;
 
 	for (int id = 0; id < OPT_COUNT; id++) {
-		if ((command->required & 1u << id) != 0 && options->text[id] == NULL) {
+		if ((command->required & OPT_BIT(id)) == 0 || options->text[id] != NULL) {
+			continue;
+		}
+		if (OPTIONS[id].form == KEY_NONE) {
 			return mls_error_set(error, -EINVAL, "%s needs --%s %s", command->name,
 					     OPTIONS[id].name, OPTIONS[id].argument);
+		}
+		if (require_key(options, command, id, error) != 0) {
+			return -EINVAL;
 		}
 	}
 	if (next_operand(options, command, &name) != NULL) {
@@ -210,6 +309,7 @@ options_parse(struct options *options, const struct command *command, int argc, 
 		known[id] = (struct option){OPTIONS[id].name, OPTIONS[id].argument != NULL, NULL,
 					    GETOPT_FIRST + id};
 	}
+	options->own_keys = command->own_keys;
 	opterr = 0;
 	while ((found = getopt_long(argc, argv, "-:h", known, NULL)) != -1) {
 		/* The first fault is the one reported. */
@@ -246,7 +346,7 @@ options_print_help(const struct command *command)
 {
 	printf("Usage: mlsctl %s [OPTION...]", command->name);
 	for (int id = 0; id < OPT_COUNT; id++) {
-		if ((command->required & 1u << id) != 0) {
+		if ((command->required & OPT_BIT(id)) != 0 && OPTIONS[id].form == KEY_NONE) {
 			printf(" --%s %s", OPTIONS[id].name, OPTIONS[id].argument);
 		}
 	}
@@ -258,9 +358,12 @@ options_print_help(const struct command *command)
 		const struct option_spec *spec = &OPTIONS[id];
 
 		if (is_allowed(command, id)) {
-			printf("  --%s %-*s%s\n", spec->name, 19 - (int)strlen(spec->name),
+			printf("  --%s %-*s%s\n", spec->name, 25 - (int)strlen(spec->name),
 			       spec->argument != NULL ? spec->argument : "", spec->help);
 		}
+	}
+	if (command->required & OPT(KEY_FILE)) {
+		printf("\nOn a terminal, it asks for a passphrase in place of a missing key.\n");
 	}
 	printf("\nExample:\n  mlsctl %s %s\n", command->name, command->example);
 }

@@ -11,11 +11,22 @@
 
 enum option_id {
 	OPT_KEY_FILE,
+	OPT_PASSPHRASE_FILE,
+	OPT_KEY_SOURCE,
 	OPT_NEW_KEY_FILE,
+	OPT_NEW_PASSPHRASE_FILE,
+	OPT_NEW_KEY_SOURCE,
+	OPT_RECOVERY,
 	OPT_OLD_KEY_FILE,
+	OPT_OLD_PASSPHRASE_FILE,
+	OPT_OLD_KEY_SOURCE,
+	OPT_KEY_TIMEOUT,
+	OPT_KDF_MEMORY_MIB,
+	OPT_KDF_PASSES,
 	OPT_KEY_NAME,
 	OPT_ENCODING,
 	OPT_SIZE,
+	OPT_VOLUME_SIZE,
 	OPT_BLOCK_SIZE,
 	OPT_SPARE_PERCENT,
 	OPT_UUID,
@@ -31,7 +42,28 @@ enum option_id {
 	OPT_COUNT,
 };
 
-#define OPT(name) (1u << OPT_##name)
+#define OPT_BIT(id) (UINT64_C(1) << (id))
+#define OPT(name) OPT_BIT(OPT_##name)
+
+enum key_form {
+	KEY_NONE,
+	KEY_FILE,
+	KEY_PASSPHRASE_FILE,
+	KEY_SOURCE,
+	/* A passphrase, from the terminal. */
+	KEY_PROMPT,
+	/* For a new slot only: a random key, to be printed. */
+	KEY_RECOVERY,
+};
+
+/* Where a key comes from. */
+struct key_spec {
+	enum key_form form;
+	/* The path, or the source. */
+	const char *text;
+	/* What a prompt calls the passphrase; NULL for "Passphrase". */
+	const char *question;
+};
 
 struct ctl;
 
@@ -39,11 +71,17 @@ struct command {
 	const char *name;
 	/* The operands' names, in order. "IMAGE" is the one that holds the volume. */
 	const char *operands[2];
-	/* Masks of OPT(). Every command also allows --json and --help. */
-	unsigned allowed;
-	unsigned required;
-	/* --key-file may be repeated. */
+	/*
+	 * Masks of OPT(). Every command also allows --json and --help. KEY_FILE, NEW_KEY_FILE and
+	 * OLD_KEY_FILE each stand for all forms of that key; a required one may be left to a
+	 * prompt.
+	 */
+	uint64_t allowed;
+	uint64_t required;
+	/* More than one key may be given. */
 	bool many_keys;
+	/* The command reads its keys itself, so session_begin does not. */
+	bool own_keys;
 	const char *summary;
 	const char *details;
 	const char *example;
@@ -56,8 +94,12 @@ struct options {
 	/* The value of a numeric option; 0 if it is absent. */
 	uint64_t number[OPT_COUNT];
 	uint8_t uuid[MLS_UUID_SIZE];
-	const char *key_files[MLS_KEY_SLOTS];
+	struct key_spec keys[MLS_KEY_SLOTS];
 	size_t key_count;
+	struct key_spec new_key;
+	struct key_spec old_key;
+	/* As the command says. */
+	bool own_keys;
 	const char *image;
 	/* The operand that is not IMAGE. */
 	const char *path;

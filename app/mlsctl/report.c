@@ -75,11 +75,43 @@ report_range(json_t *list, struct mls_range range)
 					      "length", (json_int_t)range.length));
 }
 
+json_t *
+report_slot(const struct mls_info *info, int slot)
+{
+	return json_pack("{si so}", "slot", slot, "name", json_text(info->slots[slot].name));
+}
+
+static json_t *
+describe_slot(const struct mls_info *info, const struct mls_slot_info *kind, int slot)
+{
+	json_t *entry = report_slot(info, slot);
+
+	if (kind->kind != MLS_SLOT_KEY) {
+		json_object_set_new(entry, "kind", json_string(mls_slot_kind_name(kind->kind)));
+	}
+	if (kind->kind == MLS_SLOT_PASSPHRASE) {
+		json_object_set_new(entry, "memory_mib", json_integer(kind->memory_mib));
+		json_object_set_new(entry, "passes", json_integer(kind->passes));
+	}
+	return entry;
+}
+
+void
+report_slots(struct ctl *ctl, const struct mls_info *info, const struct mls_slot_info *kinds)
+{
+	json_t *slots = report_list(ctl, "key_slots");
+
+	for (int i = 0; i < (int)MLS_KEY_SLOTS; i++) {
+		if (info->slots[i].used) {
+			json_array_append_new(slots, describe_slot(info, &kinds[i], i));
+		}
+	}
+}
+
 void
 report_header(struct ctl *ctl, const struct mls_info *info)
 {
 	char uuid[UUID_STR_LEN];
-	json_t *slots;
 
 	uuid_unparse_lower(info->uuid, uuid);
 	report_text(ctl, "uuid", uuid);
@@ -89,23 +121,20 @@ report_header(struct ctl *ctl, const struct mls_info *info)
 	report_number(ctl, "base_bytes", info->base_bytes);
 	report_number(ctl, "block_size", info->block_size);
 	report_number(ctl, "spare_percent", info->spare_percent);
-	slots = report_list(ctl, "key_slots");
-	for (int i = 0; i < (int)MLS_KEY_SLOTS; i++) {
-		if (info->slots[i].used) {
-			json_array_append_new(slots, json_pack("{si so}", "slot", i, "name",
-							       json_text(info->slots[i].name)));
-		}
-	}
+	report_slots(ctl, info, (struct mls_slot_info[MLS_KEY_SLOTS]){0});
 }
 
 void
 report_volume(struct ctl *ctl)
 {
+	struct mls_slot_info kinds[MLS_KEY_SLOTS];
 	char receipt[MLS_RECEIPT_SIZE];
 	struct mls_info info;
 
 	mls_volume_get_info(ctl->volume, &info);
+	mls_volume_get_slots(ctl->volume, kinds);
 	report_header(ctl, &info);
+	report_slots(ctl, &info, kinds);
 	mls_volume_get_receipt(ctl->volume, receipt);
 	report_text(ctl, "receipt", receipt);
 }

@@ -2,10 +2,7 @@
 
 #include "session.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include "files.h"
+#include "key/obtain.h"
 #include "terminal.h"
 
 #define STUCK_SECONDS 8
@@ -16,35 +13,6 @@ struct request {
 	struct mls_io io;
 	struct mls_loop *loop;
 };
-
-/* A key's name is its file's name without the directory and the extension. */
-static int
-read_key(struct ctl *ctl, const char *path, struct mls_key *key)
-{
-	const char *name = is_stdio_path(path) ? "stdin" : basename(path);
-	char *text = ctl->keys->text, *extension;
-	ssize_t len;
-	int fd, rc;
-
-	if (is_stdio_path(path) && (rc = claim_stdin(ctl)) != 0) {
-		return rc;
-	}
-	fd = is_stdio_path(path) ? dup(STDIN_FILENO) : open(path, O_RDONLY);
-	len = fd < 0 ? -1 : read_fully(fd, text, sizeof(ctl->keys->text));
-	if (len < 0) {
-		rc = fail_with_errno(ctl, "read the key file", path);
-	} else {
-		rc = mls_key_parse(key, name, text, (size_t)len, &ctl->error);
-	}
-	if (fd >= 0) {
-		close(fd);
-	}
-	extension = strrchr(key->name + 1, '.');
-	if (extension != NULL) {
-		memset(extension, 0, strlen(extension));
-	}
-	return rc != 0 ? -ENOKEY : 0;
-}
 
 static void
 log_line(struct mls_executor *executor, enum mls_log_level level, const char *line)
@@ -85,11 +53,30 @@ create_anchor(struct ctl *ctl)
 }
 
 int
+session_read_keys(struct ctl *ctl)
+{
+	const struct options *options = &ctl->options;
+	struct keys *keys = ctl->keys;
+	int rc = 0;
+
+	for (size_t i = 0; i < options->key_count && rc == 0; i++) {
+		rc = key_obtain(ctl, &options->keys[i], options->image, &keys->given[i]);
+	}
+	if (rc == 0 && options->old_key.form != KEY_NONE) {
+		rc = key_obtain(ctl, &options->old_key, options->image, &keys->other);
+	}
+	if (rc == 0 && options->new_key.form != KEY_NONE) {
+		rc = key_create(ctl, &options->new_key, options->image, &keys->other,
+				&keys->new_slot);
+	}
+	return rc;
+}
+
+int
 session_begin(struct ctl *ctl)
 {
 	const struct options *options = &ctl->options;
-	const char *other = options->text[OPT_NEW_KEY_FILE] ?: options->text[OPT_OLD_KEY_FILE];
-	int rc = 0;
+	int rc;
 
 	ctl->keys = mls_secret_alloc(sizeof(*ctl->keys));
 	ctl->loop = mls_loop_create();
@@ -106,18 +93,13 @@ session_begin(struct ctl *ctl)
 		.receipt = options->text[OPT_RECEIPT],
 	};
 	memcpy(ctl->params.uuid, options->uuid, MLS_UUID_SIZE);
-	if (options->key_count == 0 &&
+	if (options->key_count == 0 && !options->own_keys &&
 	    (options->text[OPT_ANCHOR] || options->text[OPT_RECEIPT] || options->text[OPT_UUID])) {
 		return mls_error_set(
 			&ctl->error, -EINVAL,
 			"--anchor, --receipt and --uuid prove nothing without --key-file");
 	}
-	for (size_t i = 0; i < options->key_count && rc == 0; i++) {
-		rc = read_key(ctl, options->key_files[i], &ctl->keys->given[i]);
-	}
-	if (rc == 0 && other != NULL) {
-		rc = read_key(ctl, other, &ctl->keys->other);
-	}
+	rc = options->own_keys ? 0 : session_read_keys(ctl);
 	return rc != 0 ? rc : create_anchor(ctl);
 }
 
@@ -137,14 +119,6 @@ session_end(struct ctl *ctl, int rc)
 	mls_loop_destroy(ctl->loop);
 	mls_secret_free(ctl->keys, sizeof(*ctl->keys));
 	return rc != 0 ? rc : close_rc;
-}
-
-void
-apply_key_name(struct ctl *ctl, struct mls_key *key)
-{
-	if (ctl->options.text[OPT_KEY_NAME] != NULL) {
-		strncpy(key->name, ctl->options.text[OPT_KEY_NAME], sizeof(key->name) - 1);
-	}
 }
 
 int

@@ -14,14 +14,14 @@ enum access {
 	READ_ONLY,
 };
 
-/* Reads the key files, and fills `ctl->params` from the options. */
+/* Fills `ctl->params` from the options and, unless the command has `own_keys`, reads the keys. */
 int session_begin(struct ctl *ctl);
+
+/* Fills `ctl->keys` as the options say, for the volume that the image holds. */
+int session_read_keys(struct ctl *ctl);
 
 /* Closes everything. Returns `rc`, or the result of closing the volume if `rc` is 0. */
 int session_end(struct ctl *ctl, int rc);
-
-/* Gives the key the name from --key-name, if that option is present. */
-void apply_key_name(struct ctl *ctl, struct mls_key *key);
 
 /* Opens and locks the image file or block device. */
 int image_open(struct ctl *ctl, enum access access);

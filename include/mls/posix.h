@@ -60,4 +60,7 @@ MLS_API int mls_file_fd(const struct mls_file *file);
  */
 MLS_API int mls_file_lock(int fd, const char *path, bool read_only, struct mls_error *error);
 
+/* Returns -EBUSY if the file backs a loop device, and otherwise 0. */
+MLS_API int mls_file_check_loops(int fd, const char *path, struct mls_error *error);
+
 #endif

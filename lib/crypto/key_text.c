@@ -20,6 +20,8 @@
 #define BASE64_LENGTH 43u
 
 #define HEX_DIGITS "0123456789abcdefABCDEF"
+/* Between hex digits: as OpenSSL prints them, and in a recovery key. */
+#define SEPARATORS ":-"
 #define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_"
 /* The last digit carries two unused bits, and these are the digits that have both clear. */
 #define BASE64_LAST_DIGITS "AEIMQUYcgkosw048"
@@ -140,11 +142,12 @@ decode_hex(struct key_text *text)
 	if (digits[0] == '0' && (digits[1] == 'x' || digits[1] == 'X')) {
 		digits += 2;
 	}
-	if (strspn(digits, HEX_DIGITS ":") != strlen(digits) || strlen(digits) < HEX_LENGTH) {
+	if (strspn(digits, HEX_DIGITS SEPARATORS) != strlen(digits) ||
+	    strlen(digits) < HEX_LENGTH) {
 		return false;
 	}
 	for (; *digits != '\0' && len <= HEX_LENGTH; digits++) {
-		if (*digits != ':') {
+		if (strchr(SEPARATORS, *digits) == NULL) {
 			uint8_t *byte = &text->decoded[len++ / 2];
 
 			*byte = (uint8_t)(*byte << 4 | OPENSSL_hexchar2int((uint8_t)*digits));

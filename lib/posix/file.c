@@ -141,8 +141,8 @@ backs_loop_device(const char *link, const struct stat *status)
 }
 
 /* A loop device takes no lock on its file, and O_EXCL does not see it. */
-static int
-refuse_loop_backing(int fd, const char *path, struct mls_error *error)
+int
+mls_file_check_loops(int fd, const char *path, struct mls_error *error)
 {
 	struct stat status;
 	bool held = false;
@@ -169,7 +169,7 @@ mls_file_lock(int fd, const char *path, bool read_only, struct mls_error *error)
 	struct flock lock = {.l_type = read_only ? F_RDLCK : F_WRLCK, .l_whence = SEEK_SET};
 
 	if (fcntl(fd, F_OFD_SETLK, &lock) == 0) {
-		return read_only ? 0 : refuse_loop_backing(fd, path, error);
+		return read_only ? 0 : mls_file_check_loops(fd, path, error);
 	}
 	if (errno == EAGAIN || errno == EACCES) {
 		return mls_error_set(

@@ -37,14 +37,35 @@ mls_volume_check_receipt(struct mls_volume *volume, const char *receipt, struct 
 bool
 mls_volume_has_key(const struct mls_volume *volume, const struct mls_key *key)
 {
-	return mls_slot_find(&volume->state.header, key, NULL) >= 0;
+	return mls_volume_find_slot(volume, key) >= 0;
+}
+
+int
+mls_volume_find_slot(const struct mls_volume *volume, const struct mls_key *key)
+{
+	return mls_slot_find(&volume->state.header, key, NULL);
+}
+
+void
+mls_volume_get_slots(const struct mls_volume *volume, struct mls_slot_info *slots)
+{
+	mls_slot_list(&volume->state.header, slots);
 }
 
 void
 mls_volume_add_key(struct mls_volume *volume, const struct mls_key *key, struct mls_call *call)
 {
+	static const struct mls_slot_info plain = {.kind = MLS_SLOT_KEY};
+
+	mls_volume_add_slot(volume, key, &plain, call);
+}
+
+void
+mls_volume_add_slot(struct mls_volume *volume, const struct mls_key *key,
+		    const struct mls_slot_info *slot, struct mls_call *call)
+{
 	mls_admin_call(&volume->admin, call, mls_admin_add_key,
-		       (struct mls_call_args){.data = key});
+		       (struct mls_call_args){.data = key, .slot = slot});
 }
 
 void

@@ -3,7 +3,6 @@
 
 import base64
 import os
-import pty
 import re
 import shlex
 import signal
@@ -12,6 +11,7 @@ import subprocess
 import pytest
 from harness import BUILD, MIB, REPO, contains, mlsctl, pattern
 from harness.offline import Exit, Volume, report, run_mlsctl
+from key_support import Terminal
 
 COMMANDS = ["keygen", "format", "info", "check", "add-key", "remove-key", "rekey", "grow"]
 COMMANDS += ["import", "export", "erase"]
@@ -20,21 +20,6 @@ MANUAL = (REPO / "docs/man/mlsctl.1").read_text().replace("\\-", "-")
 
 def help_text(*command):
     return run_mlsctl(*command, "--help").stdout.decode()
-
-
-class Terminal:
-    """Runs mlsctl with a terminal for all three streams."""
-
-    def __init__(self, lab, *args):
-        self.fd, theirs = pty.openpty()
-        self.child = subprocess.Popen(mlsctl(*args), stdin=theirs, stdout=theirs, stderr=theirs)
-        os.close(theirs)
-        lab.defer(lambda: (self.child.kill(), self.child.wait(), os.close(self.fd)))
-
-    def expect(self, text):
-        seen = b""
-        while not re.search(text, seen):
-            seen += os.read(self.fd, 4096)
 
 
 def test_the_manual_has_every_command_option_and_exit_status():

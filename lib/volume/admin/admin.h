@@ -50,6 +50,7 @@ struct mls_admin {
 struct mls_call_args {
 	const void *data;
 	const char *name;
+	const struct mls_slot_info *slot;
 	size_t count;
 	uint32_t rate_mib;
 };

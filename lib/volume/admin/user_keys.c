@@ -21,8 +21,12 @@ mls_admin_add_key(struct mls_admin *admin, const struct mls_call_args *args,
 	const struct mls_key *key = args->data;
 	struct mls_header_change change;
 	unsigned slot = 0;
-	int rc = mls_slot_find(&admin->state->header, key, NULL);
+	int rc = mls_slot_admit(args->slot, admin->state->header.geometry.version, error);
 
+	if (rc != 0) {
+		return rc;
+	}
+	rc = mls_slot_find(&admin->state->header, key, NULL);
 	if (rc >= 0) {
 		return mls_error_set(error, -EEXIST,
 				     "the key '%.*s' has a slot already, under the name '%s'",
@@ -37,6 +41,7 @@ mls_admin_add_key(struct mls_admin *admin, const struct mls_call_args *args,
 				     MLS_KEY_SLOTS);
 	}
 	mls_header_change_init(&change, admin->state);
+	change.header.slots[slot] = (struct mls_slot){.info = *args->slot};
 	mls_slot_name(&change.header.slots[slot], key);
 	rc = rc != -EKEYREJECTED
 		     ? rc
@@ -114,19 +119,25 @@ reseal_slots(const struct mls_admin *admin, const struct mls_call_args *args,
 		}
 		mls_fiber_pause();
 	}
-	if (rc != 0) {
-		return out_of_means(rc, error);
-	}
-	for (unsigned i = 0; i < MLS_KEY_SLOTS; i++) {
-		if (mls_slot_is_used(&admin->state->header.slots[i]) && !resealed[i]) {
+	for (unsigned i = 0; i < MLS_KEY_SLOTS && rc == 0; i++) {
+		const struct mls_slot *slot = &admin->state->header.slots[i];
+
+		if (!mls_slot_is_used(slot) || resealed[i]) {
+			continue;
+		}
+		if (slot->info.kind == MLS_SLOT_KEY) {
 			return mls_error_set(
 				error, -ENOKEY,
-				"a rekey needs the key of every slot, and the key '%s' of slot %u "
-				"is missing; provide it, or remove it from the volume",
-				admin->state->header.slots[i].name, i);
+				"a rekey needs every key that is no passphrase or recovery key, "
+				"and the key '%s' of slot %u is missing; provide it, or remove it "
+				"from the volume",
+				slot->name, i);
 		}
+		rc = mls_slot_reseal(&change->header, i, admin->state->volume_key,
+				     change->volume_key);
+		mls_fiber_pause();
 	}
-	return 0;
+	return rc != 0 ? out_of_means(rc, error) : 0;
 }
 
 struct generation {

@@ -8,8 +8,9 @@
  *     20  block size (4)             152  region count (4), first version (4)
  *     24  UUID (16)                  256  regions: 32 of 32
  *     40  generation (8)            1280  slots: 16 of 144
- *     48  size (8)                  4032  BLAKE3 of all before, keyed with the header key
- *     56  base blocks (8)           4064  BLAKE3 of all before
+ *     48  size (8)                  3712  kinds and costs of the slots: 16 of 20
+ *     56  base blocks (8)           4032  BLAKE3 of all before, keyed with the header key
+ *                                   4064  BLAKE3 of all before
  *
  * The last digest tells damage from a wrong key, and is the one that commits name.
  */
@@ -32,12 +33,14 @@ enum {
 	AT_REGIONS = 256,
 	AT_SLOTS = AT_REGIONS + 32 * MLS_MAX_REGIONS,
 	SLOTS_SIZE = 144 * MLS_KEY_SLOTS,
+	AT_KINDS = 3712,
+	KINDS_SIZE = 20 * MLS_KEY_SLOTS,
 	AT_MAC = MLS_BLOCK_SIZE - 2 * MLS_DIGEST_SIZE,
 	AT_DIGEST = MLS_BLOCK_SIZE - MLS_DIGEST_SIZE,
 };
 
-_Static_assert(sizeof(((struct mls_header *)0)->slots) == SLOTS_SIZE, "slots are bytes alone");
-_Static_assert(AT_SLOTS + SLOTS_SIZE <= AT_MAC, "the header fits its block");
+_Static_assert(AT_SLOTS + SLOTS_SIZE <= AT_KINDS && AT_KINDS + KINDS_SIZE <= AT_MAC,
+	       "the header fits its block");
 
 /* Walks the fields once for both directions, so that the two cannot differ. */
 struct transfer {
@@ -63,6 +66,25 @@ journal_fields(struct transfer *transfer, struct mls_journal_layout *layout)
 	field(transfer, &layout->copy[0], 8);
 	field(transfer, &layout->copy[1], 8);
 	field(transfer, &layout->area_blocks, 8);
+}
+
+/* The kind comes first, since it says how the slot's last 64 bytes are divided. */
+static void
+slot_fields(struct transfer *transfer, struct mls_slot *slot, unsigned number, uint32_t version)
+{
+	if (version > 1) {
+		transfer->at = AT_KINDS + number * (KINDS_SIZE / MLS_KEY_SLOTS);
+		field(transfer, &slot->info.kind, 1);
+		field(transfer, &slot->info.passes, 1);
+		field(transfer, &slot->info.memory_mib, 2);
+		field(transfer, slot->info.salt, MLS_KDF_SALT_SIZE);
+	}
+	transfer->at = AT_SLOTS + number * (SLOTS_SIZE / MLS_KEY_SLOTS);
+	field(transfer, slot->salt, MLS_SALT_SIZE);
+	field(transfer, slot->sealed_key, MLS_KEY_SIZE);
+	field(transfer, slot->tag, MLS_TAG_SIZE);
+	field(transfer, slot->name, mls_slot_name_size(slot));
+	field(transfer, slot->masked_key, MLS_KEY_NAME_SIZE - mls_slot_name_size(slot));
 }
 
 static void
@@ -109,7 +131,9 @@ fields(struct transfer *transfer, struct mls_header *header)
 		field(transfer, &region->segment_count, 4);
 		field(transfer, &region->segment_blocks, 4);
 	}
-	field(transfer, header->slots, SLOTS_SIZE);
+	for (unsigned i = 0; i < MLS_KEY_SLOTS; i++) {
+		slot_fields(transfer, &header->slots[i], i, geometry->version);
+	}
 }
 
 static int
@@ -172,7 +196,15 @@ mls_header_decode(const uint8_t *block, struct mls_header *header, struct mls_er
 	header->geometry.version = version;
 	fields(&(struct transfer){.block = (uint8_t *)block}, header);
 	for (unsigned i = 0; i < MLS_KEY_SLOTS; i++) {
-		header->slots[i].name[MLS_KEY_NAME_SIZE - 1] = '\0';
+		struct mls_slot *slot = &header->slots[i];
+		struct mls_error why;
+
+		slot->name[mls_slot_name_size(slot) - 1] = '\0';
+		if (mls_slot_info_check(&slot->info, &why) != 0) {
+			return mls_error_set(error, -EBADMSG,
+					     "the volume's header is damaged in key slot %u: %s", i,
+					     why.message);
+		}
 	}
 	if (!mls_geometry_is_valid(&header->geometry)) {
 		return mls_error_set(error, -EBADMSG,
@@ -251,6 +283,7 @@ mls_header_erase_slots(void *block)
 	bool sound = mls_header_decode(bytes, &(struct mls_header){0}, NULL) == 0;
 
 	memset(bytes + AT_SLOTS, 0, SLOTS_SIZE);
+	memset(bytes + AT_KINDS, 0, KINDS_SIZE);
 	if (sound) {
 		mls_digest(bytes + AT_DIGEST, bytes, AT_DIGEST);
 	}

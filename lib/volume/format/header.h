@@ -9,6 +9,7 @@
 #define MLS_VOLUME_HEADER_H
 
 #include "crypto/aead.h"
+#include "mls/slot.h"
 #include "volume/format/geometry.h"
 
 #define MLS_SALT_SIZE 32u
@@ -19,6 +20,9 @@ struct mls_slot {
 	uint8_t sealed_key[MLS_KEY_SIZE];
 	uint8_t tag[MLS_TAG_SIZE];
 	char name[MLS_KEY_NAME_SIZE];
+	struct mls_slot_info info;
+	/* Unless the kind is MLS_SLOT_KEY: the public key that it is sealed to, encrypted. */
+	uint8_t masked_key[MLS_KEY_SIZE];
 };
 
 struct mls_header {
@@ -51,11 +55,28 @@ mls_slot_is_used(const struct mls_slot *slot)
 	return !mls_is_zero(slot->salt, MLS_SALT_SIZE);
 }
 
+static inline size_t
+mls_slot_name_size(const struct mls_slot *slot)
+{
+	return slot->info.kind == MLS_SLOT_KEY ? MLS_KEY_NAME_SIZE : MLS_SHORT_NAME_SIZE;
+}
+
+/* As mls_slot_info_check, for a new slot of a volume of that format version. */
+int mls_slot_admit(const struct mls_slot_info *slot, uint64_t version, struct mls_error *error);
+
+/* Fills MLS_KEY_SLOTS elements. */
+void mls_slot_list(const struct mls_header *header, struct mls_slot_info *slots);
+
+/* This and the next need the slot's `info` set. */
 void mls_slot_name(struct mls_slot *slot, const struct mls_key *key);
 
 /* In a fiber. Returns 0, -EIO or -ENOMEM. The name is left as it is. */
-int mls_slot_seal(struct mls_header *header, unsigned slot, const struct mls_key *key,
+int mls_slot_seal(struct mls_header *header, unsigned number, const struct mls_key *key,
 		  const uint8_t *volume_key);
+
+/* The same with no user's key, for a slot of an authenticated header. Not for MLS_SLOT_KEY. */
+int mls_slot_reseal(struct mls_header *header, unsigned number, const uint8_t *old_volume_key,
+		    const uint8_t *volume_key);
 
 /* The slot that a key opens, or -EKEYREJECTED or -ENOMEM. `volume_key` may be NULL. */
 int mls_slot_find(const struct mls_header *header, const struct mls_key *key, uint8_t *volume_key);

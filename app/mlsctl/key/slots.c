@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "slots.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "../files.h"
+#include "passphrase.h"
+
+static int
+newest_first(const void *a, const void *b)
+{
+	const uint64_t first = ((const struct slot_copy *)a)->info.generation;
+	const uint64_t second = ((const struct slot_copy *)b)->info.generation;
+
+	return (first < second) - (first > second);
+}
+
+static int
+read_copy(int fd, uint64_t place, struct slot_copy *copy, struct mls_error *error)
+{
+	const off_t offset = (off_t)mls_bytes(place);
+	int rc;
+
+	memset(copy, 0, sizeof(*copy));
+	/* Whoever wrote the header last may have gone past this cache. */
+	posix_fadvise(fd, offset, MLS_BLOCK_SIZE, POSIX_FADV_DONTNEED);
+	if (pread(fd, copy->block, MLS_BLOCK_SIZE, offset) < 0) {
+		return mls_error_set(error, -EIO, "cannot read the header: %s", strerror(errno));
+	}
+	rc = mls_header_inspect(copy->block, &copy->info, error);
+	return rc != 0 ? rc : mls_header_inspect_slots(copy->block, copy->slots, error);
+}
+
+int
+slot_table_read(struct ctl *ctl, const char *image, struct slot_table *table)
+{
+	static const uint64_t places[SLOT_TABLE_COPIES] = {MLS_HEADER_A_BLOCK, MLS_HEADER_B_BLOCK,
+							   MLS_HEADER_SPARE_BLOCK};
+	int fd = open(image, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC), worst = -ENODATA;
+	struct mls_error why;
+
+	table->count = 0;
+	if (fd < 0) {
+		return fail_with_errno(ctl, "open", image);
+	}
+	for (size_t i = 0; i < SLOT_TABLE_COPIES; i++) {
+		struct mls_error error;
+		int rc = read_copy(fd, places[i], &table->copies[table->count], &error);
+
+		if (rc == 0) {
+			table->count++;
+		} else if (worst == -ENODATA) {
+			worst = rc;
+			why = error;
+		}
+	}
+	close(fd);
+	qsort(table->copies, table->count, sizeof(table->copies[0]), newest_first);
+	return table->count > 0 ? 0
+				: mls_error_set(&ctl->error, worst, "%s: %s", image, why.message);
+}
+
+/* The slots of all copies, end to end. */
+static const struct mls_slot_info *
+slot_at(const struct slot_table *table, size_t index)
+{
+	return &table->copies[index / MLS_KEY_SLOTS].slots[index % MLS_KEY_SLOTS];
+}
+
+bool
+slot_table_takes_passphrases(const struct slot_table *table)
+{
+	for (size_t i = 0; i < table->count * MLS_KEY_SLOTS; i++) {
+		if (slot_at(table, i)->kind != MLS_SLOT_KEY) {
+			return true;
+		}
+	}
+	return false;
+}
+
+int
+slot_named(const struct slot_copy *copy, const char *name)
+{
+	const struct mls_info *info = &copy->info;
+
+	for (unsigned i = 0; i < MLS_KEY_SLOTS; i++) {
+		if (info->slots[i].used && strcmp(info->slots[i].name, name) == 0) {
+			return (int)i;
+		}
+	}
+	return -1;
+}
+
+/* If the key opens a slot, gives it that slot's label. */
+static bool
+opens(const struct slot_table *table, struct mls_key *key)
+{
+	for (const struct slot_copy *copy = table->copies; copy < table->copies + table->count;
+	     copy++) {
+		int slot = mls_header_find_slot(copy->block, key);
+
+		if (slot >= 0) {
+			memcpy(key->name, copy->info.slots[slot].name, MLS_KEY_NAME_SIZE);
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool
+is_repeat(const struct slot_table *table, size_t index)
+{
+	for (size_t i = 0; i < index; i++) {
+		if (memcmp(slot_at(table, i), slot_at(table, index),
+			   sizeof(struct mls_slot_info)) == 0) {
+			return true;
+		}
+	}
+	return false;
+}
+
+int
+slot_table_unlock(struct ctl *ctl, const struct slot_table *table,
+		  const struct passphrase *passphrase, struct mls_key *key)
+{
+	int status = -EKEYREJECTED;
+
+	if (mls_key_parse(key, NULL, passphrase->bytes, passphrase->len, NULL) == 0 &&
+	    opens(table, key)) {
+		return 0;
+	}
+	for (size_t i = 0; i < table->count * MLS_KEY_SLOTS && status != -EINTR; i++) {
+		if (slot_at(table, i)->kind == MLS_SLOT_PASSPHRASE && !is_repeat(table, i)) {
+			/* A slot that is too costly here must not hide the others. */
+			int rc = passphrase_derive(ctl, passphrase, slot_at(table, i), key);
+
+			if (rc == 0 && opens(table, key)) {
+				return 0;
+			}
+			status = rc != 0 ? rc : status;
+		}
+	}
+	if (status == -EKEYREJECTED) {
+		mls_error_set(&ctl->error, 0, "no slot has that passphrase or recovery key");
+	}
+	return status;
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The key slots of an image, read with no key and no lock. Nothing here is authenticated: it only
+ * finds the key that an open then proves. The copies of the header may differ after a crash.
+ */
+
+#ifndef MLSCTL_KEY_SLOTS_H
+#define MLSCTL_KEY_SLOTS_H
+
+#include "../ctl.h"
+
+#define SLOT_TABLE_COPIES 3
+
+/* The sound copies of the header, newest first. */
+struct slot_table {
+	size_t count;
+	struct slot_copy {
+		struct mls_info info;
+		struct mls_slot_info slots[MLS_KEY_SLOTS];
+		uint8_t block[MLS_BLOCK_SIZE];
+	} copies[SLOT_TABLE_COPIES];
+};
+
+/* Fails unless there is a sound copy. */
+int slot_table_read(struct ctl *ctl, const char *image, struct slot_table *table);
+
+/* Whether there is a slot for a passphrase or a recovery key. */
+bool slot_table_takes_passphrases(const struct slot_table *table);
+
+/* The first slot with that label, or -1. */
+int slot_named(const struct slot_copy *copy, const char *name);
+
+/* Finds the key for a passphrase or a recovery key, named as its slot. Else -EKEYREJECTED. */
+int slot_table_unlock(struct ctl *ctl, const struct slot_table *table,
+		      const struct passphrase *passphrase, struct mls_key *key);
+
+#endif
