@@ -38,8 +38,11 @@ struct mls_io {
 	 *   -EROFS    the volume is read-only, failed or fenced
 	 *   -EINVAL   out of range or misaligned
 	 *   -EIO      the base or the anchor failed
+	 *   -ECANCELED  after mls_channel_cancel
 	 *
-	 * After a failed write or unmap, each 4 KiB block of the range is either old or new.
+	 * After a failed write or unmap, each 4 KiB block of the range is either old or new. A
+	 * write may be acknowledged from the write buffer: if the base then refuses it, flushes
+	 * fail.
 	 */
 	void (*done)(struct mls_io *io, int status);
 	/* The engine's, while it has the request. Needs no initialising. */
@@ -55,6 +58,12 @@ MLS_API int mls_channel_open(struct mls_volume *volume, struct mls_port port,
  * free at once, and its thread when the poll under way, if any, has returned.
  */
 MLS_API void mls_channel_close(struct mls_channel *channel);
+
+/*
+ * Has every request end soon, for a host that must close the channel with some in flight. The
+ * engine touches none of their data buffers after this, and takes no new request.
+ */
+MLS_API void mls_channel_cancel(struct mls_channel *channel);
 
 /* Takes any number of requests: those that find no buffer wait in order. */
 MLS_API void mls_channel_submit(struct mls_channel *channel, struct mls_io *io);

@@ -85,7 +85,7 @@ enum mls_work_status {
 	X(cache, node_misses, COUNTER, "Merkle nodes read into the cache") \
 	X(memory, cache_budget_bytes, GAUGE, "Limit of the two caches") \
 	X(memory, cache_bytes, GAUGE, "Held by the two caches") \
-	X(memory, other_bytes, GAUGE, "Held by memtables, table lists, bitmaps and channels") \
+	X(memory, other_bytes, GAUGE, "Held by memtables, table lists, bitmaps, channels and the write buffer") \
 	X(failed, data_checks, COUNTER, "Data blocks that failed their check") \
 	X(failed, metadata_checks, COUNTER, "Metadata blocks that failed their check") \
 	X(failed, damaged_bytes, GAUGE, "Logical ranges known to be unreadable") \
@@ -103,7 +103,11 @@ enum mls_work_status {
 	X(index, status, GAUGE, "Compaction and rebuilds" MLS_WORK_STATUS_HELP) \
 	X(cleaner, status, GAUGE, "The cleaner" MLS_WORK_STATUS_HELP) \
 	X(failed, damaged_ranges, GAUGE, "Number of logical ranges known to be unreadable") \
-	X(failed, root_copies, GAUGE, "Copies of the header or journal that the base refuses to write")
+	X(failed, root_copies, GAUGE, "Copies of the header or journal that the base refuses to write") \
+	X(write_buffer, size_bytes, GAUGE, "Limit of the write buffer") \
+	X(write_buffer, used_bytes, GAUGE, "Writes that are encrypted, and not yet on the base and indexed") \
+	X(write_buffer, waits, COUNTER, "Times that writes waited because the buffer was full") \
+	X(write_buffer, rewritten_blocks, COUNTER, "Acknowledged blocks that the base refused, and that were sent again")
 /* clang-format on */
 
 enum mls_state {
@@ -126,7 +130,7 @@ struct mls_stats {
 	MLS_STATS(MLS_STATS_FIELD)
 #undef MLS_STATS_FIELD
 	/* Later releases take new figures from here, so that the size stays. */
-	uint64_t unused[25];
+	uint64_t unused[21];
 };
 
 /* "online", "read_only", "failed" or "fenced". */

@@ -17,6 +17,9 @@
 
 struct mls_volume;
 
+#define MLS_DEFAULT_WRITE_BUFFER_MIB 8u
+#define MLS_MAX_WRITE_BUFFER_MIB 1024u
+
 enum mls_format_mode {
 	MLS_FORMAT_NEVER,
 	/* Opens a volume if there is one, and formats a base whose first and last MiB are zero. */
@@ -93,8 +96,12 @@ struct mls_volume_params {
 	 * writable open migrates it to the latest version, for good.
 	 */
 	uint64_t format_version;
+	/* Memory for acknowledged writes that are not yet on the base. */
+	uint32_t write_buffer_mib;
+	/* Acknowledge a write only when the base has completed it. */
+	bool no_write_buffer;
 	/* Later releases take new parameters from here, so that the size stays. */
-	uint64_t unused[15];
+	uint64_t unused[14];
 };
 
 /* Checks all that can be checked without the base. Returns 0 or -EINVAL. From any thread. */

@@ -60,14 +60,14 @@ mls_thread_now(const struct mls_thread *thread)
 	return thread->executor->now_ns(thread->executor);
 }
 
-static bool
-push_inbox(struct mls_thread *thread, struct mls_task *task)
+bool
+mls_task_stack_push(_Atomic(struct mls_task *) *stack, struct mls_task *task)
 {
-	struct mls_task *head = atomic_load_explicit(&thread->inbox, memory_order_relaxed);
+	struct mls_task *head = atomic_load_explicit(stack, memory_order_relaxed);
 
 	do {
 		task->next = head;
-	} while (!atomic_compare_exchange_weak(&thread->inbox, &head, task));
+	} while (!atomic_compare_exchange_weak(stack, &head, task));
 	return head == NULL;
 }
 
@@ -75,11 +75,11 @@ void
 mls_thread_post(struct mls_thread *thread, struct mls_task *task)
 {
 	if (!thread->wake) {
-		push_inbox(thread, task);
+		mls_task_stack_push(&thread->inbox, task);
 		return;
 	}
 	atomic_fetch_add(&thread->senders, 1);
-	if (push_inbox(thread, task)) {
+	if (mls_task_stack_push(&thread->inbox, task)) {
 		thread->wake(thread->wake_arg);
 	}
 	atomic_fetch_sub(&thread->senders, 1);
@@ -132,10 +132,10 @@ mls_timer_cancel(struct mls_thread *thread, struct mls_timer *timer)
 	timer->armed = false;
 }
 
-static void
-take_inbox(struct mls_thread *thread)
+struct mls_task_list
+mls_task_stack_take(_Atomic(struct mls_task *) *stack)
 {
-	struct mls_task *newest = atomic_exchange(&thread->inbox, NULL);
+	struct mls_task *newest = atomic_load(stack) ? atomic_exchange(stack, NULL) : NULL;
 	struct mls_task_list arrived = {.tail = newest};
 
 	while (newest) {
@@ -145,7 +145,7 @@ take_inbox(struct mls_thread *thread)
 		arrived.head = newest;
 		newest = older;
 	}
-	mls_task_list_join(&thread->ready, &arrived);
+	return arrived;
 }
 
 static unsigned
@@ -167,15 +167,14 @@ run_timers(struct mls_thread *thread)
 unsigned
 mls_thread_poll(struct mls_thread *thread)
 {
+	struct mls_task_list arrived = mls_task_stack_take(&thread->inbox);
 	struct mls_task_list round = {0};
 	struct mls_task *task;
 	unsigned count = 0;
 
 	assert(!thread->polling);
 	thread->polling = true;
-	if (atomic_load_explicit(&thread->inbox, memory_order_relaxed)) {
-		take_inbox(thread);
-	}
+	mls_task_list_join(&thread->ready, &arrived);
 	if (thread->timers) {
 		count += run_timers(thread);
 	}

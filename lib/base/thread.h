@@ -71,4 +71,9 @@ mls_task_list_join(struct mls_task_list *to, struct mls_task_list *from)
 	from->head = NULL;
 }
 
+/* Pushes on a stack that any thread may add to. Returns whether it was empty. */
+bool mls_task_stack_push(_Atomic(struct mls_task *) *stack, struct mls_task *task);
+/* Empties it, and returns its tasks in the order in which they came. */
+struct mls_task_list mls_task_stack_take(_Atomic(struct mls_task *) *stack);
+
 #endif

@@ -85,6 +85,13 @@ mls_prefetch(const void *address)
 	__asm__ volatile("prefetcht0 (%0)" : : "r"(address));
 }
 
+/* The same for a line that another core may have, and that is about to be written. */
+static inline void
+mls_prefetch_for_write(const void *address)
+{
+	__asm__ volatile("prefetchw (%0)" : : "r"(address));
+}
+
 /* Zeroed memory that starts on a cache line of its own. Freed with free(). */
 static inline void *
 mls_alloc_lines(size_t len)

@@ -9,6 +9,7 @@
 #include "l3_block/io/channel.h"
 #include "l3_block/maintain/check.h"
 #include "l3_block/maintain/repair.h"
+#include "l3_block/order/intake.h"
 #include "l3_block/parts.h"
 
 int
@@ -78,6 +79,7 @@ mls_blocks_commit(struct mls_blocks *blocks, const struct mls_commit_stages *sta
 {
 	int rc;
 
+	mls_order_drain(&blocks->order);
 	if (!stages || !stages->pause_maintenance) {
 		return mls_commit_now(&blocks->commit, stages);
 	}
@@ -136,6 +138,7 @@ mls_blocks_spawn(struct mls_blocks *blocks, void (*fn)(void *arg), void *arg)
 struct mls_sweep *
 mls_blocks_sweep(struct mls_blocks *blocks)
 {
+	mls_order_drain(&blocks->order);
 	return mls_sweep_create(&blocks->order);
 }
 
@@ -180,5 +183,6 @@ mls_blocks_repair_log(struct mls_blocks *blocks, uint64_t id)
 int
 mls_blocks_check(struct mls_blocks *blocks, struct mls_error *error)
 {
+	mls_order_drain(&blocks->order);
 	return mls_check_tables(&blocks->maintenance, error);
 }

@@ -2,6 +2,7 @@
 
 /* Changing the data keys of a volume that serves. */
 
+#include "l3_block/order/intake.h"
 #include "l3_block/parts.h"
 
 int
@@ -42,7 +43,12 @@ mls_blocks_new_key(struct mls_blocks *blocks, uint32_t generation)
 void
 mls_blocks_unpin_keys(struct mls_blocks *blocks)
 {
-	mls_keys_unpin_earlier(&blocks->keys, &blocks->common.writes);
+	/* First no core encrypts under an earlier key; then no block under one is in the buffer. */
+	mls_grace_wait(&blocks->common.writes);
+	if (mls_order_drain(&blocks->order) != 0) {
+		return;
+	}
+	mls_keys_unpin_earlier(&blocks->keys);
 	if (!mls_is_rebuilding(&blocks->maintenance)) {
 		mls_keys_drop_idle(&blocks->keys);
 	}

@@ -7,6 +7,7 @@
 #include "l3_block/maintain/repair.h"
 #include "l3_block/maintain/scheduler.h"
 #include "l3_block/order/apply.h"
+#include "l3_block/order/intake.h"
 #include "l3_block/order/place.h"
 #include "l3_block/parts.h"
 
@@ -58,7 +59,9 @@ connect_parts(struct mls_blocks *blocks, const struct mls_blocks_params *params)
 				    params->arg,      .atomic = {.common = common, .space = space}};
 	*maintenance = (struct mls_maintenance){common, space, keys, .commit = commit};
 	*order = (struct mls_order){
-		common, space, keys, commit, maintenance, params->alert, .arg = params->arg};
+		common,	     space,	      keys,
+		commit,	     maintenance,     params->alert,
+		params->arg, &blocks->buffer, .buffers_writes = !given->no_write_buffer};
 	blocks->cleaner = (struct mls_cleaner){common,
 					       space,
 					       commit,
@@ -68,13 +71,19 @@ connect_parts(struct mls_blocks *blocks, const struct mls_blocks_params *params)
 					       .unmaps_base = given->device->can_unmap &&
 							      !given->no_base_unmap};
 	blocks->jobs.common = common;
-	blocks->links = (struct mls_channel_links){common,
-						   keys,
-						   &space->segments,
-						   &commit->atomic,
-						   order,
-						   &blocks->jobs,
-						   .one_queue = given->verify_commits};
+	blocks->links = (struct mls_channel_links){
+		common, keys, &space->segments, &commit->atomic, &blocks->buffer, &blocks->jobs};
+}
+
+/* More than a memtable's worth could not be acknowledged. Writes that wait pass through it too. */
+static uint64_t
+buffer_blocks(const struct mls_blocks_params *params)
+{
+	uint64_t mib = params->volume->write_buffer_mib ? params->volume->write_buffer_mib
+							: MLS_DEFAULT_WRITE_BUFFER_MIB;
+
+	return mls_min(mib * MLS_MIB / MLS_BLOCK_SIZE,
+		       2 * (uint64_t)params->shape.memtable_entries);
 }
 
 int
@@ -98,6 +107,9 @@ mls_blocks_create(const struct mls_blocks_params *params, struct mls_blocks **ma
 	index.lock = &blocks->common.lock;
 	index.client = mls_maintenance_index_client(&blocks->maintenance);
 	rc = mls_index_init(&blocks->common.index, &index);
+	if (rc == 0) {
+		rc = mls_intake_init(&blocks->order, buffer_blocks(params));
+	}
 	return rc != 0 ? rc : mls_keys_init(&blocks->keys, params->key_limit, params->key_blocks);
 }
 
@@ -134,9 +146,14 @@ mls_blocks_stop(struct mls_blocks *blocks)
 {
 	mls_wind_down(&blocks->common, false);
 	mls_fiber_group_join(&blocks->background);
+	mls_order_drain(&blocks->order);
 	mls_wind_down(&blocks->common, true);
 	mls_writer_jobs_stop(&blocks->jobs);
 	mls_fiber_group_join(&blocks->fibers);
+	/* The doorbell's task is part of the volume. */
+	while (blocks->buffer.doorbell_rung) {
+		mls_fiber_sleep(MLS_US);
+	}
 }
 
 void
@@ -150,6 +167,7 @@ mls_blocks_commit_last(struct mls_blocks *blocks)
 void
 mls_blocks_destroy(struct mls_blocks *blocks)
 {
+	mls_intake_destroy(&blocks->order);
 	mls_encoder_free(&blocks->commit.bytes);
 	mls_damage_clear(&blocks->common.damage);
 	mls_damage_clear(&blocks->common.suspects);

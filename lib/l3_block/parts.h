@@ -10,6 +10,7 @@
  *   order/     the one order of changes: placing, writing and indexing them
  *   maintain/  compaction, finding dead blocks, rebuilding after damage
  *   commit/    the cut, waiting flushes, and the rules of atomic mode
+ *   buffer/    the write buffer: hosts' blocks from their encryption until they are indexed
  *   data/      reading and checking data blocks
  *   space/     free space; and beside it keys/, the data keys and the cipher
  *   common/    addresses, health, and what the parts can ask for
@@ -30,6 +31,7 @@ struct mls_blocks {
 	struct mls_common common;
 	struct mls_keys keys;
 	struct mls_space space;
+	struct mls_buffer buffer;
 	struct mls_commit commit;
 	struct mls_maintenance maintenance;
 	struct mls_order order;

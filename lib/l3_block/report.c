@@ -3,6 +3,7 @@
 /* What L3 tells of itself: its figures, its damage, and which ranges hold data. */
 
 #include "l3_block/clean/walk.h"
+#include "l3_block/order/intake.h"
 #include "l3_block/parts.h"
 
 static void
@@ -59,7 +60,8 @@ add_index(struct mls_stats *stats, const struct mls_blocks *blocks)
 		mls_bytes((uint64_t)index->cache.capacity + nodes->pages.capacity);
 	stats->memory_cache_bytes = mls_cache_bytes(&index->cache) + mls_cache_bytes(&nodes->pages);
 	stats->memory_other_bytes = mls_index_memory(index) + mls_space_memory(&blocks->space) +
-				    mls_grace_tally(&blocks->common.writes);
+				    mls_grace_tally(&blocks->common.writes) +
+				    mls_buffer_memory(&blocks->buffer);
 }
 
 void
@@ -70,7 +72,8 @@ mls_blocks_get_stats(const struct mls_blocks *blocks, struct mls_stats *stats)
 	stats->state = common->state;
 	stats->last_error = common->last_error;
 	stats->host_read_bytes = mls_grace_tally(&common->reads);
-	stats->host_write_bytes = mls_bytes(blocks->order.stats.host_blocks);
+	stats->host_write_bytes =
+		mls_bytes(blocks->order.stats.host_blocks + mls_buffer_fill(&blocks->buffer));
 	stats->host_unmap_bytes = mls_bytes(blocks->order.stats.unmapped_blocks);
 	stats->host_flushes = blocks->commit.stats.flushes;
 	stats->commit_count = blocks->commit.stats.commits;
@@ -83,6 +86,11 @@ mls_blocks_get_stats(const struct mls_blocks *blocks, struct mls_stats *stats)
 					? MLS_WORK_FAILED
 					: blocks->cleaner.stats.status;
 	stats->keys_data_keys = blocks->keys.count;
+	stats->write_buffer_size_bytes =
+		mls_bytes((uint64_t)blocks->buffer.most_chunks * MLS_CHUNK_BLOCKS);
+	stats->write_buffer_used_bytes = mls_bytes(mls_buffer_fill(&blocks->buffer));
+	stats->write_buffer_waits = blocks->buffer.full_waits;
+	stats->write_buffer_rewritten_blocks = blocks->order.stats.rewritten_blocks;
 	add_space(stats, blocks);
 	add_index(stats, blocks);
 }
@@ -130,6 +138,7 @@ mls_blocks_list_mapped(struct mls_blocks *blocks, struct mls_mapped_query *query
 	struct mls_walk *walk = mls_walk_create(mls_min(query->offset / MLS_BLOCK_SIZE, size));
 	int rc = walk ? 0 : -ENOMEM;
 
+	mls_order_drain(&blocks->order);
 	query->count = 0;
 	while (rc == 0 && walk->count == 0 && walk->position < size) {
 		rc = mls_walk_next(walk, &blocks->common);

@@ -32,6 +32,10 @@ check_sizes(const struct mls_volume_params *params, struct mls_error *error)
 		return mls_error_set(error, -EINVAL, "cache_mib must be at most %" PRIu32,
 				     MAX_CACHE_MIB);
 	}
+	if (params->write_buffer_mib > MLS_MAX_WRITE_BUFFER_MIB) {
+		return mls_error_set(error, -EINVAL, "write_buffer_mib must be at most %u",
+				     MLS_MAX_WRITE_BUFFER_MIB);
+	}
 	if (params->anchor_interval_ms > MAX_ANCHOR_INTERVAL_MS) {
 		return mls_error_set(error, -EINVAL, "anchor_interval_ms must be at most %" PRIu32,
 				     MAX_ANCHOR_INTERVAL_MS);
@@ -63,6 +67,9 @@ conflict(const struct mls_volume_params *params)
 	if (params->format == MLS_FORMAT_FORCE && (params->receipt || params->previous_anchor)) {
 		return "format: force makes a new volume, so it cannot go with receipt or "
 		       "previous_anchor";
+	}
+	if (params->no_write_buffer && params->write_buffer_mib != 0) {
+		return "no_write_buffer cannot go with write_buffer_mib";
 	}
 	if (params->salvage && !params->read_only) {
 		return "salvage needs read_only";

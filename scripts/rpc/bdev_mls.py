@@ -56,6 +56,7 @@ CREATE = [
     number("--block-size", "4096 (default) or 512; set at format"),
     number("--spare-percent", "share kept spare, 5 to 50 (default 10); set at format"),
     number("--cache-mib", "budget of the index caches (default: by volume size)"),
+    number("--write-buffer-mib", "memory for writes not yet on the base (default 8; 0: none)"),
     choice(
         "--sync-mode", ["ordered", "write_through", "atomic"], "when to commit (default ordered)"
     ),

@@ -32,6 +32,8 @@ prepare(struct casualty *casualty, struct sim_rng *rng, enum mls_role role)
 	struct layout layout;
 
 	setup.sync_mode = MLS_SYNC_ORDERED;
+	/* Damage keeps old keys in use, and a rekey is refused when there are too many. */
+	setup.tuning.data_keys = 0;
 	world = casualty->world = world_start(&setup, rng);
 	workload_fill(world);
 	workload_churn(world, 300);

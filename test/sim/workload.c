@@ -244,7 +244,7 @@ workload_run(struct world *world, struct mix mix)
 	struct host host = {.world = world};
 
 	for (unsigned i = 0; i < mix.requests && !world->halted; i++) {
-		unsigned channel = sim_below(&world->rng, SIM_CHANNELS);
+		unsigned channel = sim_below(&world->rng, SIM_CHANNELS - mix.spares_last);
 		struct mls_io io = pick_request(world, &mix);
 		bool alone;
 
@@ -262,6 +262,29 @@ workload_run(struct world *world, struct mix mix)
 		while (sim_one_in(&world->rng, 2) && sim_step(executor, executor->now + SIM_MS)) {
 		}
 	}
+	wait_for_fewer(&host, 0);
+}
+
+void
+workload_run_stalled(struct world *world, struct mix stuck, void (*work)(struct world *world))
+{
+	const unsigned channel = SIM_CHANNELS - 1;
+	struct sim_executor *executor = &world->v.executor;
+	struct host host = {.world = world};
+
+	for (unsigned i = 0; host.count == 0 || (i < stuck.requests && host.count < stuck.depth);
+	     i++) {
+		struct mls_io io = pick_request(world, &stuck);
+
+		if (!races(&host, &io, channel)) {
+			submit(&host, &io, channel);
+		}
+		while (!sim_one_in(&world->rng, 4) && sim_step(executor, executor->now + SIM_MS)) {
+		}
+	}
+	sim_thread_stall(executor, world->v.threads[channel], true);
+	work(world);
+	sim_thread_stall(executor, world->v.threads[channel], false);
 	wait_for_fewer(&host, 0);
 }
 

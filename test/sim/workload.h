@@ -23,6 +23,8 @@ struct mix {
 	uint64_t span;
 	/* Nothing else is in flight with a flush, so the model knows exactly what it covers. */
 	bool lone_flushes;
+	/* Leaves out the last channel. */
+	bool spares_last;
 };
 
 struct mix mix_random(struct world *world, unsigned requests);
@@ -30,7 +32,13 @@ struct mix mix_random(struct world *world, unsigned requests);
 /* Returns when every request has ended. */
 void workload_run(struct world *world, struct mix mix);
 
-/* The same, with a few random mixes and pauses between them. */
+/*
+ * Starts the requests of `stuck` on the last channel, and stops polling its thread with some in
+ * flight. `work` runs meanwhile, and must neither use that channel nor change what `stuck` does.
+ */
+void workload_run_stalled(struct world *world, struct mix stuck, void (*work)(struct world *world));
+
+/* The same as workload_run, with a few random mixes and pauses between them. */
 void workload_churn(struct world *world, unsigned requests);
 
 /* One request, with no buffer or callback yet; and one for 4 KiB blocks. They return its status. */

@@ -43,6 +43,7 @@ setup_random(struct sim_rng *rng)
 	setup.latency_ns = 10 * SIM_US << sim_below(rng, 9);
 	setup.writer_lag_ns = sim_one_in(rng, 4) ? 300 * SIM_US : 0;
 	setup.compactor_lag_ns = sim_one_in(rng, 3) ? 3 * SIM_MS : 0;
+	setup.no_write_buffer = sim_one_in(rng, 5);
 	return setup;
 }
 
@@ -137,6 +138,7 @@ world_create(const struct setup *setup, struct sim_rng *rng)
 	v->params.spare_percent = setup->spare_percent;
 	v->params.sync_mode = setup->sync_mode;
 	v->params.no_cleaner = setup->no_cleaner;
+	v->params.no_write_buffer = setup->no_write_buffer;
 	v->params.verify_commits = setup->verify_commits;
 	v->params.anchor = setup->anchored ? &world->anchor.base : NULL;
 	if (setup->one_thread) {

@@ -26,6 +26,7 @@ struct setup {
 	bool no_flush;
 	bool no_unmap;
 	bool no_cleaner;
+	bool no_write_buffer;
 	bool one_thread;
 	bool verify_commits;
 	uint64_t latency_ns;

@@ -157,6 +157,12 @@ sim_thread_set_lag(struct sim_executor *executor, struct mls_thread *thread, uin
 	core_of(executor, thread)->lag_ns = lag_ns;
 }
 
+void
+sim_thread_stall(struct sim_executor *executor, struct mls_thread *thread, bool stalled)
+{
+	core_of(executor, thread)->busy_until = stalled ? UINT64_MAX : 0;
+}
+
 bool
 sim_step(struct sim_executor *executor, uint64_t limit)
 {

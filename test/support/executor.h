@@ -56,6 +56,8 @@ void sim_executor_fini(struct sim_executor *executor);
 struct mls_thread *sim_thread_create(struct sim_executor *executor);
 void sim_thread_destroy(struct sim_executor *executor, struct mls_thread *thread);
 void sim_thread_set_lag(struct sim_executor *executor, struct mls_thread *thread, uint64_t lag_ns);
+/* While it is stalled, a thread is not polled. */
+void sim_thread_stall(struct sim_executor *executor, struct mls_thread *thread, bool stalled);
 
 /* Calls `fn` between two polls, `delay_ns` from now or a little later. */
 void sim_after(struct sim_executor *executor, uint64_t delay_ns, void (*fn)(void *arg), void *arg);

@@ -4,7 +4,7 @@
 
 #include "l2_index/lookup.h"
 #include "l3_block/data/fetch.h"
-#include "l3_block/order/place.h"
+#include "l3_block/order/intake.h"
 
 /* The cleaner reads over gaps up to this long, since a request costs more than a few blocks. */
 #define LONGEST_GAP 32u
@@ -249,6 +249,7 @@ mls_mover_run(struct mls_mover *mover, const struct mls_candidate *candidates, s
 		rc = write_batch(mover);
 	}
 	mls_grace_leave(mover->writing, writing);
+	mls_cipher_forget(&mover->cipher);
 	if (only_checks(mover)) {
 		moved->progress.done = mover->fetch.count;
 	} else {

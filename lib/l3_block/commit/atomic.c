@@ -30,19 +30,21 @@ mls_atomic_may_cut(const struct mls_atomic *atomic, bool unflushed, bool flush_w
 static bool
 next_flush_is_ready(struct mls_item *item)
 {
-	while (item && item->type == MLS_ITEM_BATCH && mls_batch_of(item)->written &&
-	       mls_batch_of(item)->conditional == 0) {
+	while (item && item->status == 0 &&
+	       (item->type == MLS_ITEM_MARKER ||
+		(item->type == MLS_ITEM_BATCH && mls_batch_of(item)->written &&
+		 mls_batch_of(item)->conditional == 0))) {
 		item = mls_item_of(item->task.next);
 	}
-	return item && item->type == MLS_ITEM_FLUSH && !item->cancelled;
+	return item && item->type == MLS_ITEM_FLUSH && item->status == 0;
 }
 
 bool
 mls_atomic_may_apply(struct mls_atomic *atomic, struct mls_item *item, bool flush_waits,
 		     bool flushing)
 {
-	if (!is_on(atomic) || item->type == MLS_ITEM_FLUSH || !flush_waits ||
-	    atomic->between_flushes || !mls_is_writable(atomic->common)) {
+	if (!is_on(atomic) || item->type == MLS_ITEM_FLUSH || item->type == MLS_ITEM_MARKER ||
+	    !flush_waits || atomic->between_flushes || !mls_is_writable(atomic->common)) {
 		return true;
 	}
 	atomic->between_flushes = flushing && next_flush_is_ready(item);

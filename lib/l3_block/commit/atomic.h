@@ -27,8 +27,8 @@ struct mls_atomic {
 
 /*
  * From any core. Whether a flush must cover exactly the changes before it. Then no later write
- * shares a batch with an earlier one, a forced write that fails cancels its flush, and a batch's
- * completion matters even if it is not the next to be applied.
+ * shares a batch with an earlier one, and a batch's completion matters even if it is not the next
+ * to be applied.
  */
 bool mls_atomic_flushes_are_exact(const struct mls_atomic *atomic);
 

@@ -87,4 +87,13 @@ mls_record_same(const struct mls_record *a, const struct mls_record *b)
 		      MLS_RECORD_SIZE - MLS_HEAD_SIZE) == 0;
 }
 
+/* The same, wherever it lies. A block in the write buffer has no place yet. */
+static inline bool
+mls_record_same_data(const struct mls_record *a, const struct mls_record *b)
+{
+	return mls_record_kind(a->bytes) == mls_record_kind(b->bytes) &&
+	       memcmp(a->bytes + MLS_AT_KEY_ID, b->bytes + MLS_AT_KEY_ID,
+		      MLS_RECORD_SIZE - MLS_AT_KEY_ID) == 0;
+}
+
 #endif

@@ -28,10 +28,13 @@ struct mls_common {
 	/* In blocks, as hosts see it. */
 	_Atomic uint64_t size;
 	_Atomic enum mls_state state;
-	/* Keeps a block from reuse while a read may hold its address. Tallies the bytes read. */
+	/* Keeps a block from reuse while the writer thread reads it. Tallies hosts' bytes read. */
 	struct mls_grace reads;
-	/* Keeps a data key while a batch under it is on its way. Tallies the channels' memory. */
+	/* Keeps a data key current while a core encrypts. Tallies the channels' memory. */
 	struct mls_grace writes;
+	/* Rises before any block is freed, so a core can tell that its read may have come too late.
+	 */
+	_Alignas(MLS_CACHE_LINE) _Atomic uint64_t frees;
 	struct mls_index index;
 
 	/* The state lock: held for each change to the index and the store, and for a cut. */
@@ -103,6 +106,14 @@ mls_note_host_change(struct mls_common *common)
 
 	common->last_change_ns = mls_fiber_now();
 	return common->last_change_ns >= quiet_ns;
+}
+
+/* To be called before freeing blocks that no look-up can find any more. Waits. */
+static inline void
+mls_await_readers(struct mls_common *common)
+{
+	atomic_fetch_add(&common->frees, 1);
+	mls_grace_wait(&common->reads);
 }
 
 static inline void

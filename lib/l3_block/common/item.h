@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What a core sends to the writer thread, and gets back: a batch of writes, an unmap or a flush. */
+/* What has a place in the order of changes: a batch of blocks, an unmap, a flush or a marker. */
 
 #ifndef MLS_BLOCK_ITEM_H
 #define MLS_BLOCK_ITEM_H
@@ -14,6 +14,8 @@ enum mls_item_type {
 	MLS_ITEM_BATCH,
 	MLS_ITEM_UNMAP,
 	MLS_ITEM_FLUSH,
+	/* Changes nothing, and ends once all before it is indexed. A write that waits sends one. */
+	MLS_ITEM_MARKER,
 };
 
 /* The sender sets `home` and `done`, which then runs as `task` on the thread `home`. */
@@ -23,15 +25,24 @@ struct mls_item {
 	void *receiver;
 	struct mls_thread *home;
 	void (*done)(struct mls_task *task);
+	/* It comes after the blocks of the write buffer below this position. */
+	uint64_t after;
 	uint8_t type;
+	/* And before all the others, not even sharing a batch with them. */
+	bool exact;
 	/* An unmap that is a flush too, once it is applied. */
 	bool commit;
-	/* The flush of a failed forced write, which must not commit what came before it. */
-	bool cancelled;
+	/* The sender zeroes it. A flush whose own write has failed commits nothing. */
 	int status;
-	/* The logical blocks of an unmap. */
-	uint64_t first;
-	uint64_t end;
+	union {
+		/* The logical blocks of an unmap. */
+		struct {
+			uint64_t first;
+			uint64_t end;
+		};
+		/* NULL, or for a write of one block: -EAGAIN unless it replaces this record. */
+		const struct mls_record *expected;
+	};
 };
 
 /* Encrypted blocks and their records. Bit i of a mask is about record i. */
@@ -42,27 +53,28 @@ struct mls_batch {
 	uint32_t count;
 	uint32_t data_count;
 	uint8_t *buffer;
-	/* The sender's own queue, to write the blocks on its thread; or NULL for the writer's. */
-	struct mls_device_queue *queue;
 	/* These count only if the address still has the record in `expected`. */
 	uint64_t conditional;
-	/* The flush that a failure of this batch cancels, or NULL. */
-	struct mls_item *dependent;
+	/* Hosts were told that all of it is written, so it must not fail. Otherwise see `waiters`.
+	 */
+	bool acknowledged;
 
 	/* Results, besides the item's status. */
 	uint64_t outdated;
 
-	/* The writer's. */
+	/* The order's. */
 	uint32_t placed;
 	bool written;
-	/* Takes the requests to the thread that writes them, and brings the news back. */
-	struct mls_task io_task;
 	uint32_t writes_pending;
-	const struct mls_device_request *failed_write;
+	uint64_t refused;
+	unsigned retries;
 
 	struct mls_record records[MLS_BATCH_BLOCKS];
 	struct mls_device_request requests[MLS_BATCH_BLOCKS];
 	struct mls_record expected[MLS_BATCH_BLOCKS];
+	/* For hosts' blocks that were not acknowledged: the item that is to get each one's failure.
+	 */
+	struct mls_item *waiters[MLS_BATCH_BLOCKS];
 };
 
 static inline void

@@ -5,7 +5,8 @@
  * alike. Add the blocks' records, start the reads, and when they are done open each block. A block
  * that fails goes to mls_fetch_recheck.
  *
- * The caller stays in a section of `common->reads` from before the look-up until the end.
+ * Unless the caller is in a section of `common->reads` from before the look-up, a block may fail
+ * its check only because it was freed meanwhile: see `common->frees`.
  */
 
 #ifndef MLS_BLOCK_FETCH_H

@@ -18,10 +18,14 @@ dispatch(struct mls_task *task)
 		return;
 	}
 	mls_splits_dispatch(channel);
-	mls_changes_dispatch(channel);
-	mls_changes_seal(channel);
-	channel->sent_blocks = 0;
 	mls_reads_dispatch(channel);
+	mls_changes_dispatch(channel);
+}
+
+static void
+forget_keys(struct mls_task *task)
+{
+	mls_cipher_forget(&MLS_CONTAINER(task, struct mls_channel, forget_keys.task)->cipher);
 }
 
 static void
@@ -47,6 +51,7 @@ mls_channel_create(const struct mls_channel_links *links, struct mls_port port,
 	made->links = *links;
 	made->port = port;
 	made->dispatch.fn = dispatch;
+	made->forget_keys.task.fn = forget_keys;
 	mls_cipher_init(&made->cipher, links->keys, links->common->uuid);
 	made->looking = mls_grace_join(&links->common->index.grace);
 	made->reading = mls_grace_join(&links->common->reads);
@@ -65,14 +70,20 @@ mls_channel_create(const struct mls_channel_links *links, struct mls_port port,
 void
 mls_channel_close(struct mls_channel *channel)
 {
-	assert(!channel->reads.head && !channel->changes.head && !channel->open);
+	assert(!channel->reads.head && !channel->changes.head && !channel->awaits_room);
+	mls_timer_cancel(channel->port.thread, &channel->forget_keys);
 	mls_reads_free(channel);
-	mls_changes_free(channel);
 	mls_splits_free(channel);
 	part(channel);
 	mls_wipe(&channel->cipher, sizeof(channel->cipher));
 	channel->closed = true;
 	mls_channel_wake(channel);
+}
+
+void
+mls_channel_cancel(struct mls_channel *channel)
+{
+	channel->cancelled = true;
 }
 
 static bool
@@ -114,7 +125,7 @@ mls_channel_submit(struct mls_channel *channel, struct mls_io *io)
 	bool changes = io->type == MLS_IO_WRITE || io->type == MLS_IO_UNMAP;
 	bool commits =
 		changes && (io->fua || channel->links.common->sync_mode == MLS_SYNC_WRITE_THROUGH);
-	int rc = check(channel->links.common, io);
+	int rc = channel->cancelled ? -ECANCELED : check(channel->links.common, io);
 
 	if (rc != 0) {
 		mls_request_end_later(request, rc < 0 ? rc : 0);

@@ -15,7 +15,7 @@ static const struct {
 } g_classes[MLS_READ_CLASSES] = {{1, 256}, {8, 64}, {PIECE_BLOCKS, 32}};
 
 struct piece {
-	/* Takes the piece to the writer thread, to look it up or to report its failures. */
+	/* Takes the piece to the writer thread, to look it up, read it anew or report failures. */
 	struct mls_writer_job job;
 	struct mls_request *request;
 	struct mls_pool *pool;
@@ -25,16 +25,21 @@ struct piece {
 	/* The host wants `length` bytes, from `skip` in the first block. */
 	uint32_t skip;
 	uint32_t length;
-	unsigned section;
-	/* Masks of the blocks that the base did not deliver, and that failed their check. */
-	uint32_t unread;
+	/* Masks of the blocks that the host does not have yet, and of those that failed their
+	 * check. */
+	uint32_t wanted;
 	uint32_t failed;
+	/* A block in the write buffer failed its check. */
+	bool spoiled;
 	bool looked_up;
+	/* The writer thread made the last read, while the blocks were pinned. */
+	bool pinned;
+	/* What `hazards` gave before the look-up. */
+	uint64_t hazards_before;
+	struct mls_fiber *fiber;
 	struct mls_fetch fetch;
 	struct mls_record records[];
 };
-
-static void deliver(struct mls_fetch *fetch);
 
 static struct piece *
 piece_at(struct mls_task *task)
@@ -77,7 +82,6 @@ take_piece(struct mls_channel *channel, uint32_t blocks)
 			.reads = (struct mls_device_request *)((uint8_t *)piece + reads_at),
 			.buffer = buffer,
 			.capacity = blocks,
-			.done = deliver,
 		};
 	}
 	return piece;
@@ -102,7 +106,6 @@ end_piece(struct piece *piece, int status)
 	struct mls_request *request = piece->request;
 	struct mls_channel *channel = request->channel;
 
-	mls_grace_leave(channel->reading, piece->section);
 	mls_pool_give(piece->pool, &piece->job.item.task);
 	if (channel->reads.head) {
 		mls_channel_wake(channel);
@@ -110,15 +113,151 @@ end_piece(struct piece *piece, int status)
 	mls_request_put(request, status);
 }
 
-/* On the writer thread. A host tries again by itself. */
+static mls_lba
+lba_of(const struct piece *piece, uint32_t i)
+{
+	return (mls_lba){piece->first.block + i};
+}
+
+static void
+submit_job(struct piece *piece, int (*run)(struct mls_writer_job *job),
+	   void (*done)(struct mls_task *task))
+{
+	piece->job.run = run;
+	piece->job.item.done = done;
+	mls_writer_job_submit(piece->request->channel->links.jobs, &piece->job);
+}
+
+/* Counts the events that can make a sound block fail its check: its place, or its key, has gone. */
+static uint64_t
+hazards(const struct piece *piece)
+{
+	const struct mls_channel_links *links = &piece->request->channel->links;
+
+	return atomic_load(piece->pinned ? &links->keys->drops : &links->common->frees);
+}
+
+/* Gives the host each wanted block for which `open` has an answer: anything but -ENOENT. */
+static inline void
+deliver_blocks(struct piece *piece, int (*open)(struct piece *piece, uint32_t i, uint8_t *out))
+{
+	struct mls_channel *channel = piece->request->channel;
+	struct mls_cursor cursor = piece->cursor;
+	size_t skip = piece->skip;
+	size_t left = piece->length;
+
+	for (uint32_t i = 0; i < piece->count; i++, skip = 0) {
+		size_t len = mls_min(left, MLS_BLOCK_SIZE - skip);
+		uint8_t *direct = len == MLS_BLOCK_SIZE ? mls_cursor_block(&cursor) : NULL;
+		int rc = piece->wanted >> i & 1 ? open(piece, i, direct ? direct : channel->scratch)
+						: -ENOENT;
+
+		if (!direct && rc == -ENOENT) {
+			mls_cursor_gather(&cursor, NULL, len);
+		} else if (!direct) {
+			mls_cursor_scatter(&cursor, channel->scratch + skip, len);
+		}
+		if (rc == 0 && piece->request->found) {
+			*piece->request->found = piece->records[0];
+		}
+		piece->wanted &= ~((uint32_t)(rc == 0) << i);
+		left -= len;
+	}
+	mls_channel_note_keys(channel);
+}
+
+static int
+open_buffered(struct piece *piece, uint32_t i, uint8_t *out)
+{
+	struct mls_channel *channel = piece->request->channel;
+	int rc = mls_buffer_read(channel->links.buffer, lba_of(piece, i), &channel->cipher, out,
+				 &piece->records[i]);
+
+	piece->spoiled |= rc == -EBADMSG;
+	return rc == -EBADMSG ? 0 : rc;
+}
+
+static int
+open_fetched(struct piece *piece, uint32_t i, uint8_t *out)
+{
+	int rc = mls_fetch_open(&piece->fetch, i, lba_of(piece, i),
+				&piece->request->channel->cipher, out);
+
+	piece->failed |= (uint32_t)(rc == -EBADMSG) << i;
+	return rc;
+}
+
+/* A block that the host has already counts as a hole, which is not read. */
+static void
+plan_reads(struct piece *piece)
+{
+	mls_fetch_reset(&piece->fetch);
+	for (uint32_t i = 0; i < piece->count; i++) {
+		if (!(piece->wanted >> i & 1)) {
+			piece->records[i].bytes[0] = MLS_HOLE;
+		}
+		mls_fetch_add(&piece->fetch);
+	}
+}
+
+/* The next four run on the writer thread. */
+
+static int
+look_up_slowly(struct mls_writer_job *job)
+{
+	struct piece *piece = MLS_CONTAINER(job, struct piece, job);
+	int rc = 0;
+
+	for (uint32_t i = 0; i < piece->count && rc == 0; i++) {
+		rc = mls_index_get(&piece->fetch.common->index, piece->first.block + i,
+				   &piece->records[i]);
+	}
+	return rc;
+}
+
+static void
+fetched_pinned(struct mls_fetch *fetch)
+{
+	mls_fiber_resume(MLS_CONTAINER(fetch, struct piece, fetch)->fiber);
+}
+
+static int
+read_pinned(struct mls_writer_job *job)
+{
+	struct piece *piece = MLS_CONTAINER(job, struct piece, job);
+	struct mls_common *common = piece->fetch.common;
+	struct mls_grace_reader *reader = mls_grace_join(&common->reads);
+	unsigned section;
+	int rc;
+
+	if (!reader) {
+		return -ENOMEM;
+	}
+	section = mls_grace_enter(reader);
+	rc = look_up_slowly(job);
+	if (rc == 0) {
+		plan_reads(piece);
+	}
+	if (rc == 0 && piece->fetch.read_count > 0) {
+		piece->fiber = mls_fiber_self();
+		piece->fetch.done = fetched_pinned;
+		mls_fetch_start(&piece->fetch, common->disk->queue);
+		mls_fiber_suspend();
+	}
+	mls_grace_leave(reader, section);
+	mls_grace_part(reader);
+	return rc;
+}
+
+/* A host tries again by itself. */
 static int
 report_failures(struct mls_writer_job *job)
 {
 	struct piece *piece = MLS_CONTAINER(job, struct piece, job);
 
 	for (uint32_t i = 0; i < piece->count; i++) {
-		if ((piece->failed | piece->unread) >> i & 1) {
-			mls_fetch_recheck(&piece->fetch, i, (mls_lba){piece->first.block + i},
+		if (piece->wanted >> i & 1) {
+			mls_fetch_recheck(&piece->fetch, i, lba_of(piece, i),
 					  piece->failed >> i & 1 ? -EBADMSG : -EIO,
 					  (struct mls_retry){0});
 		}
@@ -134,72 +273,48 @@ failures_reported(struct mls_task *task)
 	end_piece(piece, piece->failed ? -EBADMSG : -EIO);
 }
 
-static void
-deliver_block(struct piece *piece, uint32_t i, size_t skip, size_t len)
-{
-	struct mls_channel *channel = piece->request->channel;
-	uint8_t *direct = len == MLS_BLOCK_SIZE ? mls_cursor_block(&piece->cursor) : NULL;
-	int rc = mls_fetch_open(&piece->fetch, i, (mls_lba){piece->first.block + i},
-				&channel->cipher, direct ? direct : channel->scratch);
-
-	piece->failed |= (uint32_t)(rc == -EBADMSG) << i;
-	piece->unread |= (uint32_t)(rc == -EIO) << i;
-	if (!direct) {
-		mls_cursor_scatter(&piece->cursor, channel->scratch + skip, len);
-	}
-}
+static void was_read_pinned(struct mls_task *task);
 
 static void
 deliver(struct mls_fetch *fetch)
 {
 	struct piece *piece = MLS_CONTAINER(fetch, struct piece, fetch);
-	struct mls_channel *channel = piece->request->channel;
-	size_t skip = piece->skip;
-	size_t left = piece->length;
 
-	for (uint32_t i = 0; i < piece->count; i++, skip = 0) {
-		size_t len = mls_min(left, MLS_BLOCK_SIZE - skip);
+	if (piece->request->channel->cancelled) {
+		end_piece(piece, -ECANCELED);
+		return;
+	}
+	piece->failed = 0;
+	deliver_blocks(piece, open_fetched);
+	if (piece->wanted == 0) {
+		end_piece(piece, piece->spoiled ? -EBADMSG : 0);
+	} else if (hazards(piece) != piece->hazards_before) {
+		piece->pinned = true;
+		piece->hazards_before = hazards(piece);
+		submit_job(piece, read_pinned, was_read_pinned);
+	} else {
+		submit_job(piece, report_failures, failures_reported);
+	}
+}
 
-		deliver_block(piece, i, skip, len);
-		left -= len;
-	}
-	if (piece->request->expected) {
-		*piece->request->expected = piece->records[0];
+static void
+was_read_pinned(struct mls_task *task)
+{
+	struct piece *piece = piece_at(task);
+
+	if (piece->job.item.status == 0) {
+		deliver(&piece->fetch);
 	} else {
-		mls_count(&channel->reading->tally, piece->length);
-	}
-	if (piece->failed || piece->unread) {
-		piece->job.run = report_failures;
-		piece->job.item.done = failures_reported;
-		mls_writer_job_submit(channel->links.jobs, &piece->job);
-	} else {
-		end_piece(piece, 0);
+		end_piece(piece, -EIO);
 	}
 }
 
 static void
 start_reads(struct piece *piece)
 {
-	piece->unread = piece->failed = 0;
-	mls_fetch_reset(&piece->fetch);
-	for (uint32_t i = 0; i < piece->count; i++) {
-		mls_fetch_add(&piece->fetch);
-	}
+	plan_reads(piece);
+	piece->fetch.done = deliver;
 	mls_fetch_start(&piece->fetch, piece->request->channel->port.queue);
-}
-
-/* On the writer thread. */
-static int
-look_up_slowly(struct mls_writer_job *job)
-{
-	struct piece *piece = MLS_CONTAINER(job, struct piece, job);
-	int rc = 0;
-
-	for (uint32_t i = 0; i < piece->count && rc == 0; i++) {
-		rc = mls_index_get(&piece->fetch.common->index, piece->first.block + i,
-				   &piece->records[i]);
-	}
-	return rc;
 }
 
 static void
@@ -241,8 +356,10 @@ cut_piece(struct mls_channel *channel)
 	piece->count = count;
 	piece->skip = skip;
 	piece->length = length;
-	/* Before the look-up, so that whatever it finds stays in place. */
-	piece->section = mls_grace_enter(channel->reading);
+	piece->wanted = UINT32_MAX >> (32 - count);
+	piece->spoiled = piece->pinned = false;
+	piece->hazards_before = hazards(piece);
+	mls_count(&channel->reading->tally, request->found ? 0 : length);
 	request->issued += length;
 	if (request->issued == io->length) {
 		mls_task_list_pop(&channel->reads);
@@ -264,6 +381,10 @@ mls_reads_dispatch(struct mls_channel *channel)
 	unsigned section;
 	unsigned count = 0;
 
+	while (channel->cancelled && channel->reads.head) {
+		mls_request_end_later(mls_request_at(mls_task_list_pop(&channel->reads)),
+				      -ECANCELED);
+	}
 	while (count < ROUND && blocks < MLS_ROUND_BLOCKS && channel->reads.head &&
 	       (round[count] = cut_piece(channel))) {
 		blocks += round[count++]->count;
@@ -274,6 +395,10 @@ mls_reads_dispatch(struct mls_channel *channel)
 	if (channel->reads.head) {
 		mls_channel_wake(channel);
 	}
+	/* Before the view is taken, since a block leaves the buffer only after it is indexed. */
+	for (unsigned i = 0; i < count && mls_buffer_fill(channel->links.buffer) > 0; i++) {
+		deliver_blocks(round[i], open_buffered);
+	}
 	index = &channel->links.common->index;
 	section = mls_grace_enter(channel->looking);
 	view = mls_index_view(index);
@@ -283,7 +408,8 @@ mls_reads_dispatch(struct mls_channel *channel)
 	for (unsigned i = 0; i < count; i++) {
 		struct piece *piece = round[i];
 
-		piece->looked_up = mls_index_try_get(index, view, piece->first.block, piece->count,
+		piece->looked_up = piece->wanted == 0 ||
+				   mls_index_try_get(index, view, piece->first.block, piece->count,
 						     hints[i], piece->records);
 		mls_count(&channel->looking->tally, piece->looked_up ? piece->count : 0);
 	}
@@ -293,17 +419,15 @@ mls_reads_dispatch(struct mls_channel *channel)
 		if (round[i]->looked_up) {
 			start_reads(round[i]);
 		} else {
-			round[i]->job.run = look_up_slowly;
-			round[i]->job.item.done = looked_up_slowly;
-			mls_writer_job_submit(channel->links.jobs, &round[i]->job);
+			submit_job(round[i], look_up_slowly, looked_up_slowly);
 		}
 	}
 }
 
 void
-mls_read_start(struct mls_request *request, struct mls_record *expected)
+mls_read_start(struct mls_request *request, struct mls_record *found)
 {
-	request->expected = expected;
+	request->found = found;
 	mls_task_list_push(&request->channel->reads, &request->item.task);
 	mls_channel_wake(request->channel);
 }

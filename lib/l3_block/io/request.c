@@ -45,7 +45,8 @@ mls_request_init(struct mls_channel *channel, struct mls_io *io, struct mls_curs
 
 	request->item.home = channel->port.thread;
 	request->item.done = end_request;
-	request->item.cancelled = false;
+	request->item.status = 0;
+	request->item.exact = request->item.commit = request->waits = false;
 	request->channel = channel;
 	request->issued = 0;
 	request->cursor = cursor;

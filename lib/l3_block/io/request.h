@@ -9,10 +9,12 @@
 #ifndef MLS_BLOCK_REQUEST_H
 #define MLS_BLOCK_REQUEST_H
 
+#include "l3_block/buffer/fill.h"
+#include "l3_block/commit/atomic.h"
 #include "l3_block/common/writer_job.h"
 #include "l3_block/io/iov.h"
 #include "l3_block/keys/cipher.h"
-#include "l3_block/order/order.h"
+
 #include "mls/io.h"
 
 #define MLS_READ_CLASSES 3u
@@ -24,19 +26,21 @@
 
 /* What lives in mls_io.engine. */
 struct __attribute__((may_alias)) mls_request {
-	/* Links it into the channel's queues, and carries a flush or an unmap to the writer. */
+	/* Links it into the channel's queues, and stands for it in the order of changes. */
 	struct mls_item item;
 	struct mls_channel *channel;
 	/* The bytes that are dealt with, and the place of the next in the host's buffer. */
 	uint64_t issued;
 	struct mls_cursor cursor;
-	/* For a change to part of a block: the record that a read leaves, and a write expects. */
-	struct mls_record *expected;
+	/* For a change to part of a block: where a read leaves its record. */
+	struct mls_record *found;
 	/* Parts under way, and one more until all are issued. */
 	uint64_t pending;
 	int status;
 	/* It is committed before it is acknowledged. */
 	bool commits;
+	/* It is a write with blocks that were not acknowledged at once. */
+	bool waits;
 };
 
 _Static_assert(sizeof(struct mls_request) <= sizeof(((struct mls_io *)0)->engine),
@@ -48,7 +52,6 @@ struct mls_pool {
 	unsigned made;
 };
 
-struct mls_outgoing;
 struct mls_split;
 
 /* The parts of L3 that a channel uses. */
@@ -57,10 +60,8 @@ struct mls_channel_links {
 	struct mls_keys *keys;
 	const struct mls_segments *segments;
 	const struct mls_atomic *atomic;
-	struct mls_order *order;
+	struct mls_buffer *buffer;
 	struct mls_writer_jobs *jobs;
-	/* Every write must go through the writer's queue. */
-	bool one_queue;
 };
 
 /* In secret memory. */
@@ -77,19 +78,20 @@ struct mls_channel {
 	/* Runs once after each round of submissions, so that they share batches and look-ups. */
 	struct mls_task dispatch;
 	bool dispatch_queued;
+	bool cancelled;
 	bool closed;
+	/* Wipes the key schedules, so that those of retired keys do not stay. */
+	struct mls_timer forget_keys;
 
 	struct mls_task_list reads;
 	struct mls_pool pieces[MLS_READ_CLASSES];
 
 	/* Writes, unmaps and flushes, in order. */
 	struct mls_task_list changes;
-	struct mls_pool batches;
-	/* The batch that is being filled, and flushes that go to the writer behind it. */
-	struct mls_outgoing *open;
-	struct mls_task_list followers;
-	/* Blocks that were sent off since the dispatch last ran. */
-	uint32_t sent_blocks;
+	/* Is with the writer thread while the write buffer is full. */
+	struct mls_item room;
+	bool awaits_room;
+	bool has_waited;
 
 	struct mls_task_list unaligned;
 	struct mls_pool splits;
@@ -147,9 +149,18 @@ mls_channel_wake(struct mls_channel *channel)
 	}
 }
 
-/* `expected` and `commits` are left for the caller to set. */
 struct mls_request *mls_request_init(struct mls_channel *channel, struct mls_io *io,
 				     struct mls_cursor cursor);
+
+/* To be called whenever the cipher is used. */
+static inline void
+mls_channel_note_keys(struct mls_channel *channel)
+{
+	if (!channel->forget_keys.armed) {
+		mls_timer_arm(channel->port.thread, &channel->forget_keys,
+			      mls_thread_now(channel->port.thread) + MLS_SECOND);
+	}
+}
 
 /* Ends a request in a later poll. */
 void mls_request_end_later(struct mls_request *request, int status);

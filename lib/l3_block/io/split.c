@@ -111,8 +111,8 @@ part_done(struct mls_io *io, int status)
 	struct mls_split *split = MLS_CONTAINER(io, struct mls_split, inner);
 	struct mls_request *request = split->request;
 
-	if (status != 0) {
-		finish(split, status);
+	if (status != 0 || request->channel->cancelled) {
+		finish(split, status != 0 ? status : -ECANCELED);
 		return;
 	}
 	if (mls_request_io(request)->type == MLS_IO_WRITE) {

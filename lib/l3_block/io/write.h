@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The write path of a channel. Whole blocks are encrypted straight into a batch, which goes to the
- * writer thread when it is full or the round of submissions is over. Unmaps and flushes go the same
- * way, so the writer sees all three as they were submitted.
+ * The write path of a channel. The writes of one round of submissions are encrypted straight into
+ * the write buffer, and acknowledged unless they must wait. Unmaps and flushes take their place in
+ * the same order, so the writer sees all three as they were submitted.
  */
 
 #ifndef MLS_BLOCK_WRITE_H
@@ -12,15 +12,12 @@
 #include "l3_block/io/request.h"
 
 /*
- * Starts a flush, or a write or unmap of whole blocks that was checked. With `expected`, a write of
+ * Queues a flush, or a write or unmap of whole blocks that was checked. With `expected`, a write of
  * one block ends with -EAGAIN unless the block still has that record.
  */
-void mls_change_start(struct mls_request *request, struct mls_record *expected, bool commits);
+void mls_change_start(struct mls_request *request, const struct mls_record *expected, bool commits);
 
-/* Serves the queue as far as the pool allows. */
+/* Serves the queue for one round. Hosts' callbacks run last, and may close the channel. */
 void mls_changes_dispatch(struct mls_channel *channel);
-/* Sends the open batch on its way. */
-void mls_changes_seal(struct mls_channel *channel);
-void mls_changes_free(struct mls_channel *channel);
 
 #endif

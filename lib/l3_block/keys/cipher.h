@@ -29,9 +29,12 @@ struct mls_cipher {
 
 void mls_cipher_init(struct mls_cipher *cipher, struct mls_keys *keys, const uint8_t *uuid);
 
+/* Wipes the key schedules, which would otherwise outlive their keys. They are made again on use. */
+void mls_cipher_forget(struct mls_cipher *cipher);
+
 /*
  * Makes sure of counters for `blocks` under the current key. The caller must be in a section of the
- * volume's write grace, until the blocks are indexed. False if the key is used up.
+ * volume's write grace, until the blocks are in the order. False if the key is used up.
  */
 bool mls_cipher_lease(struct mls_cipher *cipher, uint32_t blocks);
 

@@ -161,11 +161,10 @@ mls_keys_add(struct mls_keys *keys, struct mls_disk *disk, uint32_t generation)
 }
 
 void
-mls_keys_unpin_earlier(struct mls_keys *keys, struct mls_grace *writes)
+mls_keys_unpin_earlier(struct mls_keys *keys)
 {
 	uint64_t serial = keys->table[atomic_load(&keys->current)].serial;
 
-	mls_grace_wait(writes);
 	for (uint32_t id = 0; id < keys->id_end; id++) {
 		if (keys->table[id].pinned && keys->table[id].serial < serial) {
 			keys->table[id].pinned = false;
@@ -179,7 +178,12 @@ mls_keys_drop_if_idle(struct mls_keys *keys, uint32_t id)
 	struct mls_data_key *key = &keys->table[id];
 
 	if (keys->blocks[id] == 0 && key->serial != 0 && !key->pinned) {
-		mls_wipe(key, sizeof(*key));
+		keys->drops++;
+		key->serial = 0;
+		mls_wipe(key->bytes, MLS_KEY_SIZE);
+		key->generation = 0;
+		key->retiring = false;
+		key->leased = 0;
 		keys->count--;
 	}
 }

@@ -8,8 +8,8 @@
  * (32); a later record replaces an earlier one with its id. How many blocks need each key is in the
  * WAL's note: id (4) and count (8) for each.
  *
- * The writer thread changes the table. A core reads the entry of a key that it holds a record of,
- * or that is current; grace periods keep both alive.
+ * The writer thread changes the table. A grace period keeps the current key alive for a core. Any
+ * other may be wiped while a core reads it, which its serial then shows.
  */
 
 #ifndef MLS_BLOCK_KEYS_H
@@ -21,7 +21,7 @@
 struct mls_data_key {
 	uint8_t bytes[MLS_KEY_SIZE];
 	/* Tells this key from others that had its id. 0 if the id is free. */
-	uint64_t serial;
+	_Atomic uint64_t serial;
 	/* Rises with each rekey. */
 	uint32_t generation;
 	/* Its blocks are to be encrypted anew. */
@@ -36,6 +36,8 @@ struct mls_keys {
 	/* In secret memory, by id. */
 	struct mls_data_key *table;
 	_Atomic uint32_t current;
+	/* Rises before a key is wiped. */
+	_Atomic uint64_t drops;
 	/* A key is replaced after so many blocks, well before its counters run out. */
 	uint64_t key_blocks;
 
@@ -120,9 +122,8 @@ int mls_keys_rewrite(struct mls_keys *keys, struct mls_disk *disk, struct mls_lo
 /* Makes and logs a new current key. The one before stays pinned. -ENOSPC if no id is free. */
 int mls_keys_add(struct mls_keys *keys, struct mls_disk *disk, uint32_t generation);
 
-/* Waits until no write under an earlier key than the current one is on its way, and unpins those.
- */
-void mls_keys_unpin_earlier(struct mls_keys *keys, struct mls_grace *writes);
+/* No write under any key but the current one is on its way any more. */
+void mls_keys_unpin_earlier(struct mls_keys *keys);
 
 /* Wipes a key if no block needs it and it is not pinned; and does so for all. */
 void mls_keys_drop_if_idle(struct mls_keys *keys, uint32_t id);

@@ -29,7 +29,7 @@ prepare_to_free(void *arg, const uint64_t *block_refs, size_t count)
 		}
 		mls_space_prefetch(maintenance->space, hba);
 	}
-	mls_grace_wait(&maintenance->common->reads);
+	mls_await_readers(maintenance->common);
 	return 0;
 }
 

@@ -22,7 +22,7 @@ rebuild_validity(struct mls_maintenance *maintenance)
 	}
 	if (rc == 0) {
 		/* A read may have found a record just before it was lost. */
-		mls_grace_wait(&maintenance->common->reads);
+		mls_await_readers(maintenance->common);
 		rc = mls_audit_compare_words(&audit, correct_word);
 	}
 	/* Every word but the zeroes now counts as changed, so the next checkpoint writes all. */

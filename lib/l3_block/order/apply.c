@@ -3,6 +3,8 @@
 #include "l3_block/order/apply.h"
 
 #include "l2_index/lookup.h"
+#include "l3_block/order/intake.h"
+#include "l3_block/order/send.h"
 #include "l3_block/order/unmap.h"
 
 /* Only the applier changes what an address holds, so the answer stands until the record is put. */
@@ -13,7 +15,9 @@ check_condition(struct mls_order *order, struct mls_batch *batch, uint32_t i)
 	int rc = mls_index_get(&order->common->index, mls_record_lba(&batch->records[i]).block,
 			       &current);
 
-	if (rc == 0 && !mls_record_same(&current, &batch->expected[i])) {
+	/* A host's change is to the data, and a move is of one copy of it. */
+	if (rc == 0 && !(batch->cause == MLS_CAUSE_DATA ? mls_record_same_data : mls_record_same)(
+			       &current, &batch->expected[i])) {
 		batch->outdated |= mls_bit(i);
 	}
 	return rc == 0 ? 0 : -EIO;
@@ -51,10 +55,30 @@ apply_batch(struct mls_order *order, struct mls_batch *batch)
 	for (; at < batch->placed; at++) {
 		mls_space_unplace(order->space, mls_record_hba(&batch->records[at]));
 	}
-	if (rc != 0 && batch->dependent) {
-		batch->dependent->cancelled = true;
-	}
 	return rc;
+}
+
+/* Tells the writes that wait how their blocks fared, and lets the write buffer have them back. */
+static void
+release_blocks(struct mls_order *order, struct mls_batch *batch, int status)
+{
+	if (batch->acknowledged && status != 0) {
+		mls_buffer_freeze(order->buffer);
+		mls_fail(order->common, status, "storing acknowledged writes");
+	}
+	for (uint32_t i = 0; !batch->acknowledged && i < batch->count; i++) {
+		if (batch->waiters[i]->status == 0) {
+			batch->waiters[i]->status = batch->outdated & mls_bit(i) ? -EAGAIN : status;
+		}
+	}
+	mls_buffer_release(order->buffer, batch->count);
+}
+
+static bool
+was_refused(struct mls_item *item)
+{
+	return item->type == MLS_ITEM_BATCH && mls_batch_of(item)->written &&
+	       mls_batch_of(item)->refused != 0;
 }
 
 static bool
@@ -68,11 +92,14 @@ static void
 apply(struct mls_order *order, struct mls_item *item)
 {
 	bool from_host = item->type == MLS_ITEM_UNMAP;
-	int rc = 0;
+	int rc = item->status;
 
 	if (item->type == MLS_ITEM_BATCH) {
 		from_host = mls_batch_of(item)->cause == MLS_CAUSE_DATA;
 		rc = apply_batch(order, mls_batch_of(item));
+		if (from_host) {
+			release_blocks(order, mls_batch_of(item), rc);
+		}
 	} else if (item->type == MLS_ITEM_UNMAP) {
 		rc = mls_order_unmap(order, item->first, item->end);
 	}
@@ -86,8 +113,9 @@ apply(struct mls_order *order, struct mls_item *item)
 		order->alert(order->arg);
 	}
 	mls_task_list_pop(&order->items);
-	if ((item->type == MLS_ITEM_FLUSH && !item->cancelled) ||
-	    (item->type == MLS_ITEM_UNMAP && item->commit && rc == 0)) {
+	if (item->type == MLS_ITEM_BATCH) {
+		mls_intake_end_batch(order, mls_batch_of(item), rc);
+	} else if (rc == 0 && (item->type == MLS_ITEM_FLUSH || item->commit)) {
 		mls_commit_flush(order->commit, item);
 	} else {
 		mls_item_end(item, rc);
@@ -105,7 +133,9 @@ mls_applier_main(void *arg)
 	while (!order->common->stopping) {
 		struct mls_item *item = mls_item_of(order->items.head);
 
-		if (item && may_apply(order, item)) {
+		if (item && was_refused(item) && mls_batch_retry(order, mls_batch_of(item))) {
+			mls_batch_resend(order, mls_batch_of(item));
+		} else if (item && may_apply(order, item)) {
 			apply(order, item);
 			if (order->items.head) {
 				mls_fiber_pause();

@@ -13,6 +13,17 @@ room_for_records(const struct mls_order *order)
 	return mls_min(room, mls_atomic_record_room(&order->commit->atomic));
 }
 
+void
+mls_order_update_allowance(struct mls_order *order)
+{
+	uint64_t room =
+		mls_min(room_for_records(order), mls_segments_room(&order->space->segments));
+
+	if (order->buffers_writes) {
+		mls_buffer_allow(order->buffer, room - mls_min(room, order->moving));
+	}
+}
+
 static int
 index_records(struct mls_order *order, const struct mls_record *records, uint32_t count)
 {

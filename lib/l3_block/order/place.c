@@ -2,113 +2,8 @@
 
 #include "l3_block/order/place.h"
 
+#include "l3_block/order/send.h"
 #include "l3_block/space/bvt.h"
-
-static void
-mark_written(struct mls_batch *batch)
-{
-	struct mls_order *order = batch->item.receiver;
-
-	batch->written = true;
-	if (batch->item.status != 0 && batch->dependent) {
-		batch->dependent->cancelled = true;
-	}
-	if (order->items.head == &batch->item.task ||
-	    mls_atomic_flushes_are_exact(&order->commit->atomic)) {
-		mls_event_signal(&order->to_apply);
-	}
-}
-
-static void
-writes_ended(struct mls_task *task)
-{
-	struct mls_batch *batch = MLS_CONTAINER(task, struct mls_batch, io_task);
-	struct mls_order *order = batch->item.receiver;
-
-	if (batch->failed_write) {
-		batch->item.status = -EIO;
-		mls_count(&order->common->disk->errors, 1);
-		mls_warn(order->common, "the base failed a write at block %" PRIu64,
-			 batch->failed_write->block);
-	}
-	mark_written(batch);
-}
-
-/* This and the next run on the thread that writes. */
-static void
-write_done(struct mls_device_request *request, int status)
-{
-	struct mls_batch *batch = request->arg;
-	struct mls_order *order = batch->item.receiver;
-
-	if (status != 0) {
-		batch->failed_write = request;
-	}
-	if (--batch->writes_pending == 0) {
-		batch->io_task.fn = writes_ended;
-		mls_thread_post(order->common->writer, &batch->io_task);
-	}
-}
-
-static void
-submit_writes(struct mls_task *task)
-{
-	struct mls_batch *batch = MLS_CONTAINER(task, struct mls_batch, io_task);
-	struct mls_order *order = batch->item.receiver;
-	struct mls_device_queue *queue = batch->queue ? batch->queue : order->common->disk->queue;
-	const uint32_t count = batch->writes_pending;
-
-	for (uint32_t i = 0; i < count; i++) {
-		queue->submit(queue, &batch->requests[i]);
-	}
-}
-
-/* One request for each run of adjacent blocks. */
-static void
-start_writes(struct mls_order *order, struct mls_batch *batch)
-{
-	struct mls_device_request *last = NULL;
-	uint32_t count = 0;
-
-	for (uint32_t i = 0; i < batch->data_count; i++) {
-		uint64_t block = mls_record_hba(&batch->records[i]).block;
-
-		if (last && last->block + last->count == block) {
-			last->count++;
-			continue;
-		}
-		last = &batch->requests[count++];
-		*last = (struct mls_device_request){
-			.op = MLS_DEVICE_WRITE,
-			.block = block,
-			.count = 1,
-			.buf = batch->buffer + mls_bytes(i),
-			.done = write_done,
-			.arg = batch,
-		};
-	}
-	mls_count(&order->common->disk->writes, count);
-	mls_count(&order->common->disk->written_blocks[batch->cause], batch->data_count);
-	batch->writes_pending = count;
-	batch->failed_write = NULL;
-	batch->io_task.fn = submit_writes;
-	if (batch->queue) {
-		mls_thread_post(batch->item.home, &batch->io_task);
-	} else {
-		submit_writes(&batch->io_task);
-	}
-}
-
-static void
-dispatch(struct mls_order *order, struct mls_batch *batch, int status)
-{
-	batch->item.status = status;
-	if (status == 0 && batch->data_count > 0) {
-		start_writes(order, batch);
-	} else {
-		mark_written(batch);
-	}
-}
 
 /*
  * Places what it can with no wait. Returns 0 when that is all, -EROFS, -EBUSY during a rebuild, or
@@ -135,40 +30,31 @@ try_place(struct mls_order *order, struct mls_batch *batch)
 	return 0;
 }
 
-static void
-arrive(struct mls_task *task)
+void
+mls_order_enqueue(struct mls_order *order, struct mls_item *item)
 {
-	struct mls_item *item = mls_item_of(task);
-	struct mls_order *order = item->receiver;
 	struct mls_batch *batch;
 
-	item->status = 0;
-	mls_task_list_push(&order->items, task);
+	item->receiver = order;
+	mls_task_list_push(&order->items, &item->task);
 	if (item->type != MLS_ITEM_BATCH) {
 		mls_event_signal(&order->to_apply);
 		return;
 	}
 	batch = mls_batch_of(item);
 	batch->placed = 0;
-	batch->outdated = 0;
+	batch->outdated = batch->refused = 0;
+	batch->retries = 0;
 	batch->written = false;
 	if (order->unplaced) {
 		return;
 	}
 	if (try_place(order, batch) == 0) {
-		dispatch(order, batch, 0);
+		mls_batch_send(order, batch, 0);
 	} else {
 		order->unplaced = item;
 		mls_event_signal(&order->to_place);
 	}
-}
-
-void
-mls_order_submit(struct mls_order *order, struct mls_item *item)
-{
-	item->receiver = order;
-	item->task.fn = arrive;
-	mls_thread_post(order->common->writer, &item->task);
 }
 
 /* Whether waiting can still bring a free block. Outside atomic mode it always can. */
@@ -213,6 +99,9 @@ place(struct mls_order *order, struct mls_batch *batch)
 			rc = wait_for_space(order, batch);
 		} else if (rc == -EAGAIN) {
 			rc = mls_bvt_load(order->space, (mls_hba){order->space->next});
+			rc = rc != 0 && mls_batch_retry(order, batch) ? 0 : rc;
+		} else if (mls_batch_retry(order, batch)) {
+			rc = 0;
 		}
 		if (rc != 0) {
 			break;
@@ -241,7 +130,7 @@ mls_placer_main(void *arg)
 			next = mls_item_of(next->task.next);
 		}
 		order->unplaced = next;
-		dispatch(order, mls_batch_of(item), rc);
+		mls_batch_send(order, mls_batch_of(item), rc);
 		mls_fiber_pause();
 	}
 }

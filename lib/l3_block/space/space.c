@@ -170,7 +170,10 @@ open_segment(struct mls_space *space)
 	uint32_t number = mls_segment_pick_free(&space->segments);
 
 	if (number == MLS_NO_SEGMENT) {
-		number = mls_segment_pick_victim(&space->segments, MLS_NO_SEGMENT);
+		number = mls_segment_pick_victim(&space->segments, space->open.number);
+		number = number != MLS_NO_SEGMENT
+				 ? number
+				 : mls_segment_pick_victim(&space->segments, MLS_NO_SEGMENT);
 		if (number == MLS_NO_SEGMENT) {
 			return false;
 		}

@@ -85,6 +85,13 @@ mls_space_page(const struct mls_space *space, uint64_t block)
  */
 int mls_space_place(struct mls_space *space, struct mls_record *records, uint32_t count);
 
+/* The next place is taken from another segment, if any has room. */
+static inline void
+mls_space_leave_segment(struct mls_space *space)
+{
+	space->next = space->open.start + space->open.blocks;
+}
+
 /* Makes the placed blocks of the puts among `records` valid: 0 or -ENOMEM. Or frees one again. */
 int mls_space_confirm(struct mls_space *space, const struct mls_record *records, uint32_t count);
 void mls_space_unplace(struct mls_space *space, mls_hba hba);

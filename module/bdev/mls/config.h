@@ -22,6 +22,7 @@ struct vbdev_mls_config {
 	uint32_t block_size;
 	uint32_t spare_percent;
 	uint32_t cache_mib;
+	uint32_t write_buffer_mib;
 	/* An enum mls_sync_mode. */
 	uint32_t sync_mode;
 	bool ignore_fua;

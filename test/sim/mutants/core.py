@@ -10,9 +10,7 @@ MUTANTS = {
     "failed_flush_ignored": Mutant(
         "mls_disk_flush", "submit_and_wait(", "0 * submit_and_wait(", "failing_base"
     ),
-    "failed_write_ignored": Mutant(
-        "write_done", "batch->failed_write = request;", "", "failing_base"
-    ),
+    "failed_write_ignored": Mutant("write_done", "if (status != 0)", "if (false)", "failing_base"),
     "flush_ends_before_its_commit": Mutant(
         "mls_commit_flush", "(commit->flushing)", "(false)", "crash_commits"
     ),
@@ -47,7 +45,7 @@ MUTANTS = {
         "crash_compaction",
     ),
     "freed_under_a_read": Mutant(
-        "prepare_to_free", "mls_grace_wait(&maintenance->common->reads);", "", "slow_reads"
+        "prepare_to_free", "mls_await_readers(maintenance->common);", "", "slow_reads"
     ),
     "freed_twice": Mutant("take_key", "if (!settled)", "if (true)", "full_volume"),
     "hole_dropped_early": Mutant("take_key", "!merge->bottom ||", "", "clean_run"),
@@ -132,7 +130,7 @@ MUTANTS = {
         "mls_last_mark", "earlier_first_sync_id", "epoch_first_sync_id", "crash_epochs"
     ),
     "failed_forced_write_commits": Mutant(
-        "mark_written", "cancelled = true", "cancelled = false", "failed_forced_write"
+        "apply", "rc == 0 && (item->type", "(item->type", "failed_forced_write"
     ),
     "atomic_commits_by_itself": Mutant("may_cut", "commit->unflushed", "false", "crash_atomic"),
 }

@@ -6,7 +6,7 @@
  */
 
 #include "unit/base/rig.h"
-#include "l3_block/order/place.h"
+#include "l3_block/io/write.h"
 #include "l3_block/parts.h"
 #include "volume/volume.h"
 
@@ -129,6 +129,7 @@ in_atomic_mode_room_waits_for_the_hosts_flush(void)
 	start(MLS_SYNC_ATOMIC, 64);
 	CHECK_OK(call(pin));
 	CHECK_OK(write_blocks(0, 1, 1));
+	sim_run_for(&g_v.executor, 100 * SIM_MS);
 	before = last_commit();
 	begin(want_log);
 	sim_run_for(&g_v.executor, 3 * SIM_SECOND);
@@ -235,53 +236,46 @@ a_starved_write_waits_for_blocks_that_are_being_reported(void)
 	sim_volume_fini(&g_v);
 }
 
-static struct mls_batch g_batch;
-static struct mls_item g_flush;
-static struct sim_waiter g_flushed;
+static struct sim_waiter g_written;
 
 static void
-item_done(struct mls_task *task)
+forced_write_done(struct mls_io *io, int status)
 {
-	if (task == &g_flush.task) {
-		sim_wake(&g_flushed, g_flush.status);
-	}
+	sim_wake(&g_written, status);
 }
 
 /*
- * A forced write may share its batch with a write of part of a block, whose condition needs the
- * index. So the batch can fail after the base has taken it, with the volume still writable.
+ * A write with a condition needs the index. So it can fail after the base has taken it, with the
+ * volume still writable.
  */
 static void
 a_forced_write_that_fails_while_being_indexed_commits_nothing(void)
 {
-	struct mls_item item = {.done = item_done};
+	struct iovec iov = {g_data, MLS_BLOCK_SIZE};
+	struct mls_io io = {
+		.type = MLS_IO_WRITE, .length = MLS_BLOCK_SIZE, .done = forced_write_done};
+	struct mls_record expected = {0};
 	uint64_t before;
 
 	start(MLS_SYNC_ATOMIC, 64);
 	CHECK_OK(write_blocks(0, 8, 1));
+	CHECK_OK(sim_volume_flush(&g_v));
 	CHECK_OK(call(checkpoint));
 	CHECK_OK(sim_volume_flush(&g_v));
 	CHECK_OK(sim_volume_close(&g_v));
 	CHECK_OK(sim_volume_open(&g_v));
 	before = last_commit();
 	CHECK_OK(write_blocks(100, 1, 2));
+	sim_run_for(&g_v.executor, 100 * SIM_MS);
 
-	item.home = g_v.params.writer.thread;
-	g_flush = g_batch.item = item;
-	g_flush.type = MLS_ITEM_FLUSH;
-	g_batch.item.type = MLS_ITEM_BATCH;
-	g_batch.cause = MLS_CAUSE_DATA;
-	g_batch.count = g_batch.conditional = 1;
-	g_batch.dependent = &g_flush;
-	mls_record_make(g_batch.records[0].bytes, MLS_RECORD_SIZE, 0, MLS_HOLE, 0);
 	sim_device_add_fault(
 		&g_v.device,
 		(struct sim_fault){SIM_FAULT_FAIL, SIM_OP(MLS_DEVICE_READ), .times = SIM_FOREVER});
-	mls_order_submit(&g_v.volume->state.blocks->order, &g_batch.item);
-	mls_order_submit(&g_v.volume->state.blocks->order, &g_flush);
-	sim_wait(&g_v.executor, &g_flushed, "a forced write");
+	mls_change_start(
+		mls_request_init(sim_volume_channel(&g_v, 0), &io, (struct mls_cursor){&iov, 0}),
+		&expected, true);
+	CHECK_EQ(sim_wait(&g_v.executor, &g_written, "a forced write"), -EIO);
 	sim_device_clear_faults(&g_v.device);
-	CHECK_EQ(g_batch.item.status, -EIO);
 	CHECK_EQ(sim_volume_stats(&g_v).state, MLS_STATE_ONLINE);
 	CHECK_EQ(last_commit(), before);
 
