@@ -19,7 +19,7 @@ C_SRCS := $(call find,$(SOURCE_DIRS),%.c)
 C_HEADERS := $(call find,$(SOURCE_DIRS),%.h)
 
 # The sources that see SPDK's headers, as patterns.
-SPDK_USERS := module/% app/mls_tgt/% test/install/%
+SPDK_USERS := module/% app/mls_tgt/% test/install/% test/module/%
 
 version_macro = $(shell sed -n 's/^.define $1\s\+"\?\([0-9A-Za-z.~+-]*\).*/\1/p' \
 	include/mls/version.h)

@@ -11,8 +11,16 @@
 
 #define RESET_POLL_US 1000
 
+/*
+ * SPDK's context of an I/O channel only points to this. A host may close its channel with requests
+ * in flight, and this then stays until the engine has let go of them.
+ */
 struct channel {
 	struct mls_channel *engine;
+	unsigned in_flight;
+	bool abandoned;
+	/* Keeps the volume open, and the thread running. */
+	struct spdk_io_channel *hold;
 	/* A host's block is 1 << block_shift bytes. */
 	unsigned block_shift;
 	/* The bit of NVMe's command word 12 that asks for a commit, or 0. */
@@ -24,7 +32,10 @@ struct channel {
 
 /* Our part of each spdk_bdev_io. */
 union io_context {
-	struct mls_io io;
+	struct {
+		struct mls_io io;
+		struct channel *channel;
+	};
 	struct spdk_poller *reset_poller;
 };
 
@@ -38,6 +49,29 @@ static union io_context *
 context_of(struct spdk_bdev_io *bdev_io)
 {
 	return (union io_context *)bdev_io->driver_ctx;
+}
+
+static struct channel *
+channel_of(struct spdk_io_channel *io_channel)
+{
+	return *(struct channel **)spdk_io_channel_get_ctx(io_channel);
+}
+
+/* From a message, so never inside the poller's poll. */
+static void
+free_channel(void *arg)
+{
+	struct channel *channel = arg;
+
+	if (channel->engine) {
+		mls_channel_close(channel->engine);
+	}
+	vbdev_mls_poller_stop(&channel->poller);
+	vbdev_mls_queue_close(&channel->queue);
+	if (channel->hold) {
+		spdk_put_io_channel(channel->hold);
+	}
+	free(channel);
 }
 
 static void
@@ -80,8 +114,15 @@ static void
 on_io_done(struct mls_io *io, int status)
 {
 	struct spdk_bdev_io *bdev_io = spdk_bdev_io_from_ctx(io);
-	struct channel *channel = spdk_io_channel_get_ctx(spdk_bdev_io_get_io_channel(bdev_io));
+	struct channel *channel = context_of(bdev_io)->channel;
 
+	/* The bdev layer has freed what a completion needs, so there can be none. */
+	if (spdk_unlikely(channel->abandoned)) {
+		if (--channel->in_flight == 0) {
+			spdk_thread_send_msg(spdk_get_thread(), free_channel, channel);
+		}
+		return;
+	}
 	if (spdk_unlikely(must_commit_first(bdev_io, io)) && status == 0) {
 		io->type = MLS_IO_FLUSH;
 		mls_channel_submit(channel->engine, io);
@@ -89,6 +130,7 @@ on_io_done(struct mls_io *io, int status)
 	}
 	vbdev_mls_latency_count(&channel->latency, io->type,
 				vbdev_mls_ns_since(spdk_bdev_io_get_submit_tsc(bdev_io)));
+	channel->in_flight--;
 	spdk_trace_record(MLS_TRACE_IO_DONE, 0, 0, (uintptr_t)io, (uint64_t)-status);
 	if (spdk_likely(status == 0)) {
 		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_SUCCESS);
@@ -109,6 +151,8 @@ start(struct channel *channel, struct spdk_bdev_io *bdev_io, enum mls_io_type ty
 	io->iov = bdev_io->u.bdev.iovs;
 	io->iovcnt = bdev_io->u.bdev.iovcnt;
 	io->done = on_io_done;
+	context_of(bdev_io)->channel = channel;
+	channel->in_flight++;
 	spdk_trace_record(MLS_TRACE_IO_START, 0, 0, (uintptr_t)io, (uint64_t)type, (uint64_t)fua,
 			  io->length);
 	mls_channel_submit(channel->engine, io);
@@ -118,7 +162,7 @@ static void
 on_read_buffer(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io, bool success)
 {
 	if (success) {
-		start(spdk_io_channel_get_ctx(io_channel), bdev_io, MLS_IO_READ, false);
+		start(channel_of(io_channel), bdev_io, MLS_IO_READ, false);
 	} else {
 		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_FAILED);
 	}
@@ -171,7 +215,7 @@ count_in_flight(void *arg)
 void
 vbdev_mls_submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io)
 {
-	struct channel *channel = spdk_io_channel_get_ctx(io_channel);
+	struct channel *channel = channel_of(io_channel);
 
 	switch (bdev_io->type) {
 	case SPDK_BDEV_IO_TYPE_READ:
@@ -203,18 +247,19 @@ vbdev_mls_submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_i
 	}
 }
 
-/* SPDK calls this from a message, so never inside the poller's poll. */
 static void
-destroy_channel(void *device, void *arg)
+destroy_channel(void *device, void *context)
 {
-	struct channel *channel = arg;
+	struct channel *channel = *(struct channel **)context;
 
-	if (channel->engine) {
-		mls_channel_close(channel->engine);
+	if (channel->in_flight == 0) {
+		free_channel(channel);
+		return;
 	}
-	vbdev_mls_latency_leave(&((struct vbdev_mls *)device)->latencies, &channel->latency);
-	vbdev_mls_poller_stop(&channel->poller);
-	vbdev_mls_queue_close(&channel->queue);
+	SPDK_WARNLOG("%s: a channel was closed with %u requests in flight, which are dropped\n",
+		     ((struct vbdev_mls *)device)->config.name, channel->in_flight);
+	channel->abandoned = true;
+	mls_channel_cancel(channel->engine);
 }
 
 /* Its channels show that a volume is exported, even through an lvol or a raid above it. */
@@ -234,14 +279,20 @@ warn_if_hosts_can_reconnect(struct vbdev_mls *volume)
 }
 
 static int
-create_channel(void *device, void *arg)
+create_channel(void *device, void *context)
 {
 	struct vbdev_mls *volume = device;
-	struct channel *channel = arg;
-	int rc =
-		vbdev_mls_poller_start(&channel->poller, &volume->executor.executor, "mls_channel");
+	struct channel *channel = calloc(1, sizeof(*channel));
+	int rc;
 
-	vbdev_mls_latency_join(&volume->latencies, &channel->latency);
+	if (!channel) {
+		return -ENOMEM;
+	}
+	*(struct channel **)context = channel;
+	channel->hold = spdk_get_io_channel(&volume->holds);
+	rc = channel->hold ? vbdev_mls_poller_start(&channel->poller, &volume->executor.executor,
+						    "mls_channel")
+			   : -ENOMEM;
 	warn_if_hosts_can_reconnect(volume);
 	channel->block_shift = spdk_u32log2(volume->bdev.blocklen);
 	channel->fua_mask = volume->config.ignore_fua ? 0 : SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS;
@@ -255,17 +306,43 @@ create_channel(void *device, void *arg)
 	}
 	if (rc != 0) {
 		channel->engine = NULL;
-		destroy_channel(volume, channel);
+		free_channel(channel);
 	}
 	return rc;
+}
+
+static int
+create_hold(void *device, void *context)
+{
+	return 0;
+}
+
+static void
+destroy_hold(void *device, void *context)
+{
 }
 
 void
 vbdev_mls_channels_register(struct vbdev_mls *volume)
 {
-	spdk_io_device_register(volume, create_channel, destroy_channel, sizeof(struct channel),
+	spdk_io_device_register(&volume->holds, create_hold, destroy_hold, 0, "mls_holds");
+	spdk_io_device_register(volume, create_channel, destroy_channel, sizeof(struct channel *),
 				volume->config.name);
 	volume->is_io_device = true;
+}
+
+static void
+on_holds_released(void *holds)
+{
+	struct vbdev_mls *volume = SPDK_CONTAINEROF(holds, struct vbdev_mls, holds);
+
+	volume->holds.released(volume);
+}
+
+static void
+on_channels_closed(void *volume)
+{
+	spdk_io_device_unregister(&((struct vbdev_mls *)volume)->holds, on_holds_released);
 }
 
 void
@@ -273,7 +350,8 @@ vbdev_mls_channels_unregister(struct vbdev_mls *volume, void (*done)(void *volum
 {
 	if (volume->is_io_device) {
 		volume->is_io_device = false;
-		spdk_io_device_unregister(volume, done);
+		volume->holds.released = done;
+		spdk_io_device_unregister(volume, on_channels_closed);
 	} else {
 		done(volume);
 	}
@@ -302,7 +380,6 @@ vbdev_mls_commit_from_now_on(struct vbdev_mls *volume, mls_done_fn done)
 {
 	struct own_flush *flush = malloc(sizeof(*flush));
 	struct spdk_io_channel *io_channel = flush ? spdk_get_io_channel(volume) : NULL;
-	struct channel *channel;
 
 	atomic_store(&volume->commits_each_write, true);
 	if (!io_channel) {
@@ -316,6 +393,5 @@ vbdev_mls_commit_from_now_on(struct vbdev_mls *volume, mls_done_fn done)
 		.channel = io_channel,
 		.done = done,
 	};
-	channel = spdk_io_channel_get_ctx(io_channel);
-	mls_channel_submit(channel->engine, &flush->io);
+	mls_channel_submit(channel_of(io_channel)->engine, &flush->io);
 }

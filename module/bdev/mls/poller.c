@@ -8,11 +8,29 @@
 #include "spdk/util.h"
 
 #include "executor.h"
+#include "worker.h"
+
+#define IDLE_POLLS_BEFORE_YIELD 16u
 
 static int
 poll_once(void *arg)
 {
 	return mls_thread_poll(arg) > 0 ? SPDK_POLLER_BUSY : SPDK_POLLER_IDLE;
+}
+
+/* Under fio no thread owns its core, and the one that we wait for may be waiting for ours. */
+static int
+poll_or_yield(void *arg)
+{
+	static __thread unsigned idle_polls;
+	int busy = poll_once(arg);
+
+	idle_polls = busy == SPDK_POLLER_BUSY ? 0 : idle_polls + 1;
+	if (idle_polls == IDLE_POLLS_BEFORE_YIELD) {
+		idle_polls = 0;
+		sched_yield();
+	}
+	return busy;
 }
 
 static void
@@ -117,7 +135,8 @@ vbdev_mls_poller_start(struct vbdev_mls_poller *poller, struct mls_executor *exe
 	if (!poller->thread) {
 		return rc;
 	}
-	poller->spdk_poller = spdk_poller_register_named(poll_once, poller->thread, 0, name);
+	poller->spdk_poller = spdk_poller_register_named(
+		vbdev_mls_has_reactors() ? poll_once : poll_or_yield, poller->thread, 0, name);
 	if (poller->spdk_poller) {
 		rc = interrupts ? start_interrupts(poller, name) : 0;
 	}

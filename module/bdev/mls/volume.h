@@ -99,6 +99,10 @@ struct vbdev_mls {
 	struct vbdev_mls_latencies latencies;
 	/* Registered with SPDK as an io_device, so that threads can get channels. */
 	bool is_io_device;
+	/* A second io_device, whose channels only keep the volume from closing: see channel.c. */
+	struct {
+		void (*released)(void *volume);
+	} holds;
 	/* Called when the bdev is unregistered and its last user has closed it. */
 	void (*destruct)(struct vbdev_mls *volume);
 

@@ -12,8 +12,8 @@ static TAILQ_HEAD(, vbdev_mls_worker) g_workers = TAILQ_HEAD_INITIALIZER(g_worke
 static unsigned g_worker_count;
 static void (*g_drained)(void);
 
-static bool
-has_reactors(void)
+bool
+vbdev_mls_has_reactors(void)
 {
 	return spdk_cpuset_count(spdk_app_get_core_mask()) > 0;
 }
@@ -23,7 +23,7 @@ vbdev_mls_worker_check_core(uint32_t core, const char *parameter, struct mls_err
 {
 	struct spdk_cpuset reactors;
 
-	if (core == VBDEV_MLS_MAIN_CORE || !has_reactors()) {
+	if (core == VBDEV_MLS_MAIN_CORE || !vbdev_mls_has_reactors()) {
 		return 0;
 	}
 	spdk_cpuset_copy(&reactors, spdk_app_get_core_mask());
@@ -43,7 +43,7 @@ create_thread(uint32_t core)
 	char name[32];
 
 	/* fio's plugin cannot take a thread that it did not make. */
-	if (!has_reactors()) {
+	if (!vbdev_mls_has_reactors()) {
 		return spdk_thread_get_app_thread();
 	}
 	spdk_cpuset_set_cpu(&mask, core, true);
@@ -60,7 +60,7 @@ vbdev_mls_worker_get(uint32_t core)
 {
 	struct vbdev_mls_worker *worker;
 
-	if (core == VBDEV_MLS_MAIN_CORE || !has_reactors()) {
+	if (core == VBDEV_MLS_MAIN_CORE || !vbdev_mls_has_reactors()) {
 		core = spdk_env_get_main_core();
 	}
 	TAILQ_FOREACH(worker, &g_workers, link) {
@@ -90,7 +90,7 @@ vbdev_mls_worker_check_pinned(const struct vbdev_mls_worker *worker, const char 
 			      struct mls_error *error)
 {
 	/* SPDK puts a thread elsewhere, in silence, if its reactor is not polling. */
-	if (has_reactors() && spdk_env_get_current_core() != worker->core) {
+	if (vbdev_mls_has_reactors() && spdk_env_get_current_core() != worker->core) {
 		return mls_error_set(error, -EINVAL,
 				     "%s is %u, a core that the dynamic scheduler has put to "
 				     "sleep: choose another, or create the volume before setting "

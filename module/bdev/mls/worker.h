@@ -38,4 +38,7 @@ int vbdev_mls_worker_check_pinned(const struct vbdev_mls_worker *worker, const c
 /* Calls `done` on the app thread once every worker has gone. */
 void vbdev_mls_workers_drain(void (*done)(void));
 
+/* False under fio, whose threads are not pinned. */
+bool vbdev_mls_has_reactors(void);
+
 #endif
