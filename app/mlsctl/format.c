@@ -193,9 +193,7 @@ volume_make(struct ctl *ctl, uint64_t volume_bytes, bool may_destroy)
 	if (rc != 0) {
 		return rc;
 	}
-	if (ctl->keys->new_slot.kind != MLS_SLOT_KEY) {
-		return mls_error_set(&ctl->error, -EINVAL, "format with a key, then add-key");
-	}
+	ctl->params.first_slot = &ctl->keys->new_slot;
 	if (exists) {
 		return format_image(ctl, volume_bytes, may_destroy);
 	}

@@ -7,6 +7,12 @@
 void
 headers_read(struct ctl *ctl, struct header *copies)
 {
+	headers_read_fd(mls_file_fd(ctl->file), copies);
+}
+
+void
+headers_read_fd(int fd, struct header *copies)
+{
 	static const uint64_t places[HEADER_COPIES] = {MLS_HEADER_A_BLOCK, MLS_HEADER_B_BLOCK,
 						       MLS_HEADER_SPARE_BLOCK};
 
@@ -14,12 +20,12 @@ headers_read(struct ctl *ctl, struct header *copies)
 		struct header *copy = &copies[i];
 
 		*copy = (struct header){.offset = mls_bytes(places[i])};
-		if (pread(mls_file_fd(ctl->file), copy->block, MLS_BLOCK_SIZE,
-			  (off_t)copy->offset) < 0) {
+		if (pread(fd, copy->block, MLS_BLOCK_SIZE, (off_t)copy->offset) < 0) {
 			copy->status = mls_error_set(&copy->error, -EIO,
 						     "cannot read the header: %s", strerror(errno));
 		} else {
 			copy->status = mls_header_inspect(copy->block, &copy->info, &copy->error);
+			mls_header_inspect_slots(copy->block, copy->slots, NULL);
 		}
 	}
 }

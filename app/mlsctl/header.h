@@ -16,12 +16,16 @@ struct header {
 	/* The result of mls_header_inspect, or -EIO if the block could not be read. */
 	int status;
 	struct mls_info info;
+	struct mls_slot_info slots[MLS_KEY_SLOTS];
 	struct mls_error error;
 	uint8_t block[MLS_BLOCK_SIZE];
 };
 
 /* Fills HEADER_COPIES elements of `copies` from the open image. */
 void headers_read(struct ctl *ctl, struct header *copies);
+
+/* The same from any descriptor. */
+void headers_read_fd(int fd, struct header *copies);
 
 /* Whether any copy looks like a header, even a damaged one. */
 bool headers_present(const struct header *copies);

@@ -48,7 +48,7 @@ report_without_key(struct ctl *ctl, const struct header *copies)
 	int rc = headers_newest(ctl, copies, &info);
 
 	if (rc == 0) {
-		report_header(ctl, info);
+		report_header(ctl, info, MLS_CONTAINER(info, struct header, info)->slots);
 	}
 	return rc;
 }

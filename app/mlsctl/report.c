@@ -97,21 +97,10 @@ describe_slot(const struct mls_info *info, const struct mls_slot_info *kind, int
 }
 
 void
-report_slots(struct ctl *ctl, const struct mls_info *info, const struct mls_slot_info *kinds)
-{
-	json_t *slots = report_list(ctl, "key_slots");
-
-	for (int i = 0; i < (int)MLS_KEY_SLOTS; i++) {
-		if (info->slots[i].used) {
-			json_array_append_new(slots, describe_slot(info, &kinds[i], i));
-		}
-	}
-}
-
-void
-report_header(struct ctl *ctl, const struct mls_info *info)
+report_header(struct ctl *ctl, const struct mls_info *info, const struct mls_slot_info *kinds)
 {
 	char uuid[UUID_STR_LEN];
+	json_t *slots;
 
 	uuid_unparse_lower(info->uuid, uuid);
 	report_text(ctl, "uuid", uuid);
@@ -121,7 +110,12 @@ report_header(struct ctl *ctl, const struct mls_info *info)
 	report_number(ctl, "base_bytes", info->base_bytes);
 	report_number(ctl, "block_size", info->block_size);
 	report_number(ctl, "spare_percent", info->spare_percent);
-	report_slots(ctl, info, (struct mls_slot_info[MLS_KEY_SLOTS]){0});
+	slots = report_list(ctl, "key_slots");
+	for (int i = 0; i < (int)MLS_KEY_SLOTS; i++) {
+		if (info->slots[i].used) {
+			json_array_append_new(slots, describe_slot(info, &kinds[i], i));
+		}
+	}
 }
 
 void
@@ -133,8 +127,7 @@ report_volume(struct ctl *ctl)
 
 	mls_volume_get_info(ctl->volume, &info);
 	mls_volume_get_slots(ctl->volume, kinds);
-	report_header(ctl, &info);
-	report_slots(ctl, &info, kinds);
+	report_header(ctl, &info, kinds);
 	mls_volume_get_receipt(ctl->volume, receipt);
 	report_text(ctl, "receipt", receipt);
 }

@@ -24,10 +24,7 @@ json_t *report_list(struct ctl *ctl, const char *name);
 void report_range(json_t *list, struct mls_range range);
 
 /* Adds the fields of a volume's header. */
-void report_header(struct ctl *ctl, const struct mls_info *info);
-
-/* Replaces the header's list of slots with one that has their kinds and costs. */
-void report_slots(struct ctl *ctl, const struct mls_info *info, const struct mls_slot_info *kinds);
+void report_header(struct ctl *ctl, const struct mls_info *info, const struct mls_slot_info *kinds);
 
 /* A new entry for a list: the number and the name of a slot. */
 json_t *report_slot(const struct mls_info *info, int slot);

@@ -15,6 +15,7 @@
 #include "mls/info.h"
 #include "mls/stats.h"
 
+struct mls_slot_info;
 struct mls_volume;
 
 #define MLS_DEFAULT_WRITE_BUFFER_MIB 8u
@@ -58,7 +59,8 @@ struct mls_port {
 	struct mls_device_queue *queue;
 };
 
-/* Zero it first: 0 and NULL mean the default. All but `key` and `receipt` serve until close. */
+/* Zero it first: 0 and NULL mean the default. All but `key`, `first_slot` and `receipt` serve until
+ * close. */
 struct mls_volume_params {
 	struct mls_device *device;
 	struct mls_port writer;
@@ -100,8 +102,10 @@ struct mls_volume_params {
 	uint32_t write_buffer_mib;
 	/* Acknowledge a write only when the base has completed it. */
 	bool no_write_buffer;
+	/* At format: the kind of the slot for `key`, from slot.h. NULL is MLS_SLOT_KEY. */
+	const struct mls_slot_info *first_slot;
 	/* Later releases take new parameters from here, so that the size stays. */
-	uint64_t unused[14];
+	uint64_t unused[13];
 };
 
 /* Checks all that can be checked without the base. Returns 0 or -EINVAL. From any thread. */

@@ -65,6 +65,9 @@ make_header(struct mls_volume *volume, struct mls_header *header)
 		header->uuid[6] = (header->uuid[6] & 0x0f) | 0x40;
 		header->uuid[8] = (header->uuid[8] & 0x3f) | 0x80;
 	}
+	if (params->first_slot) {
+		header->slots[0].info = *params->first_slot;
+	}
 	mls_slot_name(&header->slots[0], params->key);
 	rc = rc != 0 ? rc : mls_slot_seal(header, 0, params->key, volume_key);
 	rc = rc != 0 ? rc : mls_header_encode(header, volume_key, block);

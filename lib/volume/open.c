@@ -66,7 +66,10 @@ take_charge(struct mls_volume *volume)
 		meta.anchored = true;
 		mls_state_set_meta(&volume->state, meta);
 	}
-	rc = rc != 0 ? rc : mls_state_begin_epoch(&volume->state);
+	if (rc == 0) {
+		mls_state_mark_occupied(&volume->state);
+		rc = mls_state_begin_epoch(&volume->state);
+	}
 	return rc != 0 ? rc : mls_state_migrate(&volume->state);
 }
 
@@ -218,6 +221,7 @@ volume_main(void *arg)
 
 	volume->status = open_volume(volume, &error);
 	volume->params.key = NULL;
+	volume->params.first_slot = NULL;
 	volume->params.receipt = NULL;
 	if (volume->status == 0) {
 		volume->ending.fn = report_open;

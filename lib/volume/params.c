@@ -98,6 +98,9 @@ mls_volume_params_check(const struct mls_volume_params *params, struct mls_error
 	if (rc == 0 && conflict(params)) {
 		rc = mls_error_set(error, -EINVAL, "%s", conflict(params));
 	}
+	if (rc == 0 && params->first_slot) {
+		rc = mls_slot_admit(params->first_slot, params->format_version, error);
+	}
 	if (rc == 0 && params->receipt) {
 		rc = mls_receipt_parse(params->receipt, &mark, error);
 	}

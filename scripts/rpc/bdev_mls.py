@@ -86,7 +86,10 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
         [*NAME, text("receipt", help="from bdev_mls_get_receipt")],
     ),
     "add_key": ("Let another key open a volume", [*NAME, KEY_NAME]),
-    "remove_key": ("Clear a key's slot; to revoke it, rekey afterwards", [*NAME, KEY_NAME]),
+    "remove_key": (
+        "Clear a key's slot; to revoke it, rekey afterwards",
+        [*NAME, KEY_NAME, flag("--force", "although no key of the keyring opens another slot")],
+    ),
     "rekey": ("Replace the volume key and re-encrypt in the background", [*NAME, RATE]),
     "scrub": (
         "Check every live block in the background",

@@ -15,8 +15,25 @@ sample(struct mls_encoder *input)
 
 	FUZZ_REQUIRE(mls_geometry_plan(&header.geometry, 20000, NULL, NULL) == 0);
 	FUZZ_REQUIRE(mls_geometry_grow(&header.geometry, 900000, NULL) == 0);
+	header.slots[0].salt[0] = 9;
+	header.slots[0].info = (struct mls_slot_info){MLS_SLOT_PASSPHRASE, 4, 256, {1}};
 	FUZZ_REQUIRE(mls_header_encode(&header, g_key, block) == 0);
-	mls_encode_bytes(input, block, 352);
+	mls_encode_bytes(input, block, 3752);
+}
+
+/* Whatever is passed on to Argon2id is affordable, and no slot opens by chance. */
+static void
+check_slots(const uint8_t *block)
+{
+	struct mls_slot_info slots[MLS_KEY_SLOTS];
+
+	FUZZ_REQUIRE(mls_header_inspect_slots(block, slots, NULL) == 0);
+	for (unsigned i = 0; i < MLS_KEY_SLOTS; i++) {
+		FUZZ_REQUIRE(slots[i].memory_mib <= MLS_KDF_MAX_MEMORY_MIB &&
+			     (uint64_t)slots[i].memory_mib * slots[i].passes <=
+				     MLS_KDF_MAX_WORK_MIB);
+	}
+	FUZZ_REQUIRE(mls_header_find_slot(block, &(struct mls_key){.bytes = {7}}) == -EKEYREJECTED);
 }
 
 static int
@@ -37,6 +54,7 @@ run(const uint8_t *data, size_t size)
 	FUZZ_REQUIRE(mls_header_encode(&header, g_key, block) == 0);
 	FUZZ_REQUIRE(mls_header_decode(block, &again, NULL) == 0);
 	FUZZ_REQUIRE(memcmp((uint8_t *)&header, (uint8_t *)&again, sizeof(header)) == 0);
+	check_slots(block);
 	shape = mls_geometry_index_shape(&header.geometry);
 	FUZZ_REQUIRE(mls_index_needs(&shape, header.geometry.scale.merkle_fanout, 1).blocks > 0);
 	mls_geometry_grow(&header.geometry, 2 * header.geometry.base_blocks, &error);

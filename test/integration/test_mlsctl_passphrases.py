@@ -137,6 +137,19 @@ def test_a_recovery_key_goes_wherever_a_key_or_a_passphrase_does(lab, volume):
     assert labels(volume)[1:] == ["recovery", "recovery-2"]
 
 
+def test_format_asks_for_a_passphrase_and_can_print_a_recovery_key(lab):
+    image = lab.path("new.img")
+    terminal = Terminal(lab, "format", "--size", "64M", "--recovery", image)
+    terminal.answer(b"New passphrase: ", b"swordfish")
+    terminal.answer(b"again: ", b"swordfish")
+    assert terminal.finish() == Exit.OK
+    first, second = report("info", image)["key_slots"]
+    assert (first["memory_mib"], first["passes"], second["kind"]) == (256, 4, "recovery")
+    printed = re.search(rb"recovery key: +(\S+)", terminal.shown)[1]
+    for secret in b"swordfish", printed:
+        assert report("check", "--passphrase-file", "-", image, input=secret)["sound"]
+
+
 def test_a_rekey_keeps_passphrases_that_are_not_at_hand(lab, volume):
     alice, bob, gone = (add_passphrase(volume, n, "--key-name", n) for n in ("a", "b", "gone"))
     recovery = "--key-file", saved(lab, volume("add-key", "--recovery")["recovery_key"])

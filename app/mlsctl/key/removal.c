@@ -22,7 +22,7 @@ opens_another(const struct slot_table *table, const struct mls_key *key, int rem
 }
 
 static int
-ask_for_proof(struct ctl *ctl, const struct slot_table *table, const struct slot_copy *copy,
+ask_for_proof(struct ctl *ctl, const struct slot_table *table, const struct header *copy,
 	      int removed)
 {
 	static const struct key_spec spec = {.form = KEY_PROMPT, .question = "Another passphrase"};
@@ -48,7 +48,7 @@ ask_for_proof(struct ctl *ctl, const struct slot_table *table, const struct slot
 
 /* The slot that would go; negative if there is none, or if it is the last. */
 static int
-removed_from(const struct slot_copy *copy, const struct mls_key *key, const char *name)
+removed_from(const struct header *copy, const struct mls_key *key, const char *name)
 {
 	unsigned used = 0;
 

@@ -8,58 +8,40 @@
 #include "../files.h"
 #include "passphrase.h"
 
-static int
-newest_first(const void *a, const void *b)
+static uint64_t
+rank(const struct header *copy)
 {
-	const uint64_t first = ((const struct slot_copy *)a)->info.generation;
-	const uint64_t second = ((const struct slot_copy *)b)->info.generation;
-
-	return (first < second) - (first > second);
+	return copy->status == 0 ? mls_max(copy->info.generation, 1) : 0;
 }
 
 static int
-read_copy(int fd, uint64_t place, struct slot_copy *copy, struct mls_error *error)
+newest_first(const void *a, const void *b)
 {
-	const off_t offset = (off_t)mls_bytes(place);
-	int rc;
-
-	memset(copy, 0, sizeof(*copy));
-	/* Whoever wrote the header last may have gone past this cache. */
-	posix_fadvise(fd, offset, MLS_BLOCK_SIZE, POSIX_FADV_DONTNEED);
-	if (pread(fd, copy->block, MLS_BLOCK_SIZE, offset) < 0) {
-		return mls_error_set(error, -EIO, "cannot read the header: %s", strerror(errno));
-	}
-	rc = mls_header_inspect(copy->block, &copy->info, error);
-	return rc != 0 ? rc : mls_header_inspect_slots(copy->block, copy->slots, error);
+	return (rank(a) < rank(b)) - (rank(a) > rank(b));
 }
 
 int
 slot_table_read(struct ctl *ctl, const char *image, struct slot_table *table)
 {
-	static const uint64_t places[SLOT_TABLE_COPIES] = {MLS_HEADER_A_BLOCK, MLS_HEADER_B_BLOCK,
-							   MLS_HEADER_SPARE_BLOCK};
-	int fd = open(image, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC), worst = -ENODATA;
-	struct mls_error why;
+	int fd = open(image, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	const struct header *worst = table->copies;
 
 	table->count = 0;
 	if (fd < 0) {
 		return fail_with_errno(ctl, "open", image);
 	}
-	for (size_t i = 0; i < SLOT_TABLE_COPIES; i++) {
-		struct mls_error error;
-		int rc = read_copy(fd, places[i], &table->copies[table->count], &error);
-
-		if (rc == 0) {
-			table->count++;
-		} else if (worst == -ENODATA) {
-			worst = rc;
-			why = error;
-		}
-	}
+	/* Whoever wrote the header last may have gone past this cache. */
+	posix_fadvise(fd, 0, (off_t)mls_bytes(MLS_HEADER_B_BLOCK + 1), POSIX_FADV_DONTNEED);
+	headers_read_fd(fd, table->copies);
 	close(fd);
-	qsort(table->copies, table->count, sizeof(table->copies[0]), newest_first);
+	qsort(table->copies, HEADER_COPIES, sizeof(table->copies[0]), newest_first);
+	for (size_t i = 0; i < HEADER_COPIES; i++) {
+		table->count += table->copies[i].status == 0;
+		worst = worst->status == -ENODATA ? &table->copies[i] : worst;
+	}
 	return table->count > 0 ? 0
-				: mls_error_set(&ctl->error, worst, "%s: %s", image, why.message);
+				: mls_error_set(&ctl->error, worst->status, "%s: %s", image,
+						worst->error.message);
 }
 
 /* The slots of all copies, end to end. */
@@ -81,7 +63,7 @@ slot_table_takes_passphrases(const struct slot_table *table)
 }
 
 int
-slot_named(const struct slot_copy *copy, const char *name)
+slot_named(const struct header *copy, const char *name)
 {
 	const struct mls_info *info = &copy->info;
 
@@ -97,7 +79,7 @@ slot_named(const struct slot_copy *copy, const char *name)
 static bool
 opens(const struct slot_table *table, struct mls_key *key)
 {
-	for (const struct slot_copy *copy = table->copies; copy < table->copies + table->count;
+	for (const struct header *copy = table->copies; copy < table->copies + table->count;
 	     copy++) {
 		int slot = mls_header_find_slot(copy->block, key);
 

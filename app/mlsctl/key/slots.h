@@ -8,18 +8,12 @@
 #ifndef MLSCTL_KEY_SLOTS_H
 #define MLSCTL_KEY_SLOTS_H
 
-#include "../ctl.h"
-
-#define SLOT_TABLE_COPIES 3
+#include "../header.h"
 
 /* The sound copies of the header, newest first. */
 struct slot_table {
 	size_t count;
-	struct slot_copy {
-		struct mls_info info;
-		struct mls_slot_info slots[MLS_KEY_SLOTS];
-		uint8_t block[MLS_BLOCK_SIZE];
-	} copies[SLOT_TABLE_COPIES];
+	struct header copies[HEADER_COPIES];
 };
 
 /* Fails unless there is a sound copy. */
@@ -29,7 +23,7 @@ int slot_table_read(struct ctl *ctl, const char *image, struct slot_table *table
 bool slot_table_takes_passphrases(const struct slot_table *table);
 
 /* The first slot with that label, or -1. */
-int slot_named(const struct slot_copy *copy, const char *name);
+int slot_named(const struct header *copy, const char *name);
 
 /* Finds the key for a passphrase or a recovery key, named as its slot. Else -EKEYREJECTED. */
 int slot_table_unlock(struct ctl *ctl, const struct slot_table *table,

@@ -3,6 +3,7 @@
 #include "volume/state/header_io.h"
 
 #include "base/secret.h"
+#include "volume/format/marker.h"
 
 int
 mls_state_write_header(struct mls_volume_state *state, uint64_t place, const uint8_t *block)
@@ -12,6 +13,21 @@ mls_state_write_header(struct mls_volume_state *state, uint64_t place, const uin
 	memcpy(state->buffer, block, MLS_BLOCK_SIZE);
 	rc = mls_disk_write(state->disk, MLS_CAUSE_JOURNAL, place, 1, state->buffer);
 	return rc != 0 ? rc : mls_disk_flush(state->disk);
+}
+
+void
+mls_state_mark_occupied(struct mls_volume_state *state)
+{
+	uint8_t marker[MLS_BLOCK_SIZE];
+
+	mls_marker_encode(state->header.uuid, marker);
+	if (mls_disk_read(state->disk, MLS_MARKER_BLOCK, 1, state->buffer) == 0 &&
+	    memcmp(state->buffer, marker, MLS_BLOCK_SIZE) == 0) {
+		return;
+	}
+	memcpy(state->buffer, marker, MLS_BLOCK_SIZE);
+	/* No data depends on it, and the next open tries again. */
+	mls_disk_write(state->disk, MLS_CAUSE_JOURNAL, MLS_MARKER_BLOCK, 1, state->buffer);
 }
 
 static void

@@ -8,6 +8,8 @@
 #include "volume/state/state.h"
 
 int mls_state_write_header(struct mls_volume_state *state, uint64_t place, const uint8_t *block);
+/* Writes the marker for blkid if it is not there. The next commit flushes it. Never fails. */
+void mls_state_mark_occupied(struct mls_volume_state *state);
 /*
  * Returns how many copies differ from the live header. `mend` writes those, as far as they let it,
  * and may then return -EAGAIN if the base is away, or the error of a flush.

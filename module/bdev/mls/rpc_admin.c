@@ -5,9 +5,12 @@
  * the app thread, runs on the volume's writer, and replies from the app thread again.
  */
 
+#include <openssl/crypto.h>
+#include <openssl/err.h>
+
 #include "spdk/string.h"
 
-#include "mls/admin.h"
+#include "mls/slot.h"
 
 #include "describe.h"
 #include "keys.h"
@@ -16,7 +19,7 @@
 struct job;
 
 struct method {
-	struct vbdev_mls_param params[4];
+	struct vbdev_mls_param params[7];
 	/* Load the whole keyring, besides the key of a `key_name` parameter. */
 	bool needs_keyring;
 	/* Run although that key cannot be loaded. */
@@ -38,8 +41,14 @@ struct job {
 	char *receipt;
 	uint32_t rate_mib;
 	bool stop;
+	bool force;
+	uint32_t kind;
+	uint32_t passes;
+	uint32_t memory_mib;
+	char *salt;
 
 	struct vbdev_mls_keys keys;
+	struct mls_slot_info slot;
 	struct mls_call call;
 
 	/* Results. */
@@ -211,7 +220,22 @@ check_receipt(struct job *job, struct mls_volume *engine)
 static void
 add_key(struct job *job, struct mls_volume *engine)
 {
-	mls_volume_add_key(engine, job->keys.named, &job->call);
+	struct mls_slot_info *slot = &job->slot;
+	size_t len = 0;
+
+	*slot = (struct mls_slot_info){
+		.kind = job->kind, .passes = job->passes, .memory_mib = job->memory_mib};
+	if ((job->salt || job->kind == MLS_SLOT_PASSPHRASE) &&
+	    (!job->salt ||
+	     !OPENSSL_hexstr2buf_ex(slot->salt, MLS_KDF_SALT_SIZE, &len, job->salt, '\0') ||
+	     len != MLS_KDF_SALT_SIZE)) {
+		ERR_clear_error();
+		on_call_done(job,
+			     mls_error_set(&job->call.error, -EINVAL, "salt must be %u hex digits",
+					   2 * MLS_KDF_SALT_SIZE));
+		return;
+	}
+	mls_volume_add_slot(engine, job->keys.named, slot, &job->call);
 }
 
 static void
@@ -230,10 +254,44 @@ on_key_removed(void *arg, int status)
 	on_call_done(job, status);
 }
 
+/* Whether the removal would go through, and leave no slot that a key of the keyring opens. */
+static bool
+would_lock_out(struct job *job, struct mls_volume *engine)
+{
+	int removed = job->keys.named ? mls_volume_find_slot(engine, job->keys.named) : -1;
+	unsigned used = 0;
+
+	mls_volume_get_info(engine, &job->info);
+	for (int i = 0; i < (int)MLS_KEY_SLOTS; i++) {
+		used += job->info.slots[i].used;
+		if (!job->keys.named && job->info.slots[i].used &&
+		    strncmp(job->info.slots[i].name, job->key_name, MLS_KEY_NAME_SIZE - 1) == 0) {
+			removed = i;
+		}
+	}
+	for (size_t i = 0; i < job->keys.count; i++) {
+		int slot = mls_volume_find_slot(engine, &job->keys.all[i]);
+
+		if (slot >= 0 && slot != removed) {
+			return false;
+		}
+	}
+	return removed >= 0 && used > 1;
+}
+
 /* A key that is lost, or was destroyed on purpose, is removed by its label. */
 static void
 remove_key(struct job *job, struct mls_volume *engine)
 {
+	if (!job->force && would_lock_out(job, engine)) {
+		on_call_done(job,
+			     mls_error_set(&job->call.error, -EPERM,
+					   "nothing shows that the volume opens without the key "
+					   "'%s'; add a key that stays to the keyring. Or give "
+					   "force, and risk losing the volume",
+					   job->key_name));
+		return;
+	}
 	job->call.done = on_key_removed;
 	mls_volume_remove_key(engine, job->keys.named, job->key_name, &job->call);
 }
@@ -320,6 +378,8 @@ reply_after_growth(struct job *job)
 	reply_true(job);
 }
 
+static const char *const g_kinds[] = {"key", "passphrase", "recovery", NULL};
+
 /* clang-format off */
 #define REQUIRED(field) \
 	{VBDEV_MLS_PARAM(struct job, field, TEXT), .max = VBDEV_MLS_NAME_MAX, .required = true}
@@ -338,8 +398,13 @@ reply_after_growth(struct job *job)
 
 METHOD(get_receipt, .params = {REQUIRED(name)}, .reply = reply_receipt)
 METHOD(check_receipt, .params = {REQUIRED(name), REQUIRED(receipt)})
-METHOD(add_key, .params = {REQUIRED(name), REQUIRED(key_name)})
-METHOD(remove_key, .params = {REQUIRED(name), REQUIRED(key_name)}, .needs_keyring = true,
+METHOD(add_key, .params = {REQUIRED(name), REQUIRED(key_name),
+       {VBDEV_MLS_PARAM(struct job, kind, CHOICE), .choices = g_kinds},
+       {VBDEV_MLS_PARAM(struct job, passes, NUMBER), .max = UINT32_MAX},
+       {VBDEV_MLS_PARAM(struct job, memory_mib, NUMBER), .max = UINT32_MAX},
+       {VBDEV_MLS_PARAM(struct job, salt, TEXT), .max = VBDEV_MLS_NAME_MAX}})
+METHOD(remove_key, .params = {REQUIRED(name), REQUIRED(key_name),
+       {VBDEV_MLS_PARAM(struct job, force, FLAG)}}, .needs_keyring = true,
        .key_is_optional = true, .reply = reply_after_removal)
 METHOD(rekey, .params = {REQUIRED(name), RATE}, .needs_keyring = true)
 METHOD(scrub, .params = {REQUIRED(name), RATE, STOP})

@@ -7,12 +7,14 @@ index in memory, and refuses a volume if any block of a log can be neither read 
 
 from .basics import BLOCK, Refused
 from .marks import Mark, Verdict, read_anchor, read_receipt
+from .slots import Passphrase
 from .space import check_space
 from .volume import Volume
 
 __all__ = [
     "BLOCK",
     "Mark",
+    "Passphrase",
     "Refused",
     "Verdict",
     "Volume",

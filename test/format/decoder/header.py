@@ -5,7 +5,8 @@ import itertools
 import struct
 from collections import namedtuple
 
-from .basics import Cursor, blake3, derive, pieces, require, unseal
+from .basics import Cursor, blake3, derive, pieces, require
+from .slots import Slot
 
 PLACES = (0, 256, 128)
 Region = namedtuple("Region", "chunks_at chunks chunk_blocks segments_at segments segment_blocks")
@@ -32,7 +33,10 @@ class Header:
         *self.journal_copies, self.area_blocks = fields.unpack("3Q")
         *self._retired_copies, self._retired_area_blocks, count = fields.unpack("3QI")
         self.first_version = fields.integer(4) if self.version > 1 else 1
-        unnamed = block[160 if self.version > 1 else 156 : 256] + block[3584:4032]
+        unnamed = (
+            block[160 if self.version > 1 else 156 : 256]
+            + block[3584 : 3712 if self.version > 1 else 4032]
+        )
         for name, value, least, most in (
             ("base_blocks", self.base_blocks, 257, 2**38),
             ("first version", self.first_version, 1, self.version),
@@ -56,8 +60,10 @@ class Header:
         self._check_layout()
         data = sum(region.segments * region.segment_blocks for region in self.regions)
         require(1 <= self.size <= data - max(-(-data * spare // 100), 256), "too little spare")
-        self._slots = [slot for slot in pieces(block[1280:3584], 144) if any(slot[:32])]
-        self.key_names = [slot[80:].partition(b"\0")[0].decode() for slot in self._slots]
+        parts = zip(pieces(block[1280:3584], 144), pieces(block[3712:4032], 20), strict=True)
+        slots = [Slot(self.uuid, *pair) for pair in parts]
+        self.slots = [slot for slot in slots if slot.used]
+        self.key_names = [slot.name for slot in self.slots]
         self.stamp = block[40:48] + block[4064:]
 
     def _check_layout(self):
@@ -80,9 +86,8 @@ class Header:
         require(disjoint(parts + bounds), "parts of the layout overlap, or leave the base")
 
     def volume_key(self, user_key):
-        """Opens a slot, and checks the MAC."""
-        keys = (unseal(derive(self.uuid, user_key, "slot", s[:32]), s[32:80]) for s in self._slots)
-        key = next(filter(None, keys), None)
+        """Opens a slot with a key or a `Passphrase`, and checks the MAC."""
+        key = next(filter(None, (slot.open(user_key) for slot in self.slots)), None)
         require(key, "the key opens no slot")
         mac = blake3(self._block[:4032], derive(self.uuid, key, "header"))
         require(mac == self._block[4032:4064], "the header's MAC is wrong")

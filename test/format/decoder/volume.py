@@ -12,16 +12,19 @@ from . import index, journal, marks
 from .basics import Base, Cursor, Refused, integer, pieces, require, unseal
 from .header import PLACES, Header
 from .logs import table_of_logs
+from .slots import Passphrase
 
 WAL, DATA_KEYS, REBUILD, LINEAGE, VOLUME_META = 1, 2, 3, 4, 5
 DataKey = namedtuple("DataKey", "generation key")
 
 
 def _read_key(path):
+    if isinstance(path, Passphrase):
+        return path
     data = Path(path).read_bytes()
     if len(data) == 32:
         return data
-    for decode in bytes.fromhex, base64.b64decode:
+    for decode in lambda text: bytes.fromhex(text.replace("-", "")), base64.b64decode:
         with contextlib.suppress(ValueError):
             if len(key := decode(data.decode("utf-8-sig"))) == 32:
                 return key

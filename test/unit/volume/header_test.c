@@ -2,6 +2,7 @@
 
 /* The header and its key slots. */
 
+#include "crypto/agree.h"
 #include "unit/base/rig.h"
 #include "volume/format/header.h"
 
@@ -12,7 +13,7 @@ static uint8_t g_volume_key[MLS_KEY_SIZE];
 static uint8_t g_block[MLS_BLOCK_SIZE];
 static struct mls_error g_error;
 
-/* Every slot and every region is in use. */
+/* Every slot and every region is in use. The kinds of slot take turns. */
 static void
 make_header(void)
 {
@@ -31,7 +32,14 @@ make_header(void)
 	}
 	for (unsigned i = 0; i < MLS_KEY_SLOTS; i++) {
 		struct mls_key key = sim_key(i);
+		struct mls_slot_info *info = &g_header.slots[i].info;
 
+		info->kind = i % 3;
+		if (info->kind == MLS_SLOT_PASSPHRASE) {
+			info->passes = 4;
+			info->memory_mib = MLS_KDF_MAX_MEMORY_MIB;
+			sim_fill(&g_rig.rng, info->salt, MLS_KDF_SALT_SIZE);
+		}
 		mls_slot_name(&g_header.slots[i], &key);
 		CHECK_OK(mls_slot_seal(&g_header, i, &key, g_volume_key));
 	}
@@ -125,6 +133,71 @@ sealing_twice_shares_no_key_stream(void)
 }
 
 static void
+a_slot_takes_a_new_volume_key_without_its_users_key(void)
+{
+	uint8_t next[MLS_KEY_SIZE], opened[MLS_KEY_SIZE];
+
+	make_header();
+	for (unsigned round = 0; round < 3; round++) {
+		sim_fill(&g_rig.rng, next, MLS_KEY_SIZE);
+		for (unsigned i = MLS_SLOT_PASSPHRASE; i <= MLS_SLOT_RECOVERY; i++) {
+			const struct mls_slot before = g_header.slots[i];
+			struct mls_key key = sim_key(i);
+
+			CHECK_OK(mls_slot_reseal(&g_header, i, g_volume_key, next));
+			CHECK(memcmp(before.salt, g_header.slots[i].salt, MLS_SALT_SIZE) != 0);
+			CHECK_EQ(mls_slot_find(&g_header, &key, opened), i);
+			CHECK_SAME(opened, next, sizeof(opened));
+		}
+		memcpy(g_volume_key, next, MLS_KEY_SIZE);
+	}
+}
+
+static void
+nobody_seals_to_a_passphrase_without_the_volume_key(void)
+{
+	static const uint8_t guess[MLS_KEY_SIZE], small_order[MLS_KEY_SIZE] = {1};
+	struct mls_key key = sim_key(1);
+	uint8_t shared[MLS_KEY_SIZE];
+
+	make_header();
+	CHECK_OK(mls_slot_reseal(&g_header, 1, guess, guess));
+	CHECK_EQ(mls_slot_find(&g_header, &key, NULL), -EKEYREJECTED);
+
+	/* Such a point makes the shared secret known to all. It must not hide later slots either.
+	 */
+	CHECK_EQ(mls_agree(shared, key.bytes, small_order), -EKEYREJECTED);
+	memcpy(g_header.slots[1].salt, small_order, MLS_SALT_SIZE);
+	key = sim_key(2);
+	CHECK_EQ(mls_slot_find(&g_header, &key, NULL), 2);
+}
+
+static void
+costs_beyond_the_limits_are_damage(void)
+{
+	static const struct mls_slot_info bad[] = {
+		{.kind = 3},
+		{.kind = MLS_SLOT_RECOVERY, .passes = 1},
+		{.kind = MLS_SLOT_PASSPHRASE, .passes = 0, .memory_mib = 8},
+		{.kind = MLS_SLOT_PASSPHRASE, .passes = 65, .memory_mib = 8},
+		{.kind = MLS_SLOT_PASSPHRASE, .passes = 1, .memory_mib = 7},
+		{.kind = MLS_SLOT_PASSPHRASE, .passes = 1, .memory_mib = 4097},
+		{.kind = MLS_SLOT_PASSPHRASE, .passes = 5, .memory_mib = 4096},
+	};
+	struct mls_slot_info slots[MLS_KEY_SLOTS];
+
+	make_header();
+	CHECK_OK(mls_header_inspect_slots(g_block, slots, NULL));
+	CHECK_SAME(&slots[13], &g_header.slots[13].info, sizeof(slots[13]));
+	for (size_t i = 0; i < MLS_COUNT_OF(bad); i++) {
+		g_header.slots[13].info = bad[i];
+		CHECK_OK(mls_header_encode(&g_header, g_volume_key, g_block));
+		CHECK_EQ(mls_header_inspect_slots(g_block, slots, &g_error), -EBADMSG);
+		CHECK(strstr(g_error.message, "slot 13") != NULL);
+	}
+}
+
+static void
 erasing_leaves_no_slot_even_in_a_damaged_header(void)
 {
 	struct mls_key key = sim_key(9);
@@ -150,6 +223,9 @@ main(void)
 		TEST(an_unknown_version_or_required_flag_is_refused_by_name),
 		TEST(a_key_opens_its_own_slot_in_its_own_volume),
 		TEST(sealing_twice_shares_no_key_stream),
+		TEST(a_slot_takes_a_new_volume_key_without_its_users_key),
+		TEST(nobody_seals_to_a_passphrase_without_the_volume_key),
+		TEST(costs_beyond_the_limits_are_damage),
 		TEST(erasing_leaves_no_slot_even_in_a_damaged_header),
 	};
 
