@@ -3,7 +3,7 @@
 # The engine on real threads.
 
 TSAN := $(call out,tsan)/bin/mls_tsan
-TSAN_ROUNDS ?= 2
+TSAN_ROUNDS ?= 3
 
 $(TSAN): $(call members,tsan,$(wildcard test/tsan/*.c)) $(call support,tsan) $(call engine,tsan)
 	$(call link,tsan)

@@ -89,7 +89,8 @@ pick_type(struct load_core *core)
 
 	if (dice < 40 ||
 	    atomic_load_explicit(&core->load->mode, memory_order_relaxed) != LOAD_MIXED) {
-		return MLS_IO_READ;
+		/* In atomic mode background work needs flushes. */
+		return dice == 0 ? MLS_IO_FLUSH : MLS_IO_READ;
 	}
 	return dice < 95 ? MLS_IO_WRITE : dice < 98 ? MLS_IO_UNMAP : MLS_IO_FLUSH;
 }

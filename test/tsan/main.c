@@ -8,6 +8,7 @@
 #include "support/volume.h"
 #include "tsan/load.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,6 +22,7 @@ static struct load_core g_cores[LOAD_CORES];
 static struct load g_load;
 static struct mls_stats g_stats;
 static struct mls_call g_call;
+static bool g_atomic;
 
 static uint64_t
 now(void)
@@ -70,6 +72,19 @@ set_mode(enum load_mode mode)
 	atomic_store_explicit(&g_load.mode, mode, memory_order_relaxed);
 }
 
+/* In atomic mode a call that commits is refused until the hosts pause and flush. */
+static bool
+must_repeat(const char *what)
+{
+	int status = mls_loop_wait(g_writer.loop);
+
+	SIM_REQUIRE(status == 0 || (status == -EBUSY && g_atomic), "%s failed: %s", what,
+		    g_call.error.message);
+	set_mode(status == 0 ? LOAD_MIXED : LOAD_READS);
+	serve_requests(status == 0 ? 0 : 100);
+	return status != 0;
+}
+
 static void
 look_after(const struct mls_key *key)
 {
@@ -78,11 +93,13 @@ look_after(const struct mls_key *key)
 	struct mls_mapped_query query = {.ranges = ranges, .max = SIM_COUNT(ranges)};
 
 	RUN_UNTIL(g_stats.space_gap_segments > 20);
-	mls_volume_add_key(g_load.volume, &keys[1], call());
-	await("adding a key");
+	do {
+		mls_volume_add_key(g_load.volume, &keys[1], call());
+	} while (must_repeat("adding a key"));
 	mls_volume_scrub_start(g_load.volume, 0);
-	mls_volume_rekey(g_load.volume, keys, SIM_COUNT(keys), 0, call());
-	await("a rekey");
+	do {
+		mls_volume_rekey(g_load.volume, keys, SIM_COUNT(keys), 0, call());
+	} while (must_repeat("a rekey"));
 	RUN_UNTIL(!g_stats.rekey_running && g_stats.scrub_completed > 0);
 
 	/* The cleaner works when hosts only read. */
@@ -91,8 +108,9 @@ look_after(const struct mls_key *key)
 	set_mode(LOAD_MIXED);
 
 	g_base.blocks = 2 * BASE_BLOCKS;
-	mls_volume_grow(g_load.volume, call());
-	await("growth");
+	do {
+		mls_volume_grow(g_load.volume, call());
+	} while (must_repeat("growth"));
 	mls_volume_list_mapped(g_load.volume, &query, call());
 	await("listing");
 	serve_requests(500);
@@ -103,6 +121,8 @@ look_after(const struct mls_key *key)
 static void
 run_round(unsigned round)
 {
+	static const enum mls_sync_mode modes[] = {MLS_SYNC_ORDERED, MLS_SYNC_ATOMIC,
+						   MLS_SYNC_WRITE_THROUGH};
 	const struct mls_key key = sim_key(0);
 	struct mls_tuning tuning = sim_tiny_tuning();
 	struct sim_anchor anchor;
@@ -113,6 +133,7 @@ run_round(unsigned round)
 		.key = &key,
 		.format = MLS_FORMAT_FORCE,
 		.block_size = round % 2 ? 512 : MLS_BLOCK_SIZE,
+		.sync_mode = modes[round % SIM_COUNT(modes)],
 		.verify_commits = round % 4 == 3,
 		.anchor = &anchor.base,
 		.tuning = &tuning,
@@ -123,6 +144,7 @@ run_round(unsigned round)
 	tuning.table_leaves = 2;
 	tuning.level_ratio = 4;
 	tuning.key_blocks = 2048;
+	g_atomic = params.sync_mode == MLS_SYNC_ATOMIC;
 	sim_anchor_init(&anchor);
 	g_base.blocks = BASE_BLOCKS;
 	SIM_REQUIRE(mls_volume_open(&params, &g_load.volume, &call()->error, mls_loop_done,
@@ -162,7 +184,7 @@ int
 main(int argc, char **argv)
 {
 	struct host_core *others[2 + LOAD_CORES] = {&g_compactor, &g_blocker};
-	unsigned long rounds = argc > 1 ? strtoul(argv[1], NULL, 10) : 2;
+	unsigned long rounds = argc > 1 ? strtoul(argv[1], NULL, 10) : 3;
 
 	SIM_REQUIRE(rounds > 0, "usage: mls_tsan [ROUNDS]");
 	host_base_init(&g_base, 2 * BASE_BLOCKS);
