@@ -88,8 +88,12 @@ write_volume(struct mls_volume *volume)
 	int rc;
 
 	memset(volume->state.buffer, 0, MLS_BLOCK_SIZE);
-	rc = mls_disk_write_twice(&volume->disk, MLS_CAUSE_JOURNAL, places, 1,
-				  volume->state.buffer);
+	rc = mls_disk_write(&volume->disk, MLS_CAUSE_JOURNAL, MLS_HEADER_SPARE_BLOCK, 1,
+			    volume->state.buffer);
+	if (rc == 0) {
+		rc = mls_disk_write_twice(&volume->disk, MLS_CAUSE_JOURNAL, places, 1,
+					  volume->state.buffer);
+	}
 	if (rc == 0) {
 		rc = mls_disk_flush(&volume->disk);
 	}

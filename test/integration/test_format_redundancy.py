@@ -78,6 +78,13 @@ def test_erase_leaves_no_slot_in_the_spare_header(lab):
     assert not any(put(sample.image, SPARE * BLOCK + 1280, bytes(16 * 144)))
 
 
+def test_a_format_leaves_no_spare_header_of_the_volume_before(lab):
+    sample = golden(lab, "v2_clean")
+    put(sample.image, SPARE * BLOCK, sample.image.read_bytes()[:BLOCK])
+    report("format", "--force", "--key-file", lab.key(), sample.image)
+    assert not any(put(sample.image, SPARE * BLOCK, bytes(BLOCK)))
+
+
 def test_a_journal_that_ends_below_an_authentic_floor_is_refused(lab):
     sample = golden(lab, "v2_clean")
     volume = sample.decoded()
