@@ -61,10 +61,13 @@ def test_version_names_ours_and_the_format(prefix, program):
     assert program == "mlsctl" or f"SPDK {configured(BUILD, 'SPDK_VERSION')}" in line
 
 
-@pytest.mark.parametrize("program", PROGRAMS)
-def test_each_program_has_a_sound_manual_page(prefix, program):
-    page = prefix / f"share/man/man1/{program}.1"
-    assert run("groff", "-t", "-man", "-ww", "-z", page) == ""
+def test_each_installed_program_has_a_version_and_a_sound_manual_page(prefix):
+    programs = list((prefix / "bin").iterdir())
+    assert {*PROGRAMS, "mls-metrics"} <= {program.name for program in programs}
+    for program in programs:
+        assert version_macro("MLS_VERSION") in run(program, "--version")
+        page = prefix / f"share/man/man1/{program.name}.1"
+        assert run("groff", "-t", "-man", "-ww", "-z", page) == ""
 
 
 @pytest.mark.parametrize(
