@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Building against a user's own SPDK, through SPDK_DIR."""
 
+import os
+import re
 import shutil
 
 import pytest
-from install_support import HERE, configured, follow, main_job, make, refused, run
+from install_support import HERE, REPO, configured, follow, main_job, make, refused, run
 
 # These builds are about linking, so they are spared the optimiser.
 QUICK = "FLAGS_release=-O0"
@@ -78,6 +80,31 @@ def test_mls_tgt_works_with_a_static_spdk(prefix, static_prefix, tmp_path):
 
 def test_mls_run_says_that_a_static_spdk_cannot_load_a_module(static_prefix):
     assert "--with-shared" in refused(static_prefix / "bin/mls-run", "spdk_tgt", "--version")
+
+
+@pytest.mark.parametrize("named_by", ["SPDK", "pkg-config"])
+def test_an_isal_crypto_that_is_installed_apart_is_found(cached_spdk, tmp_path, named_by):
+    """As after `--with-isal-crypto=DIR`, and after `--with-isal-crypto` with no folder."""
+    spdk, isal, build = tmp_path / "spdk", tmp_path / "isal", tmp_path / "build"
+    shutil.copytree(cached_spdk, spdk, copy_function=os.symlink)
+    for part in "lib/libisal_crypto.a", "include/isa-l_crypto":
+        (isal / part).parent.mkdir(parents=True)
+        (spdk / part).rename(isal / part)
+    syslibs = spdk / "lib/pkgconfig/spdk_syslibs.pc"
+    text = re.sub(r"-L\S+", "", syslibs.read_text())
+    syslibs.unlink()
+    syslibs.write_text(text)
+    configure = REPO / "scripts/deps/configure", build
+    assert "libisal_crypto.a" in refused(*configure, SPDK_DIR=spdk, PKG_CONFIG_PATH=isal)
+
+    if named_by == "SPDK":
+        syslibs.write_text(text.replace("Libs:", f"Libs: -L{isal}/lib"))
+    else:
+        package = f"libdir={isal}/lib\nName: isal\nDescription: isal\nVersion: 2.26\n"
+        (isal / "libisal_crypto.pc").write_text(package)
+    run(*configure, SPDK_DIR=spdk, PKG_CONFIG_PATH=isal)
+    assert configured(build, "ISAL_CRYPTO") == f"{isal}/lib/libisal_crypto.a"
+    assert (build / "deps/isa-l_crypto").readlink() == isal / "include/isa-l_crypto"
 
 
 def test_an_old_spdk_is_refused_by_name(tmp_path):
