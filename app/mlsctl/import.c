@@ -71,7 +71,7 @@ static int
 hold_source(struct import_job *job, const struct stat *status)
 {
 	struct ctl *ctl = job->ctl;
-	char path[32];
+	const char *path = is_stdio_path(ctl->options.path) ? "/proc/self/fd/0" : ctl->options.path;
 
 	if (S_ISREG(status->st_mode)) {
 		return mls_file_check_loops(job->fd, job->name, &ctl->error);
@@ -79,7 +79,6 @@ hold_source(struct import_job *job, const struct stat *status)
 	if (!S_ISBLK(status->st_mode)) {
 		return 0;
 	}
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", job->fd);
 	job->holder = open(path, O_RDONLY | O_EXCL | O_CLOEXEC);
 	if (job->holder < 0 && errno == EBUSY) {
 		return mls_error_set(

@@ -22,7 +22,10 @@ def test_mlsctl_works_on_block_devices_and_spares_a_mounted_one(lab):
         assert guest.status == status, output
         return output
 
-    run(f"format {VOLUME}")
+    assert "needs a base of" in run(f"import {COPY} {VOLUME}", Exit.USAGE)
+    assert "needs a base of" in run(f"format --volume-size 64M {VOLUME}", Exit.USAGE)
+    run(f"import {PLAIN} {VOLUME}")
+    run(f"format --force {VOLUME}")
     run(f"import {PLAIN} {VOLUME}")
     run(f"check {VOLUME}")
     run(f"export {VOLUME} {COPY}", Exit.NOT_CONFIRMED)
@@ -41,4 +44,8 @@ def test_mlsctl_works_on_block_devices_and_spares_a_mounted_one(lab):
     guest.run(f"/usr/bin/mke2fs -q -t ext4 {COPY}; mount -t ext4 {COPY} /mnt; echo kept >/mnt/file")
     assert "mounted" in run(f"format --force {COPY}", Exit.IN_USE)
     assert "mounted" in run(f"export --force {VOLUME} {COPY}", Exit.IN_USE)
+    for source in COPY, f"- <{COPY}":
+        assert "unmount it" in run(f"import --force {source} {VOLUME}", Exit.IN_USE)
+    guest.run(f"modprobe loop; head -c 8192 {PLAIN} >/plain; losetup /dev/loop0 /plain")
+    assert "loop device" in run(f"import --force /plain {VOLUME}", Exit.IN_USE)
     assert guest.run(f"umount /mnt; mount -t ext4 {COPY} /mnt; cat /mnt/file") == ["kept"]

@@ -44,6 +44,16 @@ def test_volume_size_makes_an_image_that_is_just_large_enough(lab, mib, flags):
     assert smaller["size_bytes"] < mib * MIB
 
 
+@pytest.mark.follows("docs/moving-in.md")
+def test_the_manuals_commands_move_an_image_in(reader, lab):
+    plain_image(lab, 100).rename(lab.dir / "plain.img")
+    reader.follow("Moving data in")
+    reader.follow("Sizes")
+    found = report("info", "--key-file", "disk.key", "disk.img", cwd=lab.dir)
+    assert found["live_bytes"] == len(DATA) + BLOCK
+    assert report("info", lab.dir / "large.img")["size_bytes"] >= 10 * 1024 * MIB
+
+
 def test_volume_size_shrinks_nothing_and_has_limits(lab):
     key, large, new = ("--key-file", lab.key()), lab.image(256), lab.path("new.img")
     assert report("format", *key, "--volume-size", "1M", large)["base_bytes"] == 256 * MIB

@@ -8,6 +8,7 @@ import subprocess
 import termios
 
 import pytest
+from format_support import golden
 from harness import BLOCK, MIB, contains, flip_bit, pattern
 from harness.offline import HEADERS, Exit, Volume, report, run_mlsctl
 from key_support import CHEAP, Terminal, add_passphrase, saved
@@ -148,6 +149,12 @@ def test_format_asks_for_a_passphrase_and_can_print_a_recovery_key(lab):
     printed = re.search(rb"recovery key: +(\S+)", terminal.shown)[1]
     for secret in b"swordfish", printed:
         assert report("check", "--passphrase-file", "-", image, input=secret)["sound"]
+
+
+def test_a_volume_of_version_1_gains_a_passphrase(lab):
+    sample, phrase = golden(lab, "clean"), saved(lab, "phrase")
+    report("add-key", "--new-passphrase-file", phrase, *CHEAP, *sample.arguments())
+    assert report("check", "--passphrase-file", phrase, sample.image)["sound"]
 
 
 def test_a_rekey_keeps_passphrases_that_are_not_at_hand(lab, volume):
