@@ -2,6 +2,8 @@
 
 #include "sim/workload.h"
 
+#include "support/polled_queue.h"
+
 #define MAX_PIECES 4u
 #define UNTOUCHED 0x5a
 
@@ -271,7 +273,13 @@ workload_run_stalled(struct world *world, struct mix stuck, void (*work)(struct 
 	const unsigned channel = SIM_CHANNELS - 1;
 	struct sim_executor *executor = &world->v.executor;
 	struct host host = {.world = world};
+	struct mls_channel *usual = sim_volume_channel(&world->v, channel);
+	struct sim_polled_queue queue;
 
+	sim_polled_queue_init(&queue, &world->v.device.queue, world->v.threads[channel]);
+	SIM_REQUIRE(mls_channel_open(world->v.volume, (struct mls_port){queue.thread, &queue.queue},
+				     &world->v.channels[channel]) == 0,
+		    "no memory for a channel");
 	for (unsigned i = 0; host.count == 0 || (i < stuck.requests && host.count < stuck.depth);
 	     i++) {
 		struct mls_io io = pick_request(world, &stuck);
@@ -286,6 +294,8 @@ workload_run_stalled(struct world *world, struct mix stuck, void (*work)(struct 
 	work(world);
 	sim_thread_stall(executor, world->v.threads[channel], false);
 	wait_for_fewer(&host, 0);
+	mls_channel_close(world->v.channels[channel]);
+	world->v.channels[channel] = usual;
 }
 
 struct mix

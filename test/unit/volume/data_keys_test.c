@@ -2,6 +2,7 @@
 
 /* Opens and rekeys each add a data key. However they come, the ids must not run out. */
 
+#include "l3_block/io/request.h"
 #include "unit/base/rig.h"
 
 #define LIMIT 8u
@@ -103,10 +104,25 @@ opens_too_short_for_the_background_do_the_work_themselves(void)
 	finish(blocks);
 }
 
+static void
+an_idle_channel_keeps_no_key_schedule(void)
+{
+	const struct mls_cipher *cipher;
+
+	start();
+	cipher = &sim_volume_channel(&g_v, 0)->cipher;
+	write_block(0);
+	CHECK(!mls_is_zero(cipher->expanded, sizeof(cipher->expanded)));
+	sim_run_for(&g_v.executor, 2 * SIM_SECOND);
+	CHECK(mls_is_zero(cipher->expanded, sizeof(cipher->expanded)));
+	finish(FILLED);
+}
+
 int
 main(void)
 {
 	static const struct rig_test tests[] = {
+		TEST(an_idle_channel_keeps_no_key_schedule),
 		TEST(rekeys_that_never_finish_leave_ids_for_an_open),
 		TEST(an_open_just_past_the_limit_leaves_the_work_to_the_background),
 		TEST(opens_too_short_for_the_background_do_the_work_themselves),
