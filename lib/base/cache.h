@@ -20,10 +20,18 @@ struct mls_cache {
 	/* Indexed by page number, from 1. */
 	uint8_t *pages;
 	atomic_bool *referenced;
+	/* It has had to evict since it last grew. */
+	atomic_bool crowded;
 
 	_Alignas(MLS_CACHE_LINE) mls_cache_slot **owners;
 	struct mls_grace *grace;
+	/* The pages that it may use now, and the most that it can be resized to. */
 	uint32_t capacity;
+	uint32_t most;
+	/* Pages past the capacity that were taken before it shrank, and are not back yet. */
+	uint32_t leaving;
+	bool *favoured;
+	uint32_t favoured_count;
 	/* Pages from here on were never used, and take no memory. */
 	uint32_t untouched;
 	uint32_t hand;
@@ -60,6 +68,18 @@ uint8_t *mls_cache_take(struct mls_cache *cache);
 
 /* Puts a taken page in a slot. With no slot, or one that is filled already, gives it back. */
 void mls_cache_put(struct mls_cache *cache, uint8_t *page, mls_cache_slot *slot);
+
+/*
+ * For the page in this slot, if any, which saves reads for many others: it is not evicted while
+ * such pages are under three quarters of the cache.
+ */
+void mls_cache_favour(struct mls_cache *cache, const mls_cache_slot *slot);
+
+/*
+ * Sets the capacity, up to the one that it was made with. To shrink, it waits, and gives memory
+ * back to the system. One fiber at a time.
+ */
+void mls_cache_resize(struct mls_cache *cache, uint32_t capacity);
 
 /* Empties slots that no core can reach any more. */
 void mls_cache_drop(struct mls_cache *cache, mls_cache_slot *slots, size_t count);

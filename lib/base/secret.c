@@ -95,3 +95,10 @@ mls_secret_free(void *secret, size_t len)
 	}
 	munmap(secret, len);
 }
+
+void
+mls_secret_release(void *pages, size_t len)
+{
+	mls_wipe(pages, len);
+	madvise(pages, len, MADV_DONTNEED);
+}

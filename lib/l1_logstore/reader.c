@@ -302,6 +302,13 @@ find_entry(struct mls_reader *reader, const struct mls_log *log, unsigned level,
 }
 
 int
+mls_read_entry(struct mls_reader *reader, const struct mls_log *log, uint64_t index, uint8_t *entry)
+{
+	assert(index < mls_log_blocks(log));
+	return find_entry(reader, log, 0, index, entry);
+}
+
+int
 mls_read_block(struct mls_reader *reader, const struct mls_log *log, uint64_t index, uint32_t ahead,
 	       uint8_t *out)
 {

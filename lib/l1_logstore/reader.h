@@ -35,6 +35,10 @@ void mls_reader_destroy(struct mls_reader *reader);
 int mls_read_block(struct mls_reader *reader, const struct mls_log *log, uint64_t index,
 		   uint32_t ahead, uint8_t *out);
 
+/* Gives the key and the tag of a whole block, with which anybody can open it. */
+int mls_read_entry(struct mls_reader *reader, const struct mls_log *log, uint64_t index,
+		   uint8_t *entry);
+
 /* Reads bytes within the log's length, its tail included, and fetches ahead. */
 int mls_read(struct mls_reader *reader, const struct mls_log *log, uint64_t offset, size_t len,
 	     void *out);

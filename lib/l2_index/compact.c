@@ -56,6 +56,39 @@ deserves_cache(const struct step *step)
 	return cached >= mls_div_up(table->leaves, 2);
 }
 
+static void
+give_pages(struct step *step)
+{
+	uint64_t written = step->table ? mls_log_blocks(step->table->log) : 0;
+
+	for (uint32_t i = 0; step->pages && i < step->blocks && step->pages[i]; i++) {
+		mls_cache_put(&step->index->cache, step->pages[i],
+			      i < written ? &step->table->slots[i] : NULL);
+	}
+	for (uint32_t group = 0; step->table && group < step->table->groups; group++) {
+		mls_cache_favour(
+			&step->index->cache,
+			&step->table->slots[mls_table_index_block(step->table, group).index]);
+	}
+	free(step->pages);
+	step->pages = NULL;
+}
+
+static void
+take_pages(struct step *step)
+{
+	struct mls_cache *cache = &step->index->cache;
+
+	step->pages = deserves_cache(step) ? calloc(step->blocks, sizeof(uint8_t *)) : NULL;
+	for (uint32_t i = 0; step->pages && i < step->blocks; i++) {
+		step->pages[i] = mls_cache_take(cache);
+		/* The cache may shrink meanwhile. */
+		if (step->blocks > cache->capacity / 4) {
+			give_pages(step);
+		}
+	}
+}
+
 static int
 prepare(struct step *step, const struct mls_plan *plan)
 {
@@ -87,26 +120,11 @@ prepare(struct step *step, const struct mls_plan *plan)
 		step->log = NULL;
 		return rc;
 	}
-	step->pages = deserves_cache(step) ? calloc(step->blocks, sizeof(uint8_t *)) : NULL;
-	for (uint32_t i = 0; step->pages && i < step->blocks; i++) {
-		step->pages[i] = mls_cache_take(&index->cache);
-	}
+	take_pages(step);
 	job->writer.log = step->log;
 	job->writer.pages = step->pages;
 	job->writer.record_size = shape->record_size;
 	return 0;
-}
-
-static void
-give_pages(struct step *step)
-{
-	uint64_t written = step->table ? mls_log_blocks(step->table->log) : 0;
-
-	for (uint32_t i = 0; step->pages && i < step->blocks; i++) {
-		mls_cache_put(&step->index->cache, step->pages[i],
-			      i < written ? &step->table->slots[i] : NULL);
-	}
-	free(step->pages);
 }
 
 static void

@@ -81,6 +81,12 @@ decode_group_keys(struct mls_table *table, struct mls_decoder *decoder)
 	       table->group_keys[table->groups - 1] < table->summary.end;
 }
 
+static size_t
+slot_count(size_t blocks)
+{
+	return blocks + mls_div_up(blocks, MLS_MAP_BLOCKS);
+}
+
 int
 mls_table_open(struct mls_log *log, uint32_t record_size, struct mls_table **table)
 {
@@ -96,12 +102,13 @@ mls_table_open(struct mls_log *log, uint32_t record_size, struct mls_table **tab
 		return -EBADMSG;
 	}
 	*table = calloc(1, sizeof(head) + 8 * ((size_t)head.groups + 1) +
-				   blocks * sizeof(mls_cache_slot));
+				   slot_count(blocks) * sizeof(mls_cache_slot));
 	if (!*table) {
 		return -ENOMEM;
 	}
 	head.group_keys = (uint64_t *)(*table + 1);
 	head.slots = (mls_cache_slot *)(head.group_keys + head.groups + 1);
+	head.map_slots = head.slots + blocks;
 	if (!decode_group_keys(&head, &decoder)) {
 		free(*table);
 		*table = NULL;
@@ -120,8 +127,9 @@ void
 mls_table_put(struct mls_table *table, struct mls_cache *cache)
 {
 	if (table && --table->refs == 0) {
-		mls_cache_drop(cache, table->slots,
-			       mls_table_blocks(table->leaves, table->summary.filtered));
+		mls_cache_drop(
+			cache, table->slots,
+			slot_count(mls_table_blocks(table->leaves, table->summary.filtered)));
 		mls_log_put(table->log);
 		free(table);
 	}
@@ -358,6 +366,16 @@ mls_table_prefetch(struct mls_table *table, const struct mls_cache *cache, uint6
 		mls_prefetch(*hint + leaf.stride - 1);
 	}
 	return rc;
+}
+
+const uint8_t *
+mls_leaf_find(const uint8_t *leaf, uint32_t records, uint64_t key)
+{
+	const struct keys keys = {leaf, MLS_RECORD_SIZE, 8, records};
+	uint32_t start = guess(records, key_at(&keys, 0), key_at(&keys, records - 1) + 1, key);
+	const uint8_t *record = leaf + search(&keys, start, key) * keys.stride;
+
+	return mls_record_key(record) <= key && key < mls_record_end(record) ? record : NULL;
 }
 
 int

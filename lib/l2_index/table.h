@@ -20,6 +20,8 @@
 #define MLS_FILTERED_GROUP_LEAVES 32u
 #define MLS_FILTER_WORDS (MLS_BLOCK_SIZE / 8 - MLS_FILTERED_GROUP_LEAVES)
 #define MLS_MAX_TABLE_LEAVES 4096u
+/* The blocks that one page of a table's map covers: see map.h. */
+#define MLS_MAP_BLOCKS (MLS_BLOCK_SIZE / (8u + MLS_ENTRY_SIZE))
 
 /* Compaction works in steps, and a step may use up only the front of a table. */
 enum mls_clip {
@@ -44,7 +46,9 @@ struct mls_table_summary {
 /* Any core may read. `summary.first`, `summary.clip` and the last two fields are the writer's. */
 struct mls_table {
 	uint64_t *group_keys;
+	/* One for each block; and after those, one for each page of its map. */
 	mls_cache_slot *slots;
+	mls_cache_slot *map_slots;
 	uint32_t record_size;
 	uint32_t leaf_records;
 	uint32_t leaves;
@@ -125,6 +129,9 @@ int mls_table_get(struct mls_table *table, const struct mls_cache *cache, uint64
 /* The same, but sets `*aim` to the likeliest record, which is on its way from memory. */
 int mls_table_prefetch(struct mls_table *table, const struct mls_cache *cache, uint64_t key,
 		       const uint8_t **hint);
+
+/* The record that covers a key, or NULL, in a leaf of the main family that the caller holds. */
+const uint8_t *mls_leaf_find(const uint8_t *leaf, uint32_t records, uint64_t key);
 
 /* Reads a block, or its twin. Waits. */
 int mls_table_read(struct mls_reader *reader, const struct mls_table_block *block, uint32_t ahead,

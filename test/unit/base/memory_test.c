@@ -116,6 +116,47 @@ a_page_in_use_is_not_given_out(void)
 }
 
 static void
+shrink(void *arg)
+{
+	mls_cache_resize(&((struct waiter *)arg)->cache, 12);
+}
+
+static void
+a_cache_shrinks_only_when_nobody_has_its_pages(void)
+{
+	struct waiter waiter = {0};
+	struct mls_grace_reader *reader = mls_grace_join(&waiter.grace);
+	mls_cache_slot slots[16] = {0};
+	const uint8_t *read;
+	unsigned section;
+
+	CHECK_OK(mls_cache_init(&waiter.cache, 16, &waiter.grace));
+	for (unsigned i = 0; i < 15; i++) {
+		mls_cache_put(&waiter.cache,
+			      memset(mls_cache_take(&waiter.cache), 1, MLS_BLOCK_SIZE), &slots[i]);
+	}
+	waiter.page = mls_cache_take(&waiter.cache);
+	CHECK_OK(mls_fiber_group_spawn(&waiter.fibers, mls_fiber_thread(), shrink, &waiter));
+	section = mls_grace_enter(reader);
+	read = mls_cache_get(&waiter.cache, &slots[14]);
+	mls_fiber_sleep(MLS_SECOND);
+	mls_cache_put(&waiter.cache, waiter.page, &slots[15]);
+	mls_fiber_sleep(MLS_SECOND);
+	CHECK(waiter.fibers.running == 1 && read[0] == 1);
+
+	mls_grace_leave(reader, section);
+	mls_fiber_group_join(&waiter.fibers);
+	CHECK(mls_cache_bytes(&waiter.cache) == mls_bytes(12) && mls_is_zero(read, MLS_BLOCK_SIZE));
+	for (unsigned i = 0; i < 16; i++) {
+		CHECK_EQ(mls_cache_get(&waiter.cache, &slots[i]) != NULL, i < 12);
+	}
+	mls_cache_resize(&waiter.cache, 16);
+	CHECK_EQ(mls_cache_room(&waiter.cache), 4);
+	mls_cache_destroy(&waiter.cache);
+	mls_grace_destroy(&waiter.grace);
+}
+
+static void
 fields_come_back_and_none_beyond_the_end(void)
 {
 	struct mls_encoder encoder = {0};
@@ -182,6 +223,7 @@ main(void)
 		TEST(a_grace_period_outlasts_earlier_sections_only),
 		TEST(a_slot_gives_its_own_page_or_none),
 		TEST(a_page_in_use_is_not_given_out),
+		TEST(a_cache_shrinks_only_when_nobody_has_its_pages),
 		TEST(fields_come_back_and_none_beyond_the_end),
 		TEST(secrets_and_fiber_stacks_stay_out_of_core_dumps),
 	};
