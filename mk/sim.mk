@@ -8,7 +8,8 @@ SIM := $(call out,release)/bin/mls_sim
 SIM_ASAN := $(call out,asan)/bin/mls_sim
 
 # The simulator watches the cipher and secret memory from outside, so the engine needs no hook.
-SIM_WRAPPED := mls_aead_seal mls_aead_open mls_copy_exposed mmap munmap madvise mprotect
+SIM_WRAPPED := mls_aead_seal mls_aead_open mls_aegis_seal mls_aegis_open mls_copy_exposed \
+	mmap munmap madvise mprotect
 SIM_LDFLAGS := $(SIM_WRAPPED:%=-Wl,--wrap=%)
 $(foreach name,$(FLAVOURS),$(call out,$(name))/bin/mls_sim): private MLS_LDFLAGS += $(SIM_LDFLAGS)
 

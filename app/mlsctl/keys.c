@@ -161,14 +161,18 @@ report_unproven_slots(struct ctl *ctl)
 int
 command_rekey(struct ctl *ctl)
 {
-	int rc = volume_open(ctl, READ_WRITE);
+	int rc;
 
+	/* --cipher names the new one, not the one that the open is to find. */
+	ctl->params.cipher = MLS_CIPHER_UNSPECIFIED;
+	rc = volume_open(ctl, READ_WRITE);
 	if (rc != 0) {
 		return rc;
 	}
 	/* An unfinished rekey cannot stand in for this one: a key may have been removed since. */
-	mls_volume_rekey(ctl->volume, ctl->keys->given, ctl->options.key_count,
-			 (uint32_t)ctl->options.number[OPT_RATE_MIB], &ctl->call);
+	mls_volume_rekey_to(ctl->volume, ctl->keys->given, ctl->options.key_count,
+			    (uint32_t)ctl->options.number[OPT_RATE_MIB],
+			    ctl->options.number[OPT_CIPHER], &ctl->call);
 	rc = volume_wait(ctl);
 	if (rc != 0) {
 		return rc;

@@ -12,7 +12,9 @@
 #include "terminal.h"
 
 #define OPEN_OPTIONS (OPT(KEY_FILE) | OPT(UUID) | OPT(ANCHOR) | OPT(RECEIPT) | OPT(ACCEPT_ROLLBACK))
-#define MAKE_OPTIONS (OPT(VOLUME_SIZE) | OPT(BLOCK_SIZE) | OPT(SPARE_PERCENT) | OPT(KDF_MEMORY_MIB))
+#define MAKE_OPTIONS                                                                               \
+	(OPT(VOLUME_SIZE) | OPT(BLOCK_SIZE) | OPT(SPARE_PERCENT) | OPT(CIPHER) |                   \
+	 OPT(KDF_MEMORY_MIB))
 #define READ_OPTIONS (OPEN_OPTIONS | OPT(IGNORE_ANCHOR))
 
 static const struct command COMMANDS[] = {
@@ -87,7 +89,7 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "rekey",
 		.operands = {"IMAGE"},
-		.allowed = OPEN_OPTIONS | OPT(RATE_MIB),
+		.allowed = OPEN_OPTIONS | OPT(RATE_MIB) | OPT(CIPHER),
 		.required = OPT(KEY_FILE),
 		.many_keys = true,
 		.summary = "Replace the volume key and re-encrypt everything",

@@ -8,6 +8,7 @@
 #include <uuid/uuid.h>
 
 #include "base/util.h"
+#include "mls/cipher.h"
 #include "mls/slot.h"
 
 #include "key/prompt.h"
@@ -74,6 +75,8 @@ static const struct option_spec {
 	[OPT_BLOCK_SIZE] = {"block-size", "BYTES", .help = "4096 (the default) or 512", 512, 4096},
 	[OPT_SPARE_PERCENT] = {"spare-percent", "N",
 			       .help = "share of the data area kept spare (10)", 5, 50},
+	[OPT_CIPHER] = {"cipher", "NAME",
+			.help = "for the data: aes256-gcm (at first the default) or aegis"},
 	[OPT_UUID] = {"uuid", "UUID",
 		      .help = "the volume's UUID: set by format, checked by the rest"},
 	[OPT_RATE_MIB] = {"rate-mib", "N", .help = "at most N MiB per second; 0 is no limit", 0,
@@ -150,6 +153,19 @@ parse_number(struct options *options, enum option_id id, struct mls_error *error
 			     spec->name, text, spec->min, spec->max);
 }
 
+static int
+parse_cipher(struct options *options, const char *text, struct mls_error *error)
+{
+	for (uint64_t cipher = MLS_CIPHER_AES256_GCM; mls_cipher_name(cipher) != NULL; cipher++) {
+		if (strcasecmp(text, mls_cipher_name(cipher)) == 0) {
+			options->number[OPT_CIPHER] = cipher;
+			return 0;
+		}
+	}
+	return mls_error_set(error, -EINVAL, "--cipher is \"%s\"; it must be aes256-gcm or aegis",
+			     text);
+}
+
 /* Where the next key of that role goes; NULL if the command takes no more. */
 static struct key_spec *
 next_key(struct options *options, const struct command *command, uint64_t role)
@@ -203,6 +219,9 @@ parse_option(struct options *options, const struct command *command, enum option
 	options->text[id] = spec->argument != NULL ? text : "";
 	if (spec->form != KEY_NONE) {
 		return parse_key(options, command, spec, text, error);
+	}
+	if (id == OPT_CIPHER) {
+		return parse_cipher(options, text, error);
 	}
 	if (id == OPT_KEY_NAME && strlen(text) >= MLS_KEY_NAME_SIZE) {
 		return mls_error_set(error, -EINVAL, "--key-name is over %u bytes long",

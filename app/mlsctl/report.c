@@ -123,11 +123,14 @@ report_volume(struct ctl *ctl)
 {
 	struct mls_slot_info kinds[MLS_KEY_SLOTS];
 	char receipt[MLS_RECEIPT_SIZE];
+	struct mls_stats stats;
 	struct mls_info info;
 
+	mls_volume_get_stats(ctl->volume, &stats);
 	mls_volume_get_info(ctl->volume, &info);
 	mls_volume_get_slots(ctl->volume, kinds);
 	report_header(ctl, &info, kinds);
+	report_text(ctl, "cipher", mls_cipher_name(stats.cipher));
 	mls_volume_get_receipt(ctl->volume, receipt);
 	report_text(ctl, "receipt", receipt);
 }

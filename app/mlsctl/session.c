@@ -89,6 +89,7 @@ session_begin(struct ctl *ctl)
 		.key = ctl->keys->given,
 		.block_size = (uint32_t)options->number[OPT_BLOCK_SIZE],
 		.spare_percent = (uint32_t)options->number[OPT_SPARE_PERCENT],
+		.cipher = options->number[OPT_CIPHER],
 		.accept_rollback = options->text[OPT_ACCEPT_ROLLBACK] != NULL,
 		.receipt = options->text[OPT_RECEIPT],
 	};

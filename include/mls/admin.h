@@ -63,6 +63,15 @@ MLS_API bool mls_volume_has_key(const struct mls_volume *volume, const struct ml
 MLS_API void mls_volume_rekey(struct mls_volume *volume, const struct mls_key *keys, size_t count,
 			      uint32_t rate_mib, struct mls_call *call);
 
+/*
+ * The same, and changes the cipher, unless that is MLS_CIPHER_UNSPECIFIED. New writes take it at
+ * once, and other blocks as they are re-encrypted. -ENOTSUP if this build lacks it; -EINVAL if the
+ * volume's format version does.
+ */
+MLS_API void mls_volume_rekey_to(struct mls_volume *volume, const struct mls_key *keys,
+				 size_t count, uint32_t rate_mib, enum mls_data_cipher cipher,
+				 struct mls_call *call);
+
 /* Takes up the device's present size. Succeeds, and changes nothing, if that has not changed. */
 MLS_API void mls_volume_grow(struct mls_volume *volume, struct mls_call *call);
 

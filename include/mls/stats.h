@@ -129,8 +129,10 @@ struct mls_stats {
 #define MLS_STATS_FIELD(group, name, kind, help) uint64_t group##_##name;
 	MLS_STATS(MLS_STATS_FIELD)
 #undef MLS_STATS_FIELD
+	/* An enum mls_data_cipher: that of new writes. */
+	uint64_t cipher;
 	/* Later releases take new figures from here, so that the size stays. */
-	uint64_t unused[21];
+	uint64_t unused[20];
 };
 
 /* "online", "read_only", "failed" or "fenced". */

@@ -10,6 +10,8 @@
 #define MLS_VOLUME_H
 
 #include "mls/anchor.h"
+#include "mls/cache.h"
+#include "mls/cipher.h"
 #include "mls/device.h"
 #include "mls/executor.h"
 #include "mls/info.h"
@@ -104,11 +106,16 @@ struct mls_volume_params {
 	bool no_write_buffer;
 	/* At format: the kind of the slot for `key`, from slot.h. NULL is MLS_SLOT_KEY. */
 	const struct mls_slot_info *first_slot;
+	/* An enum mls_data_cipher. Set at format; at open, refused if given and different. */
+	uint64_t cipher;
+	/* In place of cache_mib: a budget that the caches share with those of other volumes. */
+	struct mls_cache_budget *cache_budget;
 	/* Later releases take new parameters from here, so that the size stays. */
-	uint64_t unused[13];
+	uint64_t unused[11];
 };
 
-/* Checks all that can be checked without the base. Returns 0 or -EINVAL. From any thread. */
+/* Checks all that can be checked without the base. Returns 0, -EINVAL, or -ENOTSUP for a cipher
+ * that this build lacks. From any thread. */
 MLS_API int mls_volume_params_check(const struct mls_volume_params *params,
 				    struct mls_error *error);
 
@@ -120,7 +127,7 @@ MLS_API int mls_volume_params_check(const struct mls_volume_params *params,
  *
  *   -EINVAL        a bad parameter, or one that disagrees with the volume or the base
  *   -ENODATA       no volume on the base        -EKEYREJECTED  the key opens no slot
- *   -ENOTSUP       unknown version or feature   -EBADMSG       damage that no copy makes up for
+ *   -ENOTSUP       unknown version or cipher    -EBADMSG       damage that no copy makes up for
  *   -ESTALE        rollback, fork, expired receipt, or a wrong, missing or empty anchor
  *   -EHOSTUNREACH  the anchor did not answer    -EIO, -ENOMEM
  */

@@ -83,6 +83,9 @@ void mls_blocks_warn(struct mls_blocks *blocks, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 /* Fills in L3's figures. */
 void mls_blocks_get_stats(const struct mls_blocks *blocks, struct mls_stats *stats);
+/* The cache of tables; and a figure that rises with every read and write. */
+struct mls_cache *mls_blocks_cache(struct mls_blocks *blocks);
+uint64_t mls_blocks_served(const struct mls_blocks *blocks);
 size_t mls_blocks_get_damage(const struct mls_blocks *blocks, struct mls_range *ranges, size_t max);
 
 static inline bool
@@ -175,6 +178,7 @@ struct mls_key_count {
 struct mls_key_count mls_blocks_count_keys(const struct mls_blocks *blocks);
 /* A key is *retiring* while its blocks are to be encrypted anew. None of these four waits. */
 uint64_t mls_blocks_under_retiring_keys(const struct mls_blocks *blocks);
+bool mls_blocks_has_keys_for(const struct mls_blocks *blocks, enum mls_data_cipher cipher);
 bool mls_blocks_has_older_keys(const struct mls_blocks *blocks, uint32_t generation);
 void mls_blocks_retire_older_keys(struct mls_blocks *blocks, uint32_t generation);
 /* Retires the half of the keys that have the fewest blocks. */
@@ -185,10 +189,11 @@ void mls_blocks_retire_least_used_keys(struct mls_blocks *blocks);
  * current, in the stage before the cut; and afterwards let the old one go.
  */
 int mls_blocks_prepare_key(struct mls_blocks *blocks);
-int mls_blocks_new_key(struct mls_blocks *blocks, uint32_t generation);
+int mls_blocks_new_key(struct mls_blocks *blocks, uint32_t generation, enum mls_data_cipher cipher);
 void mls_blocks_unpin_keys(struct mls_blocks *blocks);
 /* All three, for a change that needs no commit of its own. */
-int mls_blocks_replace_key(struct mls_blocks *blocks, uint32_t generation);
+int mls_blocks_replace_key(struct mls_blocks *blocks, uint32_t generation,
+			   enum mls_data_cipher cipher);
 /* Writes the log of keys anew, without those that are gone. */
 int mls_blocks_rewrite_keys(struct mls_blocks *blocks);
 

@@ -31,12 +31,12 @@ mls_blocks_prepare_key(struct mls_blocks *blocks)
 }
 
 int
-mls_blocks_new_key(struct mls_blocks *blocks, uint32_t generation)
+mls_blocks_new_key(struct mls_blocks *blocks, uint32_t generation, enum mls_data_cipher cipher)
 {
 	int rc;
 
 	assert(mls_mutex_is_held(&blocks->common.lock));
-	rc = mls_keys_add(&blocks->keys, blocks->common.disk, generation);
+	rc = mls_keys_add(&blocks->keys, blocks->common.disk, generation, cipher);
 	return rc != 0 ? mls_fail(&blocks->common, rc, "making a data key") : 0;
 }
 
@@ -55,13 +55,13 @@ mls_blocks_unpin_keys(struct mls_blocks *blocks)
 }
 
 int
-mls_blocks_replace_key(struct mls_blocks *blocks, uint32_t generation)
+mls_blocks_replace_key(struct mls_blocks *blocks, uint32_t generation, enum mls_data_cipher cipher)
 {
 	int rc = mls_blocks_prepare_key(blocks);
 
 	if (rc == 0) {
 		mls_mutex_lock(&blocks->common.lock);
-		rc = mls_blocks_new_key(blocks, generation);
+		rc = mls_blocks_new_key(blocks, generation, cipher);
 		mls_mutex_unlock(&blocks->common.lock);
 	}
 	if (rc == 0) {
@@ -83,6 +83,12 @@ uint64_t
 mls_blocks_under_retiring_keys(const struct mls_blocks *blocks)
 {
 	return mls_keys_retiring_blocks(&blocks->keys);
+}
+
+bool
+mls_blocks_has_keys_for(const struct mls_blocks *blocks, enum mls_data_cipher cipher)
+{
+	return mls_keys_has_cipher(&blocks->keys, cipher);
 }
 
 bool

@@ -72,7 +72,8 @@ connect_parts(struct mls_blocks *blocks, const struct mls_blocks_params *params)
 							      !given->no_base_unmap};
 	blocks->jobs.common = common;
 	blocks->links = (struct mls_channel_links){
-		common, keys, &space->segments, &commit->atomic, &blocks->buffer, &blocks->jobs};
+		common,		 keys,		&space->segments, &commit->atomic,
+		&blocks->buffer, &blocks->jobs, &blocks->leaves};
 }
 
 /* More than a memtable's worth could not be acknowledged. Writes that wait pass through it too. */
@@ -147,6 +148,7 @@ mls_blocks_stop(struct mls_blocks *blocks)
 	mls_wind_down(&blocks->common, false);
 	mls_fiber_group_join(&blocks->background);
 	mls_order_drain(&blocks->order);
+	mls_leaf_inbox_drain(&blocks->leaves);
 	mls_wind_down(&blocks->common, true);
 	mls_writer_jobs_stop(&blocks->jobs);
 	mls_fiber_group_join(&blocks->fibers);

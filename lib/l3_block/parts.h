@@ -37,6 +37,7 @@ struct mls_blocks {
 	struct mls_order order;
 	struct mls_cleaner cleaner;
 	struct mls_writer_jobs jobs;
+	struct mls_leaf_inbox leaves;
 	struct mls_channel_links links;
 	struct mls_salvager salvager;
 

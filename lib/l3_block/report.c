@@ -53,7 +53,8 @@ add_index(struct mls_stats *stats, const struct mls_blocks *blocks)
 	stats->index_waits = blocks->order.stats.index_waits;
 	stats->index_rebuilds = blocks->maintenance.rebuilds;
 	stats->cache_table_hits = mls_grace_tally(&index->grace);
-	stats->cache_table_misses = index->cache_misses;
+	stats->cache_table_misses = index->cache_misses + blocks->leaves.reads;
+	stats->base_metadata_read_bytes += mls_bytes(blocks->leaves.reads);
 	stats->cache_node_hits = nodes->hits;
 	stats->cache_node_misses = nodes->misses;
 	stats->memory_cache_budget_bytes =
@@ -93,6 +94,18 @@ mls_blocks_get_stats(const struct mls_blocks *blocks, struct mls_stats *stats)
 	stats->write_buffer_rewritten_blocks = blocks->order.stats.rewritten_blocks;
 	add_space(stats, blocks);
 	add_index(stats, blocks);
+}
+
+struct mls_cache *
+mls_blocks_cache(struct mls_blocks *blocks)
+{
+	return &blocks->common.index.cache;
+}
+
+uint64_t
+mls_blocks_served(const struct mls_blocks *blocks)
+{
+	return mls_grace_tally(&blocks->common.reads) + blocks->common.index.puts;
 }
 
 size_t

@@ -4,25 +4,8 @@
 
 #include "volume/state/parity.h"
 
-#define MIN_CACHE_MIB 8u
-#define MAX_DEFAULT_CACHE_MIB 512u
 /* A key is replaced at half of its counters, which leaves ample time to do so. */
 #define DEFAULT_KEY_BLOCKS (MLS_COUNTER_LIMIT / 2)
-
-/* By default the whole logical table, while that is modest. */
-static uint32_t
-cache_pages(const struct mls_volume *volume)
-{
-	uint64_t table_mib =
-		mls_div_up(volume->state.header.geometry.size * MLS_RECORD_SIZE * 7 / 4, MLS_MIB);
-	uint64_t mib = volume->params.cache_mib;
-
-	if (volume->tuning.cache_pages != 0) {
-		return volume->tuning.cache_pages;
-	}
-	return (mib != 0 ? mib : mls_clamp(table_mib, MIN_CACHE_MIB, MAX_DEFAULT_CACHE_MIB)) *
-	       (MLS_MIB / MLS_BLOCK_SIZE);
-}
 
 static void
 flushed(void *volume, struct mls_task_list *flushes)
@@ -77,10 +60,8 @@ mls_volume_build(struct mls_volume *volume, const struct mls_encoder *contents,
 		 struct mls_error *error)
 {
 	const struct mls_geometry *geometry = &volume->state.header.geometry;
-	const uint32_t pages = cache_pages(volume);
-	/* A node stands for 85 table blocks, and is worth keeping longer than they are. */
-	const uint32_t node_pages = mls_max(pages / 16, 8);
-	int rc = mls_store_init(&volume->store, geometry->scale.merkle_fanout, node_pages);
+	const struct mls_cache_sizes caches = mls_cache_sizes(&volume->state);
+	int rc = mls_store_init(&volume->store, geometry->scale.merkle_fanout, caches.node_pages);
 
 	volume->has_store = true;
 	volume->store.thread = volume->params.writer.thread;
@@ -98,7 +79,10 @@ mls_volume_build(struct mls_volume *volume, const struct mls_encoder *contents,
 		rc = mls_state_open_meta(&volume->state, !contents);
 	}
 	if (rc == 0) {
-		rc = create_blocks(volume, pages - node_pages);
+		rc = create_blocks(volume, caches.table_pages);
+	}
+	if (rc == 0) {
+		rc = mls_cache_share_start(&volume->cache_share);
 	}
 	if (rc == -EBADMSG) {
 		return mls_error_set(

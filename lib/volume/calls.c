@@ -80,8 +80,17 @@ void
 mls_volume_rekey(struct mls_volume *volume, const struct mls_key *keys, size_t count,
 		 uint32_t rate_mib, struct mls_call *call)
 {
-	mls_admin_call(&volume->admin, call, mls_admin_rekey,
-		       (struct mls_call_args){.data = keys, .count = count, .rate_mib = rate_mib});
+	mls_volume_rekey_to(volume, keys, count, rate_mib, MLS_CIPHER_UNSPECIFIED, call);
+}
+
+void
+mls_volume_rekey_to(struct mls_volume *volume, const struct mls_key *keys, size_t count,
+		    uint32_t rate_mib, enum mls_data_cipher cipher, struct mls_call *call)
+{
+	mls_admin_call(
+		&volume->admin, call, mls_admin_rekey,
+		(struct mls_call_args){
+			.data = keys, .count = count, .rate_mib = rate_mib, .cipher = cipher});
 }
 
 void

@@ -5,6 +5,7 @@
 #include "base/secret.h"
 #include "volume/build.h"
 #include "volume/create.h"
+#include "volume/state/cipher.h"
 #include "volume/state/epoch.h"
 
 /* One copy of the header, and how far it led. */
@@ -266,6 +267,9 @@ recover(struct mls_volume *volume, struct candidate *copies, struct mls_error *e
 	mls_encoder_free(&contents.bytes);
 	if (rc == 0) {
 		rc = mls_blocks_recover(volume->state.blocks, volume->params.salvage, error);
+	}
+	if (rc == 0) {
+		rc = mls_state_check_cipher(&volume->state, error);
 	}
 	if (rc != 0) {
 		return rc;

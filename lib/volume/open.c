@@ -92,6 +92,9 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 	if (rc == 0 && !mls_aead_supported()) {
 		rc = mls_error_set(error, -ENOTSUP, "this processor lacks AES-NI or PCLMULQDQ");
 	}
+	if (rc == 0) {
+		rc = mls_cache_share_join(&volume->cache_share, &volume->state, error);
+	}
 	if (rc == 0 && connect_base(volume) != 0) {
 		rc = mls_error_set(error, -ENOMEM, "there is too little memory for I/O");
 	}
@@ -178,12 +181,14 @@ tear_down(struct mls_volume *volume)
 	if (volume->state.blocks) {
 		mls_blocks_stop(volume->state.blocks);
 		mls_anchoring_stop(&volume->anchoring);
+		mls_cache_share_stop(&volume->cache_share);
 		mls_blocks_destroy(volume->state.blocks);
 	}
 	mls_state_forget_epoch(&volume->state);
 	if (volume->has_store) {
 		mls_store_destroy(&volume->store);
 	}
+	mls_cache_share_leave(&volume->cache_share);
 	mls_journal_destroy(volume->state.journal);
 	mls_disk_free(&volume->disk, volume->state.buffer);
 	if (volume->readback) {

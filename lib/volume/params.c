@@ -2,8 +2,8 @@
 
 #include "mls/version.h"
 #include "volume/freshness/receipt.h"
+#include "volume/state/cipher.h"
 
-#define MAX_CACHE_MIB (UINT32_C(1) << 20)
 #define MAX_ANCHOR_INTERVAL_MS (UINT32_C(3600) * 1000)
 #define MIN_CACHE_PAGES 48u
 #define MIN_KEY_BLOCKS 256u
@@ -28,9 +28,9 @@ check_sizes(const struct mls_volume_params *params, struct mls_error *error)
 		return mls_error_set(error, -EINVAL, "format_version must be 1 or 2, not %" PRIu64,
 				     params->format_version);
 	}
-	if (params->cache_mib > MAX_CACHE_MIB) {
+	if (params->cache_mib > MLS_MAX_CACHE_MIB) {
 		return mls_error_set(error, -EINVAL, "cache_mib must be at most %" PRIu32,
-				     MAX_CACHE_MIB);
+				     MLS_MAX_CACHE_MIB);
 	}
 	if (params->write_buffer_mib > MLS_MAX_WRITE_BUFFER_MIB) {
 		return mls_error_set(error, -EINVAL, "write_buffer_mib must be at most %u",
@@ -71,6 +71,9 @@ conflict(const struct mls_volume_params *params)
 	if (params->no_write_buffer && params->write_buffer_mib != 0) {
 		return "no_write_buffer cannot go with write_buffer_mib";
 	}
+	if (params->cache_budget && params->cache_mib != 0) {
+		return "cache_mib cannot go with a shared cache budget";
+	}
 	if (params->salvage && !params->read_only) {
 		return "salvage needs read_only";
 	}
@@ -100,6 +103,9 @@ mls_volume_params_check(const struct mls_volume_params *params, struct mls_error
 	}
 	if (rc == 0 && params->first_slot) {
 		rc = mls_slot_admit(params->first_slot, params->format_version, error);
+	}
+	if (rc == 0) {
+		rc = mls_cipher_admit(params->cipher, params->format_version, error);
 	}
 	if (rc == 0 && params->receipt) {
 		rc = mls_receipt_parse(params->receipt, &mark, error);

@@ -57,6 +57,7 @@ mls_volume_get_stats(const struct mls_volume *volume, struct mls_stats *stats)
 
 	*stats = (struct mls_stats){
 		.anchored = state->meta.anchored,
+		.cipher = state->meta.cipher,
 		.commit_sync_id = mls_journal_last(state->journal).sync_id,
 		.anchor_sync_id = volume->anchoring.sync_id,
 		.anchor_updates = volume->anchoring.updates,

@@ -16,6 +16,7 @@
 #define MLS_VOLUME_VOLUME_H
 
 #include "volume/admin/admin.h"
+#include "volume/state/cache_share.h"
 
 /* In secret memory. */
 struct mls_volume {
@@ -26,6 +27,7 @@ struct mls_volume {
 	struct mls_device_queue *readback;
 	struct mls_store store;
 	bool has_store;
+	struct mls_cache_share cache_share;
 
 	struct mls_volume_state state;
 	struct mls_anchoring anchoring;

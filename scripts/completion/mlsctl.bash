@@ -8,6 +8,8 @@ _mlsctl() {
 		words="--help --version $("$1" --help | sed -n 's/^  \([a-z-]*\)  *[A-Z].*/\1/p')"
 	elif [[ $3 == --encoding ]]; then
 		words="hex base64 raw"
+	elif [[ $3 == --cipher ]]; then
+		words="aes256-gcm aegis"
 	elif [[ $3 == --block-size ]]; then
 		words="4096 512"
 	elif [[ $2 == -* ]]; then

@@ -45,6 +45,7 @@ NAME = [
 ]
 KEY_NAME = text("key_name", help="a key in the target's keyring")
 RATE = number("--rate-mib", "MiB per second at most (default 0: no limit)")
+CIPHERS = ["aes256-gcm", "aegis"]
 
 CREATE = [
     *NAME,
@@ -55,6 +56,7 @@ CREATE = [
     number("--format-version", "1 makes or keeps a volume with no parity (default: the latest)"),
     number("--block-size", "4096 (default) or 512; set at format"),
     number("--spare-percent", "share kept spare, 5 to 50 (default 10); set at format"),
+    choice("--cipher", CIPHERS, "for the data (default aes256-gcm); set at format"),
     number("--cache-mib", "budget of the index caches (default: by volume size)"),
     number("--write-buffer-mib", "memory for writes not yet on the base (default 8; 0: none)"),
     choice(
@@ -90,10 +92,17 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
         "Clear a key's slot; to revoke it, rekey afterwards",
         [*NAME, KEY_NAME, flag("--force", "although no key of the keyring opens another slot")],
     ),
-    "rekey": ("Replace the volume key and re-encrypt in the background", [*NAME, RATE]),
+    "rekey": (
+        "Replace the volume key and re-encrypt in the background",
+        [*NAME, RATE, choice("--cipher", CIPHERS, "move the data to this cipher")],
+    ),
     "scrub": (
         "Check every live block in the background",
         [*NAME, RATE, flag("--stop", "end the scrub under way")],
+    ),
+    "set_cache_budget": (
+        "Have the volumes with no --cache-mib share one budget; call it before creating them",
+        [number("cache_mib", "MiB for all their index caches; 0 gives each its own again")],
     ),
     "grow": ("Take up the new size of the base", NAME),
 }

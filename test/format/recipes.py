@@ -15,7 +15,7 @@ RECIPES = {}
 VERSION_1 = (
     "anchored atomic clean crashed damaged grown levels merged merging nodes rekeying tables torn"
 ).split()
-VERSION_2 = "clean grown migrated nodes rekeying tables".split()
+VERSION_2 = "aegis clean grown migrated nodes rekeying tables".split()
 GOLDEN_NAMES = VERSION_1 + [f"v2_{name}" for name in VERSION_2]
 FOLDER_IN_CONFIG = "@FOLDER@"
 
@@ -316,6 +316,21 @@ def rekeying(maker):
     volume = maker.decoded()
     generations = {volume.data_keys[put.block_ref.key_id].generation for _, put in volume.puts()}
     assert volume.rekeying and generations == {0, 1}
+
+
+@recipe
+def aegis(maker):
+    """Killed in a rekey from AES-256-GCM to AEGIS, with data under both."""
+    maker.format("64M")
+    maker.sample()
+    maker.write(MIB, 384 * KIB)
+    maker.target.rpc.bdev_mls_rekey(name="mls0", rate_mib=1, cipher="aegis")
+    maker.write(2 * MIB, 4 * BLOCK, fua=True)
+    maker.target.kill()
+    maker.blank_dead_blocks()
+    volume = maker.decoded()
+    ciphers = {volume.data_keys[put.block_ref.key_id].cipher for _, put in volume.puts()}
+    assert volume.cipher == "aegis" and ciphers == {"aes256-gcm", "aegis"}
 
 
 @recipe

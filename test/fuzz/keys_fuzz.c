@@ -14,7 +14,8 @@ sample(struct mls_encoder *input)
 
 	FUZZ_REQUIRE(mls_keys_init(&keys, LIMIT, 256) == 0);
 	for (unsigned i = 0; i < 3; i++) {
-		FUZZ_REQUIRE(mls_keys_add(&keys, &g_fuzz.disk, i) == 0);
+		FUZZ_REQUIRE(mls_keys_add(&keys, &g_fuzz.disk, i,
+					  i % 2 ? MLS_CIPHER_AEGIS : MLS_CIPHER_AES256_GCM) == 0);
 		keys.blocks[i] = i;
 	}
 	mls_encode(input, 1, 2 * MLS_KEY_NOTE_SIZE);

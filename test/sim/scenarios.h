@@ -11,6 +11,7 @@
 #include "sim/scenarios/core.h"
 #include "sim/scenarios/exposure.h"
 #include "sim/scenarios/salvage.h"
+#include "sim/scenarios/speed.h"
 #include "support/rng.h"
 
 /* X(name, what must hold) */
@@ -21,6 +22,7 @@
 	EXPOSURE_SCENARIOS(X) \
 	BACKGROUND_SCENARIOS(X) \
 	SALVAGE_SCENARIOS(X) \
+	SPEED_SCENARIOS(X) \
 	BUFFER_SCENARIOS(X)
 /* clang-format on */
 

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "crypto/aead.h"
+#include "crypto/aegis.h"
 #include "sim/meddler.h"
 #include "sim/tally.h"
 #include "support/fail.h"
@@ -19,6 +19,8 @@ struct set {
 
 __typeof__(mls_aead_seal) __real_mls_aead_seal, __wrap_mls_aead_seal;
 __typeof__(mls_aead_open) __real_mls_aead_open, __wrap_mls_aead_open;
+__typeof__(mls_aegis_seal) __real_mls_aegis_seal, __wrap_mls_aegis_seal;
+__typeof__(mls_aegis_open) __real_mls_aegis_open, __wrap_mls_aegis_open;
 
 static struct set g_pairs, g_keys, g_old_keys;
 static bool g_forbid_sealing, g_forbid_opening;
@@ -95,19 +97,30 @@ key_print(const struct mls_aead *aead)
 	return fingerprint(0, aead->key.expanded_keys, MLS_KEY_SIZE);
 }
 
-void
-__wrap_mls_aead_seal(struct mls_aead *aead, const struct mls_aead_binding *binding, void *out,
-		     const void *in, size_t len, uint8_t *tag)
+static void
+note_sealing(uint64_t key, const uint8_t *nonce, size_t nonce_size, size_t len)
 {
-	uint64_t key = key_print(aead);
-
-	meddler_before_cipher(binding, in, out, len, true);
-	SIM_REQUIRE(insert(&g_pairs, fingerprint(key, binding->nonce, MLS_NONCE_SIZE)),
+	SIM_REQUIRE(insert(&g_pairs, fingerprint(key, nonce, nonce_size)),
 		    "a (key, nonce) pair is used again, for %zu bytes", len);
 	SIM_REQUIRE(!g_forbid_sealing || !contains(&g_old_keys, key),
 		    "%zu bytes are sealed under a key from before the rekey", len);
 	insert(&g_keys, key);
 	g_tally.seals++;
+}
+
+static void
+note_opening(uint64_t key, size_t len)
+{
+	SIM_REQUIRE(!g_forbid_opening || !contains(&g_old_keys, key),
+		    "the volume still has a key from before the rekey, for %zu bytes", len);
+}
+
+void
+__wrap_mls_aead_seal(struct mls_aead *aead, const struct mls_aead_binding *binding, void *out,
+		     const void *in, size_t len, uint8_t *tag)
+{
+	meddler_before_cipher(binding, in, out, len, true);
+	note_sealing(key_print(aead), binding->nonce, MLS_NONCE_SIZE, len);
 	__real_mls_aead_seal(aead, binding, out, in, len, tag);
 	meddler_after_cipher();
 }
@@ -118,10 +131,33 @@ __wrap_mls_aead_open(struct mls_aead *aead, const struct mls_aead_binding *bindi
 {
 	bool opened;
 
-	SIM_REQUIRE(!g_forbid_opening || !contains(&g_old_keys, key_print(aead)),
-		    "the volume still has a key from before the rekey, for %zu bytes", len);
+	note_opening(key_print(aead), len);
 	meddler_before_cipher(binding, out, in, len, false);
 	opened = __real_mls_aead_open(aead, binding, out, in, len, tag);
+	meddler_after_cipher();
+	return opened;
+}
+
+void
+__wrap_mls_aegis_seal(const uint8_t *key, const struct mls_aead_binding *binding, void *out,
+		      const void *in, size_t len, uint8_t *tag)
+{
+	meddler_before_cipher(binding, in, out, len, true);
+	note_sealing(fingerprint(0, key, MLS_AEGIS_KEY_SIZE), binding->nonce, MLS_AEGIS_NONCE_SIZE,
+		     len);
+	__real_mls_aegis_seal(key, binding, out, in, len, tag);
+	meddler_after_cipher();
+}
+
+bool
+__wrap_mls_aegis_open(const uint8_t *key, const struct mls_aead_binding *binding, void *out,
+		      const void *in, size_t len, const uint8_t *tag)
+{
+	bool opened;
+
+	note_opening(fingerprint(0, key, MLS_AEGIS_KEY_SIZE), len);
+	meddler_before_cipher(binding, out, in, len, false);
+	opened = __real_mls_aegis_open(key, binding, out, in, len, tag);
 	meddler_after_cipher();
 	return opened;
 }

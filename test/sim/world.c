@@ -194,11 +194,33 @@ world_destroy(struct world *world)
 	free(world);
 }
 
+static uint32_t
+format_version_of(const struct world *world)
+{
+	struct mls_info info;
+
+	mls_volume_get_info(world->v.volume, &info);
+	return info.format_version;
+}
+
+enum mls_data_cipher
+world_any_cipher(const struct world *world)
+{
+	const uint64_t version =
+		world->v.volume != NULL ? format_version_of(world) : world->v.params.format_version;
+
+	return version != 1 && sim_mix(world->rng.state) % 2 ? MLS_CIPHER_AEGIS
+							     : MLS_CIPHER_AES256_GCM;
+}
+
 void
 world_format(struct world *world)
 {
-	int status = sim_volume_format(&world->v);
+	int status;
 
+	world->v.params.cipher = world_any_cipher(world);
+	status = sim_volume_format(&world->v);
+	world->v.params.cipher = MLS_CIPHER_UNSPECIFIED;
 	SIM_REQUIRE(status == 0, "format: %d, %s", status, world->v.error.message);
 	if (world->owns_model) {
 		model_destroy(world->model);
@@ -341,7 +363,8 @@ world_stir(struct world *world)
 		mls_volume_scrub_start(world->v.volume, rate_mib);
 		return;
 	}
-	mls_volume_rekey(world->v.volume, &world->v.key, 1, rate_mib, sim_volume_call(&world->v));
+	mls_volume_rekey_to(world->v.volume, &world->v.key, 1, rate_mib, world_any_cipher(world),
+			    sim_volume_call(&world->v));
 	status = sim_volume_wait(&world->v);
 	SIM_REQUIRE(status == 0 || (status == -EBUSY && world->model->atomic) ||
 			    world->conduct != CONDUCT_HONEST,

@@ -93,6 +93,8 @@ struct world *world_spawn(struct world *parent, const struct snapshot *snapshot)
 void world_detach(struct world *world);
 void world_destroy(struct world *world);
 
+/* Either cipher, as far as the format version allows. A format and world_stir take one so. */
+enum mls_data_cipher world_any_cipher(const struct world *world);
 void world_format(struct world *world);
 /* A refusal must give a reason and, unless the base failed, leave it untouched. */
 int world_try_open(struct world *world);

@@ -5,7 +5,7 @@
 #include "l2_index/lookup.h"
 #include "l3_block/data/fetch.h"
 
-#define PIECE_BLOCKS 32u
+#define PIECE_BLOCKS MLS_PLAN_KEYS
 /* Requests whose look-ups are made together. */
 #define ROUND 32u
 
@@ -13,6 +13,12 @@ static const struct {
 	uint32_t blocks;
 	uint32_t most;
 } g_classes[MLS_READ_CLASSES] = {{1, 256}, {8, 64}, {PIECE_BLOCKS, 32}};
+
+enum lookup_state {
+	LOOKED_UP,
+	READING_LEAVES,
+	NEEDS_WRITER,
+};
 
 struct piece {
 	/* Takes the piece to the writer thread, to look it up, read it anew or report failures. */
@@ -31,13 +37,14 @@ struct piece {
 	uint32_t failed;
 	/* A block in the write buffer failed its check. */
 	bool spoiled;
-	bool looked_up;
+	enum lookup_state lookup_state;
 	/* The writer thread made the last read, while the blocks were pinned. */
 	bool pinned;
 	/* What `hazards` gave before the look-up. */
 	uint64_t hazards_before;
 	struct mls_fiber *fiber;
 	struct mls_fetch fetch;
+	struct mls_leaf_lookup leaves;
 	struct mls_record records[];
 };
 
@@ -90,6 +97,7 @@ take_piece(struct mls_channel *channel, uint32_t blocks)
 void
 mls_reads_free(struct mls_channel *channel)
 {
+	mls_leaves_free(channel);
 	for (unsigned class = 0; class < MLS_READ_CLASSES; class ++) {
 		while (channel->pieces[class].idle) {
 			struct piece *piece = piece_at(mls_pool_take(&channel->pieces[class]));
@@ -200,7 +208,7 @@ plan_reads(struct piece *piece)
 	}
 }
 
-/* The next four run on the writer thread. */
+/* The next five run on the writer thread. */
 
 static int
 look_up_slowly(struct mls_writer_job *job)
@@ -213,6 +221,15 @@ look_up_slowly(struct mls_writer_job *job)
 				   &piece->records[i]);
 	}
 	return rc;
+}
+
+static int
+look_up_again(struct mls_writer_job *job)
+{
+	struct piece *piece = MLS_CONTAINER(job, struct piece, job);
+
+	mls_count(&piece->fetch.common->disk->errors, piece->leaves.unread);
+	return look_up_slowly(job);
 }
 
 static void
@@ -329,6 +346,33 @@ looked_up_slowly(struct mls_task *task)
 	}
 }
 
+static void
+leaves_were_read(struct mls_leaf_lookup *leaves)
+{
+	struct piece *piece = MLS_CONTAINER(leaves, struct piece, leaves);
+
+	if (leaves->unread + leaves->spoiled == 0) {
+		start_reads(piece);
+	} else {
+		submit_job(piece, look_up_again, looked_up_slowly);
+	}
+}
+
+static enum lookup_state
+look_up(struct mls_channel *channel, const struct mls_view *view, struct piece *piece,
+	const uint8_t *hint)
+{
+	if (piece->wanted == 0 ||
+	    mls_index_try_get(&channel->links.common->index, view, piece->first.block, piece->count,
+			      hint, piece->records)) {
+		mls_count(&channel->looking->tally, piece->count);
+		return LOOKED_UP;
+	}
+	piece->leaves = (struct mls_leaf_lookup){channel, piece->records, piece->first.block,
+						 piece->count, .done = leaves_were_read};
+	return mls_leaves_look_up(&piece->leaves, view) ? READING_LEAVES : NEEDS_WRITER;
+}
+
 /* Cuts the next piece off the first request in the queue. NULL if it has to wait for a buffer. */
 static struct piece *
 cut_piece(struct mls_channel *channel)
@@ -406,19 +450,14 @@ mls_reads_dispatch(struct mls_channel *channel)
 		hints[i] = mls_index_prefetch(index, view, round[i]->first.block);
 	}
 	for (unsigned i = 0; i < count; i++) {
-		struct piece *piece = round[i];
-
-		piece->looked_up = piece->wanted == 0 ||
-				   mls_index_try_get(index, view, piece->first.block, piece->count,
-						     hints[i], piece->records);
-		mls_count(&channel->looking->tally, piece->looked_up ? piece->count : 0);
+		round[i]->lookup_state = look_up(channel, view, round[i], hints[i]);
 	}
 	mls_grace_leave(channel->looking, section);
 
 	for (unsigned i = 0; i < count; i++) {
-		if (round[i]->looked_up) {
+		if (round[i]->lookup_state == LOOKED_UP) {
 			start_reads(round[i]);
-		} else {
+		} else if (round[i]->lookup_state == NEEDS_WRITER) {
 			submit_job(round[i], look_up_slowly, looked_up_slowly);
 		}
 	}

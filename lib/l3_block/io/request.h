@@ -13,6 +13,7 @@
 #include "l3_block/commit/atomic.h"
 #include "l3_block/common/writer_job.h"
 #include "l3_block/io/iov.h"
+#include "l3_block/io/leaves.h"
 #include "l3_block/keys/cipher.h"
 
 #include "mls/io.h"
@@ -62,6 +63,7 @@ struct mls_channel_links {
 	const struct mls_atomic *atomic;
 	struct mls_buffer *buffer;
 	struct mls_writer_jobs *jobs;
+	struct mls_leaf_inbox *leaves;
 };
 
 /* In secret memory. */
@@ -85,6 +87,7 @@ struct mls_channel {
 
 	struct mls_task_list reads;
 	struct mls_pool pieces[MLS_READ_CLASSES];
+	struct mls_leaf_reader *leaves;
 
 	/* Writes, unmaps and flushes, in order. */
 	struct mls_task_list changes;

@@ -35,8 +35,30 @@ mls_cipher_lease(struct mls_cipher *cipher, uint32_t blocks)
 	return true;
 }
 
+static void
+set_key(struct mls_expanded_key *expanded, const struct mls_data_key *key)
+{
+	mls_wipe(expanded, sizeof(*expanded));
+	expanded->cipher = key->cipher;
+	if (expanded->cipher == MLS_CIPHER_AEGIS) {
+		memcpy(expanded->aegis.key, key->bytes, MLS_AEGIS_KEY_SIZE);
+		memcpy(expanded->aegis.nonce_base, key->bytes + MLS_AEGIS_KEY_SIZE,
+		       MLS_AEGIS_NONCE_SIZE);
+	} else {
+		mls_aead_init(&expanded->gcm, key->bytes);
+	}
+}
+
+static const uint8_t *
+aegis_nonce(struct mls_expanded_key *key, uint64_t counter)
+{
+	memcpy(key->aegis.nonce, key->aegis.nonce_base, MLS_AEGIS_NONCE_SIZE);
+	mls_store(key->aegis.nonce, 8, mls_load(key->aegis.nonce_base, 8) ^ counter);
+	return key->aegis.nonce;
+}
+
 /* NULL if the key is gone. One that was wiped as it was read might be known, and is never used. */
-static struct mls_aead *
+static struct mls_expanded_key *
 expand(struct mls_cipher *cipher, uint32_t id)
 {
 	const struct mls_data_key *key = mls_keys_get(cipher->keys, id);
@@ -44,7 +66,7 @@ expand(struct mls_cipher *cipher, uint32_t id)
 	unsigned slot = id % MLS_EXPANDED_KEYS;
 
 	if (serial != 0 && cipher->serials[slot] != serial) {
-		mls_aead_init(&cipher->expanded[slot], key->bytes);
+		set_key(&cipher->expanded[slot], key);
 		atomic_thread_fence(memory_order_acquire);
 		cipher->serials[slot] = key->serial == serial ? serial : 0;
 	}
@@ -64,6 +86,7 @@ mls_cipher_encrypt(struct mls_cipher *cipher, mls_lba lba, void *out, const void
 {
 	uint8_t nonce[MLS_NONCE_SIZE] = {0};
 	struct mls_aead_binding binding = {nonce, cipher->associated, sizeof(cipher->associated)};
+	struct mls_expanded_key *key = expand(cipher, cipher->key_id);
 	uint64_t counter = cipher->next++;
 
 	assert(counter < cipher->end);
@@ -72,8 +95,14 @@ mls_cipher_encrypt(struct mls_cipher *cipher, mls_lba lba, void *out, const void
 	mls_record_set_head(record->bytes, lba.block, MLS_PUT);
 	mls_store(record->bytes + MLS_AT_HBA, 8, (uint64_t)cipher->key_id << 40);
 	mls_store(record->bytes + MLS_AT_COUNTER, 4, counter);
-	mls_aead_seal(expand(cipher, cipher->key_id), &binding, out, in, MLS_BLOCK_SIZE,
-		      record->bytes + MLS_AT_TAG);
+	if (key->cipher == MLS_CIPHER_AEGIS) {
+		uint8_t *tag = record->bytes + MLS_AT_TAG;
+
+		binding.nonce = aegis_nonce(key, counter);
+		mls_aegis_seal(key->aegis.key, &binding, out, in, MLS_BLOCK_SIZE, tag);
+		return;
+	}
+	mls_aead_seal(&key->gcm, &binding, out, in, MLS_BLOCK_SIZE, record->bytes + MLS_AT_TAG);
 }
 
 bool
@@ -82,13 +111,19 @@ mls_cipher_decrypt(struct mls_cipher *cipher, mls_lba lba, void *out, const void
 {
 	uint8_t nonce[MLS_NONCE_SIZE] = {0};
 	struct mls_aead_binding binding = {nonce, cipher->associated, sizeof(cipher->associated)};
-	struct mls_aead *aead = expand(cipher, mls_record_key_id(record));
+	struct mls_expanded_key *key = expand(cipher, mls_record_key_id(record));
+	const uint64_t counter = mls_load(record->bytes + MLS_AT_COUNTER, 4);
+	const uint8_t *tag = record->bytes + MLS_AT_TAG;
 
-	if (!aead) {
+	if (!key) {
 		memset(out, 0, MLS_BLOCK_SIZE);
 		return false;
 	}
-	mls_store(nonce, 8, mls_load(record->bytes + MLS_AT_COUNTER, 4));
+	mls_store(nonce, 8, counter);
 	mls_store(cipher->associated + MLS_UUID_SIZE, 8, lba.block);
-	return mls_aead_open(aead, &binding, out, in, MLS_BLOCK_SIZE, record->bytes + MLS_AT_TAG);
+	if (key->cipher == MLS_CIPHER_AEGIS) {
+		binding.nonce = aegis_nonce(key, counter);
+		return mls_aegis_open(key->aegis.key, &binding, out, in, MLS_BLOCK_SIZE, tag);
+	}
+	return mls_aead_open(&key->gcm, &binding, out, in, MLS_BLOCK_SIZE, tag);
 }

@@ -1,21 +1,34 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * One thread's way to encrypt and decrypt data blocks. The nonce is the counter and eight zeroes.
- * The associated data is the UUID and the logical address, but not the place on the base.
+ * One thread's way to encrypt and decrypt data blocks. The associated data is the UUID and the
+ * logical address, but not the place on the base. With GCM the nonce is the counter and eight
+ * zeroes. AEGIS takes the first half of the data key as its key, and the second, with the counter
+ * XORed in, as its nonce: so one guess at a key cannot be tried against the blocks of many.
  */
 
 #ifndef MLS_BLOCK_CIPHER_H
 #define MLS_BLOCK_CIPHER_H
 
+#include "crypto/aegis.h"
 #include "l3_block/common/address.h"
 #include "l3_block/keys/keys.h"
 
 #define MLS_EXPANDED_KEYS 8u
 
+struct mls_expanded_key {
+	enum mls_data_cipher cipher;
+	struct {
+		uint8_t key[MLS_AEGIS_KEY_SIZE];
+		uint8_t nonce_base[MLS_AEGIS_NONCE_SIZE];
+		uint8_t nonce[MLS_AEGIS_NONCE_SIZE];
+	} aegis;
+	struct mls_aead gcm;
+};
+
 /* It belongs in secret memory. */
 struct mls_cipher {
-	struct mls_aead expanded[MLS_EXPANDED_KEYS];
+	struct mls_expanded_key expanded[MLS_EXPANDED_KEYS];
 	uint64_t serials[MLS_EXPANDED_KEYS];
 	struct mls_keys *keys;
 	uint8_t associated[MLS_UUID_SIZE + 8];

@@ -6,6 +6,8 @@
 #include "crypto/derive.h"
 
 #define ALL_IDS MLS_KEY_IDS(MLS_MAX_DATA_KEYS)
+/* A record has the cipher counted from this one. */
+#define FIRST_CIPHER MLS_CIPHER_AES256_GCM
 
 int
 mls_keys_init(struct mls_keys *keys, uint32_t limit, uint64_t key_blocks)
@@ -42,6 +44,7 @@ install(struct mls_keys *keys, uint32_t id, const uint8_t *record)
 	struct mls_data_key *key = &keys->table[id];
 
 	keys->count += key->serial == 0;
+	key->cipher = FIRST_CIPHER + record[3];
 	key->generation = mls_load(record + 4, 4);
 	memcpy(key->bytes, record + 8, MLS_KEY_SIZE);
 	key->serial = keys->next_serial++;
@@ -74,11 +77,12 @@ mls_keys_load(struct mls_keys *keys, struct mls_store *store, struct mls_disk *d
 			rc = 0;
 			continue;
 		}
-		if (rc == 0 && !use_id(keys, mls_load(record, 4))) {
+		if (rc == 0 && (FIRST_CIPHER + record[3] > MLS_CIPHER_AEGIS ||
+				!use_id(keys, mls_load(record, 3)))) {
 			rc = -EBADMSG;
 		}
 		if (rc == 0) {
-			install(keys, mls_load(record, 4), record);
+			install(keys, mls_load(record, 3), record);
 		}
 	}
 	mls_wipe(record, sizeof(record));
@@ -106,7 +110,8 @@ append_keys(const struct mls_keys *keys, struct mls_disk *disk, struct mls_log *
 
 	for (uint32_t id = first; id < end; id++) {
 		if (keys->table[id].serial != 0) {
-			mls_encode(&records, 4, id);
+			mls_encode(&records, 3, id);
+			mls_encode(&records, 1, keys->table[id].cipher - FIRST_CIPHER);
 			mls_encode(&records, 4, keys->table[id].generation);
 			mls_encode_bytes(&records, keys->table[id].bytes, MLS_KEY_SIZE);
 		}
@@ -132,7 +137,8 @@ mls_keys_rewrite(struct mls_keys *keys, struct mls_disk *disk, struct mls_log *f
 }
 
 int
-mls_keys_add(struct mls_keys *keys, struct mls_disk *disk, uint32_t generation)
+mls_keys_add(struct mls_keys *keys, struct mls_disk *disk, uint32_t generation,
+	     enum mls_data_cipher cipher)
 {
 	uint8_t record[MLS_KEY_RECORD_SIZE];
 	uint32_t id = 0;
@@ -144,6 +150,7 @@ mls_keys_add(struct mls_keys *keys, struct mls_disk *disk, uint32_t generation)
 	if (!use_id(keys, id)) {
 		return -ENOSPC;
 	}
+	record[3] = cipher - FIRST_CIPHER;
 	mls_store(record + 4, 4, generation);
 	rc = mls_random(record + 8, MLS_KEY_SIZE);
 	if (rc == 0) {
@@ -233,6 +240,17 @@ mls_keys_retiring_blocks(const struct mls_keys *keys)
 		blocks += keys->table[id].retiring ? keys->blocks[id] : 0;
 	}
 	return blocks;
+}
+
+bool
+mls_keys_has_cipher(const struct mls_keys *keys, enum mls_data_cipher cipher)
+{
+	for (uint32_t id = 0; id < keys->id_end; id++) {
+		if (keys->table[id].serial != 0 && keys->table[id].cipher == cipher) {
+			return true;
+		}
+	}
+	return false;
 }
 
 bool

@@ -4,7 +4,7 @@
  * The data keys. Each is random, and encrypts in one process only: the one that made it. So its
  * counter is never stored, and no crash, rollback or copy can bring a nonce back.
  *
- * The keys live in a log of their own. A record is id (4), generation (4) and key
+ * The keys live in a log of their own. A record is id (3), cipher (1), generation (4) and key
  * (32); a later record replaces an earlier one with its id. How many blocks need each key is in the
  * WAL's note: id (4) and count (8) for each.
  *
@@ -17,6 +17,7 @@
 
 #include "l1_logstore/store.h"
 #include "l3_block/common/limits.h"
+#include "mls/cipher.h"
 
 struct mls_data_key {
 	uint8_t bytes[MLS_KEY_SIZE];
@@ -24,6 +25,8 @@ struct mls_data_key {
 	_Atomic uint64_t serial;
 	/* Rises with each rekey. */
 	uint32_t generation;
+	/* An enum mls_data_cipher. The key is never used with another. */
+	_Atomic uint8_t cipher;
 	/* Its blocks are to be encrypted anew. */
 	bool retiring;
 	/* It is current, or writes under it may still be on their way. */
@@ -120,7 +123,8 @@ bool mls_keys_log_is_full(const struct mls_keys *keys);
 int mls_keys_rewrite(struct mls_keys *keys, struct mls_disk *disk, struct mls_log *fresh);
 
 /* Makes and logs a new current key. The one before stays pinned. -ENOSPC if no id is free. */
-int mls_keys_add(struct mls_keys *keys, struct mls_disk *disk, uint32_t generation);
+int mls_keys_add(struct mls_keys *keys, struct mls_disk *disk, uint32_t generation,
+		 enum mls_data_cipher cipher);
 
 /* No write under any key but the current one is on its way any more. */
 void mls_keys_unpin_earlier(struct mls_keys *keys);
@@ -133,6 +137,7 @@ void mls_keys_drop_idle(struct mls_keys *keys);
 void mls_keys_retire_older(struct mls_keys *keys, uint32_t generation);
 void mls_keys_retire_least_used(struct mls_keys *keys);
 uint64_t mls_keys_retiring_blocks(const struct mls_keys *keys);
+bool mls_keys_has_cipher(const struct mls_keys *keys, enum mls_data_cipher cipher);
 bool mls_keys_has_older(const struct mls_keys *keys, uint32_t generation);
 
 void mls_keys_encode_note(const struct mls_keys *keys, struct mls_encoder *note);

@@ -53,6 +53,7 @@ struct mls_call_args {
 	const struct mls_slot_info *slot;
 	size_t count;
 	uint32_t rate_mib;
+	enum mls_data_cipher cipher;
 };
 
 /* The work of a call. It may wait. */

@@ -43,8 +43,8 @@ replace_key_if_due(struct mls_admin *admin)
 
 	if (key_is_due(mls_blocks_count_keys(admin->state->blocks))) {
 		mls_mutex_lock(&admin->lock);
-		rc = mls_blocks_replace_key(admin->state->blocks,
-					    admin->state->meta.key_generation);
+		rc = mls_blocks_replace_key(admin->state->blocks, admin->state->meta.key_generation,
+					    admin->state->meta.cipher);
 		mls_mutex_unlock(&admin->lock);
 	}
 	return rc;

@@ -4,6 +4,7 @@
 
 #include "base/secret.h"
 #include "volume/admin/rekey.h"
+#include "volume/state/cipher.h"
 #include "volume/state/epoch.h"
 
 #define NAME(key) (int)MLS_KEY_NAME_SIZE, (key)->name
@@ -143,6 +144,7 @@ reseal_slots(const struct mls_admin *admin, const struct mls_call_args *args,
 struct generation {
 	struct mls_volume_state *state;
 	uint32_t rate_mib;
+	enum mls_data_cipher cipher;
 };
 
 /* In the commit that switches the volume key, so that all from then on is under new keys. */
@@ -157,6 +159,9 @@ begin_generation(void *arg)
 	meta.key_generation++;
 	meta.rekey_log_id = state->store->next_id;
 	meta.rekey_rate_mib = generation->rate_mib;
+	if (generation->cipher != MLS_CIPHER_UNSPECIFIED) {
+		meta.cipher = generation->cipher;
+	}
 	mls_state_set_meta(state, meta);
 	return mls_state_enter_epoch(state);
 }
@@ -165,7 +170,7 @@ static int
 switch_keys(struct mls_admin *admin, const struct mls_call_args *args, struct mls_error *error)
 {
 	struct mls_header_change change;
-	struct generation generation = {admin->state, args->rate_mib};
+	struct generation generation = {admin->state, args->rate_mib, args->cipher};
 	int rc;
 
 	mls_header_change_init(&change, admin->state);
@@ -199,6 +204,9 @@ mls_admin_rekey(struct mls_admin *admin, const struct mls_call_args *args, struc
 {
 	int rc = mls_state_require_writable(admin->state, error);
 
+	if (rc == 0) {
+		rc = mls_cipher_admit(args->cipher, admin->state->header.geometry.version, error);
+	}
 	if (rc == 0) {
 		rc = mls_rekey_admit(admin, error);
 	}

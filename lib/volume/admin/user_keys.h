@@ -11,7 +11,7 @@
 mls_call_fn mls_admin_add_key;
 /* `data` is the key, or else `name` is its slot's. */
 mls_call_fn mls_admin_remove_key;
-/* `data` is `count` keys, and `rate_mib` limits the re-encryption. */
+/* `data` is `count` keys, `rate_mib` limits the re-encryption, and `cipher` may be another. */
 mls_call_fn mls_admin_rekey;
 
 #endif

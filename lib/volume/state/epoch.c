@@ -41,7 +41,9 @@ mls_state_enter_epoch(void *arg)
 	mls_epoch_forget(&state->next_epoch);
 	state->earlier_first_sync_id = state->epoch_first_sync_id;
 	state->epoch_first_sync_id = first;
-	return rc != 0 ? rc : mls_blocks_new_key(state->blocks, state->meta.key_generation);
+	return rc != 0 ? rc
+		       : mls_blocks_new_key(state->blocks, state->meta.key_generation,
+					    state->meta.cipher);
 }
 
 int

@@ -7,6 +7,7 @@
 #define META_SIZE 20u
 #define META_ANCHORED 1u
 #define META_REKEYING 2u
+#define META_AEGIS 4u
 
 void
 mls_state_set_header(struct mls_volume_state *state, const struct mls_header *header,
@@ -26,11 +27,28 @@ mls_state_set_meta(struct mls_volume_state *state, struct mls_volume_meta meta)
 
 	state->meta = meta;
 	mls_store(bytes, 4,
-		  (meta.anchored ? META_ANCHORED : 0) | (meta.rekeying ? META_REKEYING : 0));
+		  (meta.anchored ? META_ANCHORED : 0) | (meta.rekeying ? META_REKEYING : 0) |
+			  (meta.cipher == MLS_CIPHER_AEGIS ? META_AEGIS : 0));
 	mls_store(bytes + 4, 4, meta.key_generation);
 	mls_store(bytes + 8, 8, meta.rekey_log_id);
 	mls_store(bytes + 16, 4, meta.rekey_rate_mib);
 	mls_store_meta_changed(state->meta_log);
+}
+
+static int
+add_meta(struct mls_volume_state *state)
+{
+	const uint64_t cipher = state->params->cipher;
+	int rc = mls_store_add_marker(state->store, MLS_BUCKET_VOLUME_META, META_SIZE,
+				      &state->meta_log);
+
+	if (rc == 0) {
+		mls_state_set_meta(
+			state, (struct mls_volume_meta){.cipher = cipher != MLS_CIPHER_UNSPECIFIED
+									  ? cipher
+									  : MLS_CIPHER_AES256_GCM});
+	}
+	return rc;
 }
 
 int
@@ -39,8 +57,7 @@ mls_state_open_meta(struct mls_volume_state *state, bool format)
 	struct mls_log *log = mls_store_next(state->store, MLS_BUCKET_VOLUME_META, 0);
 
 	if (format) {
-		return mls_store_add_marker(state->store, MLS_BUCKET_VOLUME_META, META_SIZE,
-					    &state->meta_log);
+		return add_meta(state);
 	}
 	if (!log || log->meta_len != META_SIZE || mls_load(log->meta + 8, 8) > INT64_MAX) {
 		return -EBADMSG;
@@ -50,6 +67,8 @@ mls_state_open_meta(struct mls_volume_state *state, bool format)
 		.anchored = mls_load(log->meta, 4) & META_ANCHORED,
 		.rekeying = mls_load(log->meta, 4) & META_REKEYING,
 		.key_generation = mls_load(log->meta + 4, 4),
+		.cipher = mls_load(log->meta, 4) & META_AEGIS ? MLS_CIPHER_AEGIS
+							      : MLS_CIPHER_AES256_GCM,
 		.rekey_log_id = mls_load(log->meta + 8, 8),
 		.rekey_rate_mib = mls_load(log->meta + 16, 4),
 	};

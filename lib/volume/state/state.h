@@ -20,6 +20,8 @@ struct mls_volume_meta {
 	bool anchored;
 	bool rekeying;
 	uint32_t key_generation;
+	/* That of new data keys. */
+	enum mls_data_cipher cipher;
 	/* Logs with lower ids were written before the rekey began. */
 	uint64_t rekey_log_id;
 	uint32_t rekey_rate_mib;

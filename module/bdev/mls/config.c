@@ -4,6 +4,7 @@
 
 #include "mls/version.h"
 
+#include "cache_budget.h"
 #include "params.h"
 #include "worker.h"
 
@@ -24,6 +25,8 @@ static const char *const g_sync_modes[] = {
 	NULL,
 };
 
+const char *const g_vbdev_mls_ciphers[] = {"aes256-gcm", "aegis", NULL};
+
 #define PARAM(field, kind) VBDEV_MLS_PARAM(struct vbdev_mls_config, field, kind)
 
 /* The engine reads 0 as its default, so where 0 is no real value it is refused here. */
@@ -36,6 +39,7 @@ static const struct vbdev_mls_param g_params[] = {
 	{PARAM(format_version, NUMBER), .min = 1, .max = MLS_FORMAT_VERSION},
 	{PARAM(block_size, NUMBER), .min = 512, .max = MLS_BLOCK_SIZE},
 	{PARAM(spare_percent, NUMBER), .min = 5, .max = 50},
+	{PARAM(cipher, CHOICE), VBDEV_MLS_CIPHERS},
 	{PARAM(cache_mib, NUMBER), .min = 1, .max = UINT32_MAX},
 	{PARAM(write_buffer_mib, NUMBER), .max = MLS_MAX_WRITE_BUFFER_MIB},
 	{PARAM(sync_mode, CHOICE), .choices = g_sync_modes},
@@ -121,6 +125,8 @@ vbdev_mls_config_save(const struct vbdev_mls_config *config, const struct mls_in
 	if (info) {
 		memcpy(&saved.uuid, info->uuid, MLS_UUID_SIZE);
 		saved.previous_anchor = NULL;
+		/* A rekey may change it. */
+		saved.cipher = MLS_CIPHER_UNSPECIFIED;
 	}
 	spdk_json_write_object_begin(w);
 	spdk_json_write_named_string(w, "method", "bdev_mls_create");
@@ -138,7 +144,9 @@ vbdev_mls_config_params(const struct vbdev_mls_config *config)
 		.format_version = config->format_version,
 		.block_size = config->block_size,
 		.spare_percent = config->spare_percent,
+		.cipher = config->cipher,
 		.cache_mib = config->cache_mib,
+		.cache_budget = config->cache_mib == 0 ? vbdev_mls_cache_budget() : NULL,
 		.write_buffer_mib = config->write_buffer_mib,
 		.no_write_buffer = config->write_buffer_mib == 0,
 		.sync_mode = config->sync_mode,

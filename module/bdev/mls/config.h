@@ -21,6 +21,8 @@ struct vbdev_mls_config {
 	uint32_t format_version;
 	uint32_t block_size;
 	uint32_t spare_percent;
+	/* An enum mls_data_cipher. */
+	uint32_t cipher;
 	uint32_t cache_mib;
 	uint32_t write_buffer_mib;
 	/* An enum mls_sync_mode. */
@@ -41,6 +43,10 @@ struct vbdev_mls_config {
 	/* No parameter: whether sync_mode was given, or is the default. */
 	bool sync_mode_given;
 };
+
+/* The rest of a struct vbdev_mls_param for an enum mls_data_cipher. */
+extern const char *const g_vbdev_mls_ciphers[];
+#define VBDEV_MLS_CIPHERS .choices = g_vbdev_mls_ciphers, .min = MLS_CIPHER_AES256_GCM
 
 /* For the volumes created from now on that are given no sync_mode. */
 void vbdev_mls_config_default_to_write_through(void);

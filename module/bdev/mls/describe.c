@@ -4,6 +4,8 @@
 
 #include "spdk/util.h"
 
+#include "mls/cipher.h"
+
 static const struct figure {
 	const char *group;
 	const char *name;
@@ -170,6 +172,7 @@ write_amplification(const struct mls_stats *stats, struct spdk_json_write_ctx *w
 void
 vbdev_mls_describe_stats(const struct mls_stats *stats, struct spdk_json_write_ctx *w)
 {
+	spdk_json_write_named_string(w, "cipher", mls_cipher_name(stats->cipher));
 	spdk_json_write_named_bool(w, "anchored", stats->anchored);
 	for (size_t i = 0; i < SPDK_COUNTOF(g_figures); i++) {
 		if (starts_group(i)) {

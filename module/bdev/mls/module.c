@@ -6,6 +6,7 @@
 
 #include <openssl/crypto.h>
 
+#include "cache_budget.h"
 #include "channel.h"
 #include "keys.h"
 #include "lifecycle.h"
@@ -429,6 +430,7 @@ save_volumes(struct spdk_json_write_ctx *w)
 {
 	struct vbdev_mls *volume;
 
+	vbdev_mls_cache_budget_save(w);
 	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
 		if (volume->phase == VBDEV_MLS_OPEN) {
 			save_open(volume, w);
@@ -494,6 +496,7 @@ fini_start(void)
 static void
 module_fini(void)
 {
+	vbdev_mls_cache_budget_free();
 	vbdev_mls_workers_drain(spdk_bdev_module_fini_done);
 }
 

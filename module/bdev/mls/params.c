@@ -47,7 +47,7 @@ decode_choice(const struct vbdev_mls_param *param, const struct spdk_json_val *j
 
 		if (json->type == SPDK_JSON_VAL_STRING && json->len == strlen(word) &&
 		    strncasecmp(json->start, word, json->len) == 0) {
-			*choice = i;
+			*choice = param->min + i;
 			return 0;
 		}
 		used += snprintf(list + used, sizeof(list) - used, "%s%s", i ? ", " : "", word);
@@ -171,7 +171,7 @@ write_value(const struct vbdev_mls_param *param, const void *field, struct spdk_
 		break;
 	case VBDEV_MLS_CHOICE:
 		spdk_json_write_named_string(w, param->name,
-					     param->choices[*(const uint32_t *)field]);
+					     param->choices[*(const uint32_t *)field - param->min]);
 		break;
 	case VBDEV_MLS_UUID:
 		spdk_json_write_named_uuid(w, param->name, field);

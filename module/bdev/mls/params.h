@@ -21,7 +21,7 @@ enum vbdev_mls_param_kind {
 	VBDEV_MLS_NUMBER,
 	/* bool */
 	VBDEV_MLS_FLAG,
-	/* uint32_t, an index into `choices` */
+	/* uint32_t, an index into `choices`, plus `min` */
 	VBDEV_MLS_CHOICE,
 	/* struct spdk_uuid, not nil */
 	VBDEV_MLS_UUID,

@@ -40,6 +40,7 @@ struct job {
 	char *key_name;
 	char *receipt;
 	uint32_t rate_mib;
+	uint32_t cipher;
 	bool stop;
 	bool force;
 	uint32_t kind;
@@ -336,7 +337,8 @@ reply_after_removal(struct job *job)
 static void
 rekey(struct job *job, struct mls_volume *engine)
 {
-	mls_volume_rekey(engine, job->keys.all, job->keys.count, job->rate_mib, &job->call);
+	mls_volume_rekey_to(engine, job->keys.all, job->keys.count, job->rate_mib, job->cipher,
+			    &job->call);
 }
 
 static void
@@ -384,6 +386,7 @@ static const char *const g_kinds[] = {"key", "passphrase", "recovery", NULL};
 #define REQUIRED(field) \
 	{VBDEV_MLS_PARAM(struct job, field, TEXT), .max = VBDEV_MLS_NAME_MAX, .required = true}
 #define RATE {VBDEV_MLS_PARAM(struct job, rate_mib, NUMBER), .max = UINT32_MAX}
+#define CIPHER {VBDEV_MLS_PARAM(struct job, cipher, CHOICE), VBDEV_MLS_CIPHERS}
 #define STOP {VBDEV_MLS_PARAM(struct job, stop, FLAG)}
 
 /* Registers bdev_mls_ACTION, which runs the function ACTION. */
@@ -406,7 +409,7 @@ METHOD(add_key, .params = {REQUIRED(name), REQUIRED(key_name),
 METHOD(remove_key, .params = {REQUIRED(name), REQUIRED(key_name),
        {VBDEV_MLS_PARAM(struct job, force, FLAG)}}, .needs_keyring = true,
        .key_is_optional = true, .reply = reply_after_removal)
-METHOD(rekey, .params = {REQUIRED(name), RATE}, .needs_keyring = true)
+METHOD(rekey, .params = {REQUIRED(name), RATE, CIPHER}, .needs_keyring = true)
 METHOD(scrub, .params = {REQUIRED(name), RATE, STOP})
 METHOD(accept_loss, .params = {REQUIRED(name)})
 METHOD(grow, .params = {REQUIRED(name)}, .reply = reply_after_growth)

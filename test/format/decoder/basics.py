@@ -77,6 +77,16 @@ def unseal(key, sealed, nonce=bytes(12), associated=None):
         return None
 
 
+def unseal_aegis(key, sealed, nonce, associated):
+    """The same with AEGIS. Only such volumes need the binding, which is in packages/test.pip."""
+    from aeg import aegis128x2
+
+    try:
+        return bytes(aegis128x2.decrypt(key, nonce, sealed, associated, maclen=16))
+    except ValueError:
+        return None
+
+
 def _b3sum(*args, input):
     command = ["b3sum", "--raw", "--num-threads", "1", *args]
     return subprocess.run(command, input=input, stdout=subprocess.PIPE, check=True).stdout

@@ -9,13 +9,26 @@ from collections import namedtuple
 from pathlib import Path
 
 from . import index, journal, marks
-from .basics import Base, Cursor, Refused, integer, pieces, require, unseal
+from .basics import Base, Cursor, Refused, integer, pieces, require, unseal, unseal_aegis
 from .header import PLACES, Header
 from .logs import table_of_logs
 from .slots import Passphrase
 
 WAL, DATA_KEYS, REBUILD, LINEAGE, VOLUME_META = 1, 2, 3, 4, 5
-DataKey = namedtuple("DataKey", "generation key")
+CIPHERS = ("aes256-gcm", "aegis")
+
+
+class DataKey(namedtuple("DataKey", "cipher generation key")):
+    @classmethod
+    def read(cls, record):
+        require(record[3] < len(CIPHERS), "a data key has an unknown cipher")
+        return cls(CIPHERS[record[3]], integer(record[4:8]), record[8:])
+
+    def unseal(self, sealed, counter, associated):
+        if self.cipher == "aegis":
+            nonce = (integer(self.key[16:]) ^ counter).to_bytes(16, "little")
+            return unseal_aegis(self.key[:16], sealed, nonce, associated)
+        return unseal(self.key, sealed, counter.to_bytes(12, "little"), associated)
 
 
 def _read_key(path):
@@ -68,12 +81,12 @@ class Volume:
         (volume_meta,) = self._bucket(VOLUME_META, copies=1)
         flags, self.key_generation, _, self.rekey_rate = Cursor(volume_meta.meta).unpack("IIQI")
         self.anchored, self.rekeying = bool(flags & 1), bool(flags & 2)
+        self.cipher = CIPHERS[bool(flags & 4)]
 
         self._small_copies = 2 if self.header.first_version == 1 else 1
         (keys,) = self._bucket(DATA_KEYS, self._small_copies)
         self.data_keys = {
-            integer(record[:4]): DataKey(integer(record[4:8]), record[8:])
-            for record in pieces(keys.read(), 40)
+            integer(record[:3]): DataKey.read(record) for record in pieces(keys.read(), 40)
         }
         self.lineage = self._read_lineage()
         self.tables = index.family(self.logs, index.LBT)
@@ -134,10 +147,9 @@ class Volume:
             place, key_id = record.block_ref
             require(self.header.segment_of(place), f"block {number} is in no data segment")
             require(key_id in self.data_keys, f"block {number} has no key")
-            data = unseal(
-                self.data_keys[key_id].key,
+            data = self.data_keys[key_id].unseal(
                 self._base[place] + record.value[12:],
-                nonce=record.value[8:12] + bytes(8),
+                counter=integer(record.value[8:12]),
                 associated=self.header.uuid + struct.pack("<Q", number),
             )
             require(data, f"block {number} fails its check")

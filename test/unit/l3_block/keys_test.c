@@ -26,7 +26,8 @@ add_key(uint32_t generation)
 		CHECK_OK(mls_keys_rewrite(&g_keys, &g_rig.disk, fresh));
 		mls_log_put(fresh);
 	}
-	return mls_keys_add(&g_keys, &g_rig.disk, generation);
+	return mls_keys_add(&g_keys, &g_rig.disk, generation,
+			    rig_below(2) ? MLS_CIPHER_AEGIS : MLS_CIPHER_AES256_GCM);
 }
 
 static void
