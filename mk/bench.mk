@@ -4,11 +4,11 @@
 
 .PHONY: bench
 
-BENCH_GCM := $(call out,release)/bin/mls_gcm
+BENCH_CIPHERS := $(call out,release)/bin/mls_ciphers
 
-$(BENCH_GCM): $(call objects,release,test/bench/gcm.c) $(call engine,release)
+$(BENCH_CIPHERS): $(call objects,release,test/bench/ciphers.c) $(call engine,release)
 	$(call link,release)
 
 ## bench: run the benchmarks; ARGS go to test/bench/run.py
-bench: all $(BENCH_GCM) | packages-bench
+bench: all $(BENCH_CIPHERS) | packages-bench
 	$(PYTHON) test/bench/run.py $(ARGS)

@@ -22,11 +22,12 @@ FOLDERS = {
     "module": "The SPDK module",
 }
 PARTS = list(dict.fromkeys([CIPHER, COPY, *FOLDERS.values(), SPDK, OTHER]))
-LOADS = {"mls": ("write", "read", "randwrite", "randread"), "crypto": ("randwrite", "randread")}
+LOADS = ("write", "read", "randwrite", "randread")
+NAMES = {"mls25": "GCM", "aegis25": "AEGIS", "crypto": "`bdev_crypto`"}
 
 
 def prepare(lab, stack):
-    perf = rig.Perf(lab, stack, rig.BASE_MIB, by_cpu=True)
+    perf = rig.Perf(lab, rig.buffered(stack), rig.BASE_MIB, by_cpu=True)
     perf.fill()
     return perf
 
@@ -54,7 +55,7 @@ def our_functions(lab):
 
 def part_of(library, symbol, ours):
     if library == MODULE:
-        # What is not ours in the module is ISA-L.
+        # What is not ours in the module is ISA-L or libaegis.
         return ours.get(symbol.partition(".")[0], CIPHER)
     if "isal" in library or re.search("xts|aes", symbol, re.I):
         return CIPHER
@@ -65,10 +66,10 @@ def part_of(library, symbol, ours):
 
 def measure(lab, settings):
     ours, data = our_functions(lab), {}
-    for name, stack in (("mls", rig.mls(lab, spare_percent=25)), ("crypto", rig.crypto())):
-        perf = prepare(lab, stack)
-        for load in LOADS[name]:
-            if (name, load) == ("mls", "randwrite"):
+    for name in NAMES:
+        perf = prepare(lab, rig.rivals(lab)[name])
+        for load in LOADS:
+            if name != "crypto" and load == "randwrite":
                 perf.age()
             output = lab.path("perf.data")
             ns = record(lab, perf, load, settings.pick(2, 1), output)
@@ -81,9 +82,12 @@ def measure(lab, settings):
 
 
 def tables(data):
-    head = ["ns per 4 KiB"]
-    for name, load in map(str.split, data):
-        head.append(rig.WORKLOADS[load].title + (", `bdev_crypto`" if name == "crypto" else ""))
-    rows = [[part, *(f"{by[part]:,.0f}" for by in data.values())] for part in PARTS]
-    rows.append(["**All**", *(f"**{sum(by.values()):,.0f}**" for by in data.values())])
-    return {"costs": table(head, rows)}
+    rows = []
+    for load in LOADS:
+        for name, label in NAMES.items():
+            ns = data[f"{name} {load}"]
+            cells = [f"{ns[part]:,.0f}" for part in PARTS]
+            rows.append(
+                [f"{rig.WORKLOADS[load].title}: {label}", *cells, f"**{sum(ns.values()):,.0f}**"]
+            )
+    return {"costs": table(["ns per 4 KiB", *PARTS, "All"], rows)}

@@ -4,9 +4,10 @@
 import contextlib
 
 import rig
-from report import TARGET_HEAD, table, target_row
+from report import CIPHER_HEAD, cipher_row, table
 
-TARGET = 0.85
+LARGE_TARGETS = {"mls25": 0.85, "aegis25": 0.95}
+SMALL_TARGETS = {"mls25": 0.85}
 
 
 class Remote(rig.Perf):
@@ -30,19 +31,23 @@ class Remote(rig.Perf):
 
 
 def measure(lab, settings):
-    perfs = {name: Remote(lab, stack) for name, stack in rig.rivals(lab).items()}
+    perfs = {name: Remote(lab, rig.buffered(stack)) for name, stack in rig.rivals(lab).items()}
     for perf in perfs.values():
         perf.fill()
     data = {load: rig.in_turns(perfs, load, settings.rounds) for load in ("write", "read")}
-    for name in ("mls25", "mls10"):
+    for name in rig.CIPHERS:
         perfs[name].age(settings.pick(rig.BASE_MIB, 256))
     for load in ("randwrite", "randread"):
         data[load] = rig.in_turns(perfs, load, settings.rounds)
     return data
 
 
+def comparisons(data):
+    """As one_core.comparisons."""
+    for load, by in data.items():
+        targets = LARGE_TARGETS if load in ("write", "read") else SMALL_TARGETS
+        yield rig.WORKLOADS[load].title, by, rig.against_crypto(by), targets
+
+
 def tables(data):
-    rows = [
-        target_row(rig.WORKLOADS[load].title, by, by["crypto"], TARGET) for load, by in data.items()
-    ]
-    return {"fabric": table(TARGET_HEAD, rows)}
+    return {"fabric": table(CIPHER_HEAD, [cipher_row(*each) for each in comparisons(data)])}

@@ -1,30 +1,53 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""bdev_mls against bdev_crypto and the bare base, on one core."""
+"""bdev_mls with each cipher against bdev_crypto and the bare base, on one core."""
 
 import json
 from statistics import median
 
 import plots
 import rig
-from report import TARGET_HEAD, ratio, spread, table, target_row
+from report import CIPHER_HEAD, cipher_row, spread, table
 
-TARGETS = {"randwrite": 0.9, "randread": 0.85, "mixed": 0.85, "write": 0.55, "read": 0.55}
+TARGETS = {
+    "write": {"mls25": 0.8, "aegis25": 1.0},
+    "read": {"mls25": 0.85, "aegis25": 1.05},
+    "randwrite": {"mls25": 1.0, "aegis25": 1.0},
+    "randread": {"mls25": 0.95, "aegis25": 1.05},
+    "mixed": {"mls25": 0.85},
+}
+# Without AVX-512, ISA-L does not use VAES and libaegis does.
+NARROW_VAES_TARGET = 1.3
 LIMIT_TARGET = 0.85
+SEQUENTIAL = ("write", "read")
 
 
-def measure(lab, settings):
-    stacks = {"bare": rig.bare(), **rig.rivals(lab)}
+def start(lab, settings, stacks):
     perfs = {
         name: rig.Perf(lab, stack, rig.BASE_MIB, by_cpu=settings.quick)
         for name, stack in stacks.items()
     }
-    volumes = {name: perf for name, perf in perfs.items() if name.startswith("mls")}
     for perf in perfs.values():
         perf.fill()
+    return perfs
 
-    speed = {load: rig.in_turns(perfs, load, settings.rounds) for load in ("write", "read")}
-    gcm = [
-        json.loads(lab.run(["taskset", "-c", rig.CPUS[-1], rig.helper("gcm")]))
+
+def measure_on_malloc(lab, settings):
+    perfs = start(lab, settings, rig.rivals(lab))
+    speed = {load: rig.in_turns(perfs, load, settings.few_rounds) for load in SEQUENTIAL}
+    for perf in perfs.values():
+        perf.kill()
+    return speed
+
+
+def measure(lab, settings):
+    on_malloc = measure_on_malloc(lab, settings)
+    stacks = {"bare": rig.bare(), **rig.rivals(lab)}
+    perfs = start(lab, settings, {name: rig.buffered(stack) for name, stack in stacks.items()})
+    volumes = {name: perf for name, perf in perfs.items() if perf.top == rig.VOLUME}
+
+    speed = {load: rig.in_turns(perfs, load, settings.rounds) for load in SEQUENTIAL}
+    ciphers = [
+        json.loads(lab.run(["taskset", "-c", rig.CPUS[-1], rig.helper("ciphers")]))
         for _ in range(settings.rounds)
     ]
     for perf in volumes.values():
@@ -36,50 +59,77 @@ def measure(lab, settings):
     aged = {name: perfs[name] for name in ("crypto", *volumes)}
     return {
         "mibps": speed,
+        "malloc_mibps": on_malloc,
         "aged_read_mibps": rig.in_turns(aged, "read", settings.few_rounds),
-        "gcm_ns": gcm,
+        "cipher_ns": ciphers,
+        "narrow_vaes": rig.has_flag("vaes") and not rig.has_flag("avx512f"),
         "amplification": {name: rig.amplification(before[name], after[name]) for name in volumes},
         "stats": after,
     }
 
 
-def limit(data, load):
-    """MiB/s if each block cost what the bare base takes, and one pass of the cipher."""
+def targets(data, load):
+    least = TARGETS[load]
+    return (
+        least | {"aegis25": NARROW_VAES_TARGET}
+        if data["narrow_vaes"] and "aegis25" in least
+        else least
+    )
+
+
+def limit(data, load, name):
+    """MiB/s if each block cost what the bare base takes, and one pass of that volume's cipher."""
     reads = rig.WORKLOADS[load].read_percent / 100
-    passes = [reads * gcm["open"] + (1 - reads) * gcm["seal"] for gcm in data["gcm_ns"]]
+    times = [sample[rig.CIPHERS[name]] for sample in data["cipher_ns"]]
+    passes = [reads * ns["open"] + (1 - reads) * ns["seal"] for ns in times]
     bare = data["mibps"][load]["bare"]
     return [1 / (1 / mibps + 256e-9 * ns) for mibps, ns in zip(bare, passes, strict=True)]
 
 
+def comparisons(data):
+    """Yields a title, each volume's samples, those that each is held against, and the targets."""
+    for load, by in data.get("mibps", {}).items():
+        title = rig.WORKLOADS[load].title
+        yield title, by, rig.against_crypto(by), targets(data, load)
+        if load in SEQUENTIAL:
+            limits = {name: limit(data, load, name) for name in rig.CIPHERS}
+            yield f"{title}, against the limit", by, limits, {"mls25": LIMIT_TARGET}
+    for load, by in data["malloc_mibps"].items():
+        yield f"{rig.WORKLOADS[load].title}, on bare malloc", by, rig.against_crypto(by), {}
+
+
 def tables(data):
-    speeds, shares = [], []
-    for load, target in TARGETS.items():
-        title, by, ceiling = rig.WORKLOADS[load].title, data["mibps"][load], limit(data, load)
-        columns = (by["bare"], ceiling, by["crypto"], by["mls25"], by["mls10"])
-        speeds.append([title, *map(spread, columns)])
-        bars = [(title, by["crypto"], target)]
-        if load in ("write", "read"):
-            bars.append(("The same, against the limit", ceiling, LIMIT_TARGET))
-        shares += [target_row(name, by, bar, goal) for name, bar, goal in bars]
+    shares = [cipher_row(*comparison) for comparison in comparisons(data)]
     by = data["aged_read_mibps"]
-    aged = [ratio(by[name], by["crypto"]) for name in ("mls25", "mls10")]
-    shares.append(["128K sequential read, after random overwrites", *aged, "none", ""])
+    shares.append(
+        cipher_row("128K sequential read, after random overwrites", by, rig.against_crypto(by), {})
+    )
+    columns = {"bare": "The base", "crypto": "`bdev_crypto`", "mls25": "GCM", "aegis25": "AEGIS"}
+    speeds = [
+        [rig.WORKLOADS[load].title, *(spread(by[name]) for name in columns)]
+        for load, by in data["mibps"].items()
+    ]
+    passes = [
+        [
+            name,
+            *(spread([each[name][way] for each in data["cipher_ns"]]) for way in ("seal", "open")),
+        ]
+        for name in data["cipher_ns"][0]
+    ]
     return {
-        "one_core_ratios": table(TARGET_HEAD, shares),
-        "one_core_speeds": table(
-            ["MiB/s", "Bare malloc", "Limit", "`bdev_crypto`", "Spare 25", "Spare 10"], speeds
-        ),
+        "one_core_ratios": table(CIPHER_HEAD, shares),
+        "one_core_speeds": table(["MiB/s", *columns.values()], speeds),
+        "ciphers": table(["ns for 4 KiB", "Encrypt", "Decrypt"], passes),
     }
 
 
 def plot(data, folder):
-    def relative(samples, load):
-        return [value / median(data["mibps"][load]["crypto"]) for value in samples]
+    def relative(by, name):
+        return [value / median(by["crypto"]) for value in by[name]]
 
     series = {
-        label: [relative(data["mibps"][load][name], load) for load in TARGETS]
+        label: [relative(by, name) for by in data["mibps"].values()]
         for name, label in plots.LABELS.items()
     }
-    series["limit"] = [relative(limit(data, load), load) for load in TARGETS]
-    groups = [rig.WORKLOADS[load].title for load in TARGETS]
+    groups = [rig.WORKLOADS[load].title for load in data["mibps"]]
     plots.bars(folder / "one_core.png", groups, series, "Throughput, bdev_crypto = 1")

@@ -6,7 +6,12 @@ from statistics import median
 
 from matplotlib.figure import Figure
 
-LABELS = {"crypto": "bdev_crypto", "mls25": "bdev_mls, spare 25", "mls10": "bdev_mls, spare 10"}
+LABELS = {
+    "crypto": "bdev_crypto",
+    "mls25": "bdev_mls, spare 25",
+    "aegis25": "the same with AEGIS",
+    "mls10": "bdev_mls, spare 10",
+}
 # The machine and the versions, for the foot of each plot.
 caption = ""
 

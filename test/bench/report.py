@@ -5,6 +5,8 @@ import re
 from statistics import median
 
 TARGET_HEAD = ["Workload", "Spare 25", "Spare 10", "Target", "Met"]
+VOLUMES = {"mls25": "GCM", "aegis25": "AEGIS", "mls10": "GCM, spare 10"}
+CIPHER_HEAD = ["Workload", "GCM", "Target", "AEGIS", "Target", "GCM, spare 10"]
 
 
 def table(head, rows):
@@ -41,6 +43,23 @@ def target_row(title, by, bar, target):
     """A row under TARGET_HEAD. The target is for a spare of 25."""
     met = verdict(reaches(by["mls25"], bar, target))
     return [title, ratio(by["mls25"], bar), ratio(by["mls10"], bar), target, met]
+
+
+def marked(cell, met):
+    return cell if met else f"**{cell}: missed**"
+
+
+def judged(ours, theirs, target):
+    """The ratio, marked if it misses the target, which may be None."""
+    return marked(ratio(ours, theirs), target is None or reaches(ours, theirs, target))
+
+
+def cipher_row(title, by, bars, targets):
+    """A row under CIPHER_HEAD. The last three are by the names in VOLUMES."""
+    row = [title]
+    for name in VOLUMES:
+        row += [judged(by[name], bars[name], targets.get(name)), targets.get(name, "")]
+    return row[: len(CIPHER_HEAD)]
 
 
 def splice(pages, name, body):

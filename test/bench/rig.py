@@ -17,6 +17,7 @@ APP_MIB = 640
 BASE_MIB = 2048
 DEPTH = 32
 VOLUME = "mls0"
+CIPHERS = {"mls25": "aes256-gcm", "aegis25": "aegis", "mls10": "aes256-gcm"}
 CREATE = {"name": VOLUME, "base_bdev_name": "base", "key_name": "key", "format": "if_blank"}
 
 
@@ -66,6 +67,19 @@ class Stack:
     def config(self, lab, *base):
         return lab.config(keyring=self.keyring, accel=self.accel, bdev=[*base, *self.bdev])
 
+    def over(self, name, call):
+        """The same on the bdev `name`, which `call` makes of `base`."""
+        moved = [
+            (
+                method,
+                params | {"base_bdev_name": name}
+                if params.get("base_bdev_name") == "base"
+                else params,
+            )
+            for method, params in self.bdev
+        ]
+        return replace(self, top=name if self.top == "base" else self.top, bdev=[call, *moved])
+
 
 def malloc(mib):
     return ("bdev_malloc_create", {"name": "base", "num_blocks": mib * 256, "block_size": 4096})
@@ -92,9 +106,31 @@ def mls(lab, **params):
     )
 
 
+def buffered(stack):
+    """On a base that takes a buffer, as a drive does.
+
+    On bare malloc, bdev_crypto encrypts straight into the base's memory.
+    """
+    return stack.over("EE_base", ("bdev_error_create", {"name": "base"}))
+
+
 def rivals(lab):
-    """bdev_crypto, and bdev_mls with the targets' spare and with the default."""
-    return {"crypto": crypto(), **{f"mls{n}": mls(lab, spare_percent=n) for n in (25, 10)}}
+    """bdev_crypto, and bdev_mls: each cipher with the targets' spare, and all defaults."""
+    return {
+        "crypto": crypto(),
+        "mls25": mls(lab, spare_percent=25),
+        "aegis25": mls(lab, spare_percent=25, cipher="aegis"),
+        "mls10": mls(lab, spare_percent=10),
+    }
+
+
+def against_crypto(by):
+    return dict.fromkeys(CIPHERS, by["crypto"])
+
+
+def has_flag(name):
+    """Whether the processor has this feature."""
+    return name in Path("/proc/cpuinfo").read_text().split()
 
 
 class Pinned(Target):
@@ -135,7 +171,7 @@ class Perf(Pinned):
         config = stack.config(lab, *(base or [malloc(base_mib)]))
         flags = ("-z", "-T", stack.top, "-q", DEPTH, "-o", 4096, "-w", "read", "-t", 1, "-C")
         super().__init__(lab, "bdevperf", config, base_mib, cpus, *flags)
-        self.top, self.jobs = stack.top, len(cpus)
+        self.top, self.jobs, self.depth = stack.top, len(cpus), DEPTH
 
     def size(self, name=None):
         (bdev,) = self.call("bdev_get_bdevs", name=name or self.top, timeout=10000)
@@ -163,7 +199,7 @@ class Perf(Pinned):
         params = {"workload_type": load.kind, "io_size": str(load.size), "time_in_sec": seconds}
         with self.running():
             threads, start = self._count_threads(), self._cpu_seconds()
-            jobs = self.rpc.perform_tests(**params, **mix)["results"]
+            jobs = self.rpc.perform_tests(**params, **mix, queue_depth=self.depth)["results"]
             self._cpu_share = min(1, (self._cpu_seconds() - start) / seconds)
             # SPDK gives a thread five seconds to exit, and counts the time that it is stopped.
             while not last and self._count_threads() > threads:

@@ -34,6 +34,7 @@ NAMES = [
     "verify_commits",
     "latency",
     "large",
+    "misses",
     "recovery",
     "costs",
     "paper_jobs",
@@ -63,7 +64,7 @@ def describe_machine():
     return {
         "Processor": f"{model} (family {family}, model {number})",
         # ISA-L uses VAES only together with AVX-512.
-        "VAES with AVX-512": "yes" if " vaes" in cpu and " avx512f" in cpu else "no",
+        "VAES with AVX-512": "yes" if rig.has_flag("vaes") and rig.has_flag("avx512f") else "no",
         "Cores": len(rig.CPUS),
         "Memory": f"{memory / rig.GIB:.0f} GiB",
         "Linux": platform.release().partition("-")[0],
@@ -137,7 +138,10 @@ def publish(fresh):
     results = others.pop(processor, {}) | fresh
     if missing := [name for name in SUITES if name not in results]:
         sys.exit(f"the manual needs every suite on {processor}; run these: {' '.join(missing)}")
-    kept = {name: {suite: old[suite] for suite in targets.SUITES} for name, old in others.items()}
+    kept = {
+        name: {suite: old[suite] for suite in targets.SUITES if suite in old}
+        for name, old in others.items()
+    }
     tables = {"other_processors": targets.tabulate(kept)}
     kept = {processor: results} | kept
     tables["machine"] = describe(kept)
@@ -150,10 +154,10 @@ def publish(fresh):
     (PUBLISHED / "results.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def hold(workload, spare, output):
+def hold(workload, spare, cipher, output):
     """Brings one volume to its steady state and keeps one workload running, for a profiler."""
     with Lab() as lab:
-        stack = rig.mls(lab, spare_percent=spare) if spare else rig.crypto()
+        stack = rig.mls(lab, spare_percent=spare, cipher=cipher) if spare else rig.crypto()
         perf = costs.prepare(lab, stack)
         if workload not in ("write", "read"):
             perf.age()
@@ -175,6 +179,7 @@ def main():
     add("--docs", action="store_true", help="measure nothing: put --out's results in the manual")
     add("--record", choices=rig.WORKLOADS, help="only run this workload, under perf record")
     add("--spare", type=int, default=25, help="for --record; 0 takes bdev_crypto")
+    add("--cipher", default="aes256-gcm", help="for --record")
     args = parser.parse_args()
     if unknown := [name for name in args.suites if name not in SUITES]:
         parser.error(f"no suite '{unknown[0]}': choose from {', '.join(SUITES)}")
@@ -182,7 +187,7 @@ def main():
     path = args.out / "results.json"
 
     if args.record:
-        hold(args.record, args.spare, args.out.resolve() / "perf.data")
+        hold(args.record, args.spare, args.cipher, args.out.resolve() / "perf.data")
     elif args.docs:
         if not path.exists():
             parser.error(f"{path} is not there: run the benchmarks first")
