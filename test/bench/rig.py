@@ -111,7 +111,7 @@ def buffered(stack):
 
     On bare malloc, bdev_crypto encrypts straight into the base's memory.
     """
-    return stack.over("EE_base", ("bdev_error_create", {"name": "base"}))
+    return stack.over("EE_base", ("bdev_error_create", {"base_name": "base"}))
 
 
 def rivals(lab):
