@@ -304,9 +304,12 @@ command_import(struct ctl *ctl)
 {
 	struct import_job job = {
 		.ctl = ctl, .fd = -1, .holder = -1, .buf = mls_secret_alloc(CHUNK_SIZE)};
-	int rc = job.buf != NULL ? open_source(&job)
-				 : mls_error_set(&ctl->error, -ENOMEM, "out of memory");
+	int rc;
 
+	if (job.buf == NULL) {
+		return mls_error_set(&ctl->error, -ENOMEM, "out of memory");
+	}
+	rc = open_source(&job);
 	if (rc == 0) {
 		rc = image_is_vacant(ctl) ? make_volume(&job) : open_volume(&job);
 	}

@@ -132,7 +132,7 @@ parse_number(struct options *options, enum option_id id, struct mls_error *error
 	const char *text = options->text[id];
 	char *end;
 	uint64_t value = strtoull(text, &end, 10);
-	const bool is_size = strcmp(spec->argument, "SIZE") == 0;
+	const bool is_size = id == OPT_SIZE || id == OPT_VOLUME_SIZE;
 	int shift = is_size || *end == '\0' ? unit_shift(end) : -1;
 
 	if (isdigit((unsigned char)*text) && shift >= 0 && value <= spec->max >> shift &&
