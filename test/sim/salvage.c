@@ -248,6 +248,35 @@ lose_index_blocks(struct subject *subject)
 		    "the loss of index blocks cost data");
 }
 
+/*
+ * With its index block and first leaf lost, a table's second leaf misreads for a while. Where the
+ * two leaves meet is then unknown, and the second must not answer for the keys of the first.
+ */
+static void
+misread_beside_lost_leaf(struct subject *subject)
+{
+	const struct mls_store *store = &subject->sound->v.volume->store;
+	const struct mls_log *log = mls_store_next(store, mls_table_bucket(MLS_FAMILY_MAIN, 0), 0);
+	uint64_t run = 1;
+
+	for (unsigned times = 1; log && mls_log_blocks(log) > 3 && times < 24; times += 2) {
+		struct world *victim = copy_without_parity(subject);
+
+		destroy_content(victim, log, 0);
+		destroy_content(victim, log, mls_log_blocks(log) - 1);
+		destroy_content(victim, log, mls_log_blocks(log) - 2);
+		subject->fault = (struct sim_fault){
+			.kind = SIM_FAULT_SCRAMBLE,
+			.ops = SIM_OP(MLS_DEVICE_READ),
+			.block = mls_log_address(log, mls_log_position(log, 0, 1), &run),
+			.count = 1,
+			.times = times};
+		SIM_REQUIRE(salvage(subject, victim).wrong <= 2 * BLOCK_RECORDS,
+			    "two leaves cost more than their records");
+	}
+	subject->fault.times = 0;
+}
+
 /* Frames of every length, with overwrites and unmaps. */
 static void
 scribble(struct world *world, unsigned requests)
@@ -291,6 +320,7 @@ sweep_logs(struct sim_rng *rng, enum mls_salvage_damage damage)
 				wrong += lose_each_block(&subject, MLS_BUCKET_TABLES, UINT32_MAX,
 							 damage);
 				lose_index_blocks(&subject);
+				misread_beside_lost_leaf(&subject);
 			}
 			release(&subject);
 			scribble(world, 100);

@@ -2,6 +2,8 @@
 
 #include "l2_index/salvage/level_scan.h"
 
+#include "base/bitmap.h"
+
 /* The Bloom filter is asked key by key, so not for a lost leaf that covers more keys than this. */
 #define MAX_FILTERED_KEYS (UINT64_C(1) << 24)
 
@@ -11,7 +13,10 @@ record_at(const struct mls_level_scan *scan, uint32_t position)
 	return scan->leaf_block + (size_t)position * MLS_RECORD_SIZE;
 }
 
-/* A lost leaf is given all the keys that it may have had, and the filter excludes none. */
+/*
+ * A lost leaf is given all the keys that it may have had, and the filter excludes none. Between two
+ * lost leaves the boundary is a guess, so they stay lost even if one reads later.
+ */
 static int
 rebuild_index_block(struct mls_level_scan *scan)
 {
@@ -25,6 +30,9 @@ rebuild_index_block(struct mls_level_scan *scan)
 
 		if (rc != 0 && rc != -EBADMSG) {
 			return rc;
+		}
+		if (rc != 0) {
+			mls_bit_set(scan->guessed, i);
 		}
 		mls_store(scan->index_block + 8 * (size_t)i, 8,
 			  rc == 0 ? mls_record_key(scan->leaf_block) : least);
@@ -44,6 +52,7 @@ load_group(struct mls_level_scan *scan, struct mls_table *table, uint64_t key)
 	}
 	scan->group = mls_table_index_block(table, number);
 	scan->leaf.table = NULL;
+	memset(scan->guessed, 0, sizeof(scan->guessed));
 	rc = mls_table_read(scan->reader, &scan->group, 1, scan->index_block);
 	scan->damaged |= rc == -EBADMSG;
 	return rc == -EBADMSG ? rebuild_index_block(scan) : rc;
@@ -52,9 +61,9 @@ load_group(struct mls_level_scan *scan, struct mls_table *table, uint64_t key)
 static int
 load_leaf(struct mls_level_scan *scan, uint64_t key)
 {
+	const uint32_t number = mls_table_find_leaf(&scan->group, scan->index_block, key);
 	const struct mls_table_block leaf =
-		mls_table_leaf_block(&scan->group, scan->index_block,
-				     mls_table_find_leaf(&scan->group, scan->index_block, key));
+		mls_table_leaf_block(&scan->group, scan->index_block, number);
 	int rc;
 
 	if (scan->leaf.table && scan->leaf.index == leaf.index) {
@@ -62,7 +71,9 @@ load_leaf(struct mls_level_scan *scan, uint64_t key)
 	}
 	scan->leaf = leaf;
 	scan->position = 0;
-	rc = mls_table_read(scan->reader, &leaf, MLS_READ_AHEAD, scan->leaf_block);
+	rc = mls_bit_test(scan->guessed, number)
+		     ? -EBADMSG
+		     : mls_table_read(scan->reader, &leaf, MLS_READ_AHEAD, scan->leaf_block);
 	scan->leaf_lost = rc == -EBADMSG;
 	if (scan->leaf_lost) {
 		scan->damaged = true;

@@ -27,6 +27,8 @@ struct mls_level_scan {
 	uint64_t lost_records;
 
 	struct mls_table_block group;
+	/* The group's leaves for which `index_block` has a guess, not their first key. */
+	uint64_t guessed[MLS_GROUP_LEAVES / 64];
 	struct mls_table_block leaf;
 	bool leaf_lost;
 	uint32_t position;

@@ -26,6 +26,9 @@ MUTANTS = {
         "0",
         "salvage_tables",
     ),
+    "salvage_trusts_a_guessed_boundary": Mutant(
+        "rebuild_index_block", "mls_bit_set(scan->guessed, i);", "", "salvage_tables"
+    ),
     "salvage_passes_bad_data": Mutant(
         "open_block", "pass->verdicts[i] = MLS_SALVAGE_LOST;", "", "salvage_wreck"
     ),
