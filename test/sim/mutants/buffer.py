@@ -41,7 +41,10 @@ MUTANTS = {
         "release_blocks", "mls_buffer_freeze(order->buffer);", "", "buffer_refused"
     ),
     "late_read_is_not_repeated": Mutant(
-        "mls_await_readers", "atomic_fetch_add(&common->frees, 1);", "", "slow_reads"
+        "prepare_to_free",
+        "mls_await_readers(maintenance->common);",
+        "mls_grace_wait(&maintenance->common->reads);",
+        "slow_reads",
     ),
     "stalled_read_holds_space": Mutant(
         "start_reads",
