@@ -132,6 +132,22 @@ def test_the_order_of_the_calls_decides(lab, forged, kind):
     target.stop()
 
 
+def test_a_raid_that_is_open_for_writing_is_guarded_once_it_is_closed(lab, forged):
+    """The lvol module has a bdev open for as long as the base delays its reads."""
+    target, image = lab.target(), lab.image(BASE_MIB)
+    plant(image, forged["raid"])
+    target.add_image(image, **KNOWN_BASE)
+    target.rpc.bdev_wait_for_examine()
+    target.rpc.bdev_passthru_create(base_bdev_name=VOLUME, name="writer")
+    assert "raid" in refusal(target.create, "base", lab.key(), VOLUME)
+    target.rpc.bdev_passthru_delete(name="writer")
+
+    wait_until(lambda: target.rpc.bdev_get_bdevs(name=VOLUME)[0]["claimed"], "the guard")
+    with pytest.raises(RpcError):
+        target.export(VOLUME)
+    target.stop()
+
+
 @pytest.mark.parametrize("auto_examine", [True, False])
 def test_a_raid_on_another_disk_cannot_stand_in_for_a_waiting_volume(lab, forged, auto_examine):
     config = lab.config(bdev=[("bdev_set_options", {"bdev_auto_examine": auto_examine})])

@@ -14,9 +14,14 @@
 struct vbdev_mls_name_guard {
 	/* NULL unless a bdev is held. */
 	struct spdk_bdev_desc *desc;
+	struct spdk_bdev_module *module;
+	/* Set while the bdev has a writer, and so cannot be claimed. */
+	struct spdk_poller *retry;
+	uint64_t retry_us;
 };
 
-/* Claims the bdev of that name against writers. Returns false if there is no such bdev. */
+/* Claims the bdev of that name against writers, once it has none. False if there is no such bdev.
+ */
 bool vbdev_mls_name_guard_claim(struct vbdev_mls_name_guard *guard, struct spdk_bdev_module *module,
 				const char *name);
 /* Does nothing unless a bdev is held. */
