@@ -148,33 +148,6 @@ show_poison(struct mls_source *source, const struct mls_table_block *block, bool
 	return 0;
 }
 
-/* Makes the group's index block anew: it says nothing that the leaves do not. */
-static int
-index_from_leaves(struct mls_source *source)
-{
-	const uint32_t leaves = mls_table_group_size(&source->group);
-
-	memset(source->index_block, 0, MLS_BLOCK_SIZE);
-	for (uint32_t i = 0; i < leaves; i++) {
-		struct mls_table_block leaf =
-			mls_table_leaf_block(&source->group, source->index_block, i);
-		int rc = read_block(source, &leaf, mls_min(leaves - i, MLS_READ_AHEAD),
-				    source->leaf);
-
-		if (rc != 0) {
-			return rc;
-		}
-		mls_store(source->index_block + 8 * (size_t)i, 8, mls_record_key(source->leaf));
-		for (size_t j = 0; leaf.table->summary.filtered && j < leaf.records; j++) {
-			mls_table_filter_add(
-				source->index_block,
-				mls_record_key(source->leaf + j * source->record_size));
-		}
-		mls_fiber_pause();
-	}
-	return 0;
-}
-
 /* Turns to the group that covers `floor`. Returns 0, -EBADMSG or -EIO. */
 static int
 enter_group(struct mls_source *source)
@@ -184,10 +157,6 @@ enter_group(struct mls_source *source)
 
 	source->group = mls_table_index_block(table, mls_table_find_group(table, source->floor));
 	rc = read_block(source, &source->group, 1, source->index_block);
-	if (rc == -EBADMSG && source->for_compaction &&
-	    !mls_dropped_has(source->dropped, &source->group)) {
-		rc = index_from_leaves(source);
-	}
 	if (rc == 0 && !index_is_sound(&source->group, source->index_block)) {
 		rc = -EBADMSG;
 	}

@@ -378,6 +378,32 @@ mls_leaf_find(const uint8_t *leaf, uint32_t records, uint64_t key)
 	return mls_record_key(record) <= key && key < mls_record_end(record) ? record : NULL;
 }
 
+/*
+ * An index block says nothing that its group's leaves do not. They are read last first, since what
+ * destroyed it is likeliest to have hit those next to it.
+ */
+static int
+derive_index_block(struct mls_reader *reader, const struct mls_table_block *group, uint8_t *out)
+{
+	const struct mls_table *table = group->table;
+	uint8_t records[MLS_BLOCK_SIZE];
+
+	memset(out, 0, MLS_BLOCK_SIZE);
+	for (uint32_t i = mls_table_group_size(group); i-- > 0;) {
+		const struct mls_table_block leaf = mls_table_leaf_block(group, out, i);
+		int rc = mls_read_block(reader, table->log, leaf.index, 1, records);
+
+		if (rc != 0) {
+			return rc;
+		}
+		mls_store(out + 8 * (size_t)i, 8, mls_record_key(records));
+		for (size_t j = 0; table->summary.filtered && j < leaf.records; j++) {
+			mls_table_filter_add(out, mls_record_key(records + j * table->record_size));
+		}
+	}
+	return 0;
+}
+
 int
 mls_table_read(struct mls_reader *reader, const struct mls_table_block *block, uint32_t ahead,
 	       uint8_t *out)
@@ -387,5 +413,5 @@ mls_table_read(struct mls_reader *reader, const struct mls_table_block *block, u
 	if (rc == -EBADMSG && block->twinned) {
 		rc = mls_read_block(reader, block->table->log, block->index + 1, ahead, out);
 	}
-	return rc;
+	return rc == -EBADMSG && block->twinned ? derive_index_block(reader, block, out) : rc;
 }

@@ -133,7 +133,7 @@ int mls_table_prefetch(struct mls_table *table, const struct mls_cache *cache, u
 /* The record that covers a key, or NULL, in a leaf of the main family that the caller holds. */
 const uint8_t *mls_leaf_find(const uint8_t *leaf, uint32_t records, uint64_t key);
 
-/* Reads a block, or its twin. Waits. */
+/* Reads a block, or its twin; or else makes an index block anew from its leaves. Waits. */
 int mls_table_read(struct mls_reader *reader, const struct mls_table_block *block, uint32_t ahead,
 		   uint8_t *out);
 
