@@ -198,6 +198,7 @@ apply(struct step *step, struct mls_version **version)
 	if (rc != 0) {
 		return rc;
 	}
+	mls_index_keep_room(index);
 	index->reporting = job->block_ref_count;
 	step->tree->version = *version;
 	*version = old;

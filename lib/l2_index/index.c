@@ -238,8 +238,8 @@ mls_index_wal_room(const struct mls_index *index)
 					    index->wal_promised + index->wal_putting);
 }
 
-uint32_t
-mls_index_room(const struct mls_index *index)
+static uint64_t
+backlog_room(const struct mls_index *index)
 {
 	const struct mls_memtable *active = index->active;
 	/* The reverse family counts for a part, so that writes go on while either is merged. */
@@ -247,7 +247,22 @@ mls_index_room(const struct mls_index *index)
 		active->count + mls_tree_excess(&index->trees[MLS_FAMILY_MAIN]) +
 		(2 * unmerged(index, MLS_FAMILY_MAIN) + unmerged(index, MLS_FAMILY_REVERSE)) / 3;
 	uint64_t most = mls_max_backlog(&index->params.shape);
-	uint64_t room = mls_min(active->capacity - active->count, most - mls_min(most, backlog));
+
+	return mls_max(most - mls_min(most, backlog),
+		       index->puts_allowed - mls_min(index->puts_allowed, index->puts));
+}
+
+void
+mls_index_keep_room(struct mls_index *index)
+{
+	index->puts_allowed = index->puts + mls_index_room(index);
+}
+
+uint32_t
+mls_index_room(const struct mls_index *index)
+{
+	const struct mls_memtable *active = index->active;
+	uint64_t room = mls_min(active->capacity - active->count, backlog_room(index));
 
 	return mls_min(room, mls_index_wal_room(index) / (MLS_FRAME_SIZE + MLS_RECORD_SIZE));
 }

@@ -92,6 +92,8 @@ struct mls_index {
 	uint64_t *block_refs;
 
 	uint64_t puts;
+	/* The backlog has had room for this many, which a step does not take back. */
+	uint64_t puts_allowed;
 	uint64_t checkpoints;
 	uint64_t cache_misses;
 	uint64_t found_by_lookup;
@@ -118,7 +120,7 @@ int mls_index_await_log(struct mls_index *index, uint32_t bucket, unsigned copie
 /* After growth. The maintenance fiber calls it. */
 void mls_index_reshape(struct mls_index *index, const struct mls_index_shape *shape);
 
-/* How many records may be put now. It shrinks as compaction falls behind. */
+/* How many records may be put now. It grows more slowly as compaction falls behind. */
 uint32_t mls_index_room(const struct mls_index *index);
 
 /* Under the lock, within the room. Waits; after a failure nothing more may be committed. */

@@ -28,6 +28,12 @@ int mls_index_report(struct mls_index *index, enum mls_frame type, size_t count,
 int mls_index_create_log(struct mls_index *index, uint32_t bucket, uint64_t bytes,
 			 uint32_t meta_len, struct mls_log **log);
 
+/*
+ * Before a step changes the tables. Records weigh more in a level's excess than in a run, but writes
+ * may have been acknowledged on the room that there was, and the next step may never succeed.
+ */
+void mls_index_keep_room(struct mls_index *index);
+
 /* For a source. The keys of the other families lie too far apart to be tried one by one. */
 static inline uint64_t
 mls_index_sift_end(const struct mls_index *index, enum mls_family family)

@@ -156,8 +156,8 @@ require_no_more_lost(struct casualty *casualty)
 	for (uint64_t block = 0; block < world_blocks(world); block++) {
 		SIM_REQUIRE(view_block_failed(world, &view, block) ==
 				    view_block_failed(world, &casualty->view, block),
-			    "block %" PRIu64 " does not read as it did just after the damage",
-			    block);
+			    "block %" PRIu64 " %s, unlike just after the damage", block,
+			    view_block_failed(world, &view, block) ? "fails" : "reads");
 	}
 	view_free(&view);
 }
@@ -198,6 +198,40 @@ scenario_damage_passes(struct sim_rng *rng)
 		}
 		undo_damage(&casualty);
 		require_recovered(casualty.world);
+		release(&casualty);
+	}
+}
+
+/* The longest range in which every block reads. */
+static struct mix
+mix_beside_damage(const struct casualty *casualty)
+{
+	struct mix mix = {.requests = 600, .depth = 16, .writes = 3, .unmaps = 1, .max_blocks = 16};
+
+	for (uint64_t block = 0, first = 0; block < world_blocks(casualty->world); block++) {
+		if (view_block_failed(casualty->world, &casualty->view, block)) {
+			first = block + 1;
+		} else if (block + 1 - first > mix.span) {
+			mix.first = first;
+			mix.span = block + 1 - first;
+		}
+	}
+	return mix;
+}
+
+void
+scenario_index_fills_beside_damage(struct sim_rng *rng)
+{
+	for (unsigned i = 0; i < CASES; i++) {
+		struct casualty casualty;
+		struct world *world;
+
+		prepare(&casualty, rng, MLS_ROLE_LBT);
+		world = casualty.world;
+		workload_run(world, mix_beside_damage(&casualty));
+		SIM_REQUIRE(world_flush(world) == 0, "acknowledged writes were lost: %s",
+			    sim_volume_stats(&world->v).last_error.message);
+		require_no_more_lost(&casualty);
 		release(&casualty);
 	}
 }
@@ -287,6 +321,55 @@ scenario_accept_loss(struct sim_rng *rng)
 		require_recovered(world);
 		release(&casualty);
 	}
+}
+
+/* Every table ends with both copies of an index block. */
+static void
+destroy_index_blocks(struct world *world)
+{
+	const struct mls_store *store = &world->v.volume->store;
+
+	for (size_t i = 0; i < store->log_count; i++) {
+		const struct mls_log *log = store->logs[i];
+
+		for (uint64_t back = 1; log->bucket >= MLS_BUCKET_TABLES && back <= 2; back++) {
+			uint64_t position = mls_log_position(log, 0, mls_log_blocks(log) - back);
+			uint64_t run = 1;
+
+			layout_destroy(world, mls_log_address(log, position, &run));
+		}
+	}
+}
+
+void
+scenario_lost_index_blocks(struct sim_rng *rng)
+{
+	struct setup setup = setup_random(rng);
+	struct world *world;
+	struct view view;
+
+	setup.sync_mode = MLS_SYNC_ORDERED;
+	world = world_start(&setup, rng);
+	workload_fill(world);
+	workload_churn(world, 300);
+	workload_fill(world);
+	world_close(world);
+	world->v.params.read_only = true;
+	world_open(world);
+	g_tally.tamper_cases++;
+	destroy_index_blocks(world);
+	view = view_all(world);
+	view_require_current(world, &view);
+	view_free(&view);
+	world_close(world);
+
+	world->v.params.read_only = false;
+	world_open(world);
+	world_scrub(world);
+	SIM_REQUIRE(sim_volume_stats(&world->v).scrub_status == MLS_WORK_CLEAN,
+		    "a scrub does not write index blocks anew: %s", world->v.executor.last_log);
+	recovery_reopen(world);
+	world_destroy(world);
 }
 
 /* Returns the place of a leaf that holds nothing but overwrites which lie far apart. */

@@ -51,4 +51,11 @@ mls_buffer_allow(struct mls_buffer *buffer, uint64_t blocks)
 	atomic_store(&buffer->ack_end, buffer->indexed + blocks);
 }
 
+/* An unmap of so many blocks has ended, and the allowance takes account of its records. */
+static inline void
+mls_buffer_end_unmap(struct mls_buffer *buffer, uint64_t blocks)
+{
+	atomic_fetch_sub(&buffer->unmapping, blocks);
+}
+
 #endif

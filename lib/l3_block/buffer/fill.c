@@ -26,6 +26,7 @@ mls_buffer_claim(struct mls_buffer *buffer, uint32_t blocks, bool waited, struct
 {
 	uint64_t room_end = atomic_load(&buffer->room_end);
 	uint64_t kept = waited ? 0 : mls_min(buffer->chunk_count / 4, 1) * MLS_CHUNK_BLOCKS;
+	uint64_t unmapping;
 
 	claim->first = atomic_load_explicit(&buffer->tail, memory_order_relaxed);
 	do {
@@ -35,7 +36,9 @@ mls_buffer_claim(struct mls_buffer *buffer, uint32_t blocks, bool waited, struct
 		}
 	} while (!atomic_compare_exchange_weak(&buffer->tail, &claim->first, claim->end));
 	/* After the claim: the writer lowers this first, and then looks at the tail. */
+	unmapping = atomic_load(&buffer->unmapping);
 	claim->ack_end = atomic_load(&buffer->ack_end);
+	claim->ack_end -= mls_min(claim->ack_end, unmapping);
 	return true;
 }
 
@@ -129,6 +132,10 @@ mls_buffer_publish(struct mls_buffer *buffer, const struct mls_claim *claim)
 void
 mls_buffer_submit(struct mls_buffer *buffer, struct mls_item *item)
 {
+	/* Before the tail is read, so that every block that comes after the unmap knows of it. */
+	if (item->type == MLS_ITEM_UNMAP) {
+		atomic_fetch_add(&buffer->unmapping, item->end - item->first);
+	}
 	item->after = atomic_load(&buffer->tail);
 	mls_task_stack_push(&buffer->submitted, &item->task);
 	ring_doorbell(buffer);

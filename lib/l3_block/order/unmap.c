@@ -99,8 +99,8 @@ delete_range(struct mls_order *order, uint64_t first, uint64_t end)
 	return rc;
 }
 
-int
-mls_order_unmap(struct mls_order *order, uint64_t first, uint64_t end)
+static int
+unmap_range(struct mls_order *order, uint64_t first, uint64_t end)
 {
 	const uint32_t entries = order->common->index.active->capacity;
 	const bool small = end - first <= mls_min(SMALL_RANGE, entries / 2);
@@ -133,5 +133,15 @@ mls_order_unmap(struct mls_order *order, uint64_t first, uint64_t end)
 	free(mapped.blocks);
 	order->stats.unmaps++;
 	order->stats.unmapped_blocks += rc == 0 ? end - first : 0;
+	return rc;
+}
+
+int
+mls_order_unmap(struct mls_order *order, uint64_t first, uint64_t end)
+{
+	int rc = unmap_range(order, first, end);
+
+	mls_order_update_allowance(order);
+	mls_buffer_end_unmap(order->buffer, end - first);
 	return rc;
 }

@@ -13,6 +13,12 @@ MUTANTS = {
     "compaction_drops_needed_leaf": Mutant(
         "refuse_if_needed", "return -EBADMSG;", "", "damage_passes"
     ),
+    "index_block_not_derived": Mutant(
+        "mls_table_read", "derive_index_block(reader, block, out)", "rc", "lost_index_blocks"
+    ),
+    "unmap_takes_promised_room": Mutant(
+        "mls_buffer_claim", "atomic_load(&buffer->unmapping)", "0", "index_fills_beside_damage"
+    ),
     "poison_ignores_filter": Mutant("show_poison", "is_leaf &&", "false &&", "sparse_leaf"),
     "scrub_lists_at_once": Mutant(
         "list_suspects", "mls_scrub_confirm(run, try_suspects, NULL)", "0", "misread_scrub"

@@ -11,6 +11,8 @@
 	X(misread_scrub, "a scrub waits out a base that misreads, and lists no sound block") \
 	X(long_outage, "while the index cannot be read, writes end, flushes work and the volume closes") \
 	X(damage_passes, "what is unreadable is kept through a scrub, a rekey and writes, and reads again") \
+	X(index_fills_beside_damage, "writes and unmaps that fill a stalled index lose no acknowledged write") \
+	X(lost_index_blocks, "an index block lost with its twin and its parity costs no read") \
 	X(sparse_leaf, "a lost leaf of far-apart overwrites costs little, before and after a scrub") \
 	X(rekey_at_key_limit, "a rekey that starts with the most data keys never wears one out") \
 	X(accept_loss, "giving damage up costs only what is listed, and lets writes and a rekey go on")
