@@ -18,6 +18,7 @@ TARGETS = {
 # Without AVX-512, ISA-L does not use VAES and libaegis does.
 NARROW_VAES_TARGET = 1.3
 LIMIT_TARGET = 0.85
+MALLOC_TARGETS = {"randwrite": {"mls25": 0.95}}
 SEQUENTIAL = ("write", "read")
 
 
@@ -34,6 +35,9 @@ def start(lab, settings, stacks):
 def measure_on_malloc(lab, settings):
     perfs = start(lab, settings, rig.rivals(lab))
     speed = {load: rig.in_turns(perfs, load, settings.few_rounds) for load in SEQUENTIAL}
+    for name in rig.CIPHERS:
+        perfs[name].age()
+    speed["randwrite"] = rig.in_turns(perfs, "randwrite", settings.rounds)
     for perf in perfs.values():
         perf.kill()
     return speed
@@ -95,7 +99,8 @@ def comparisons(data):
             limits = {name: limit(data, load, name) for name in rig.CIPHERS}
             yield f"{title}, against the limit", by, limits, {"mls25": LIMIT_TARGET}
     for load, by in data["malloc_mibps"].items():
-        yield f"{rig.WORKLOADS[load].title}, on bare malloc", by, rig.against_crypto(by), {}
+        title = f"{rig.WORKLOADS[load].title}, on bare malloc"
+        yield title, by, rig.against_crypto(by), MALLOC_TARGETS.get(load, {})
 
 
 def tables(data):

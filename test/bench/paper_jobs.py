@@ -2,16 +2,14 @@
 """The paper's fio set, and synthetic stand-ins for its workloads, run by fio."""
 
 import configparser
-import json
 from pathlib import Path
 
+import fio_jobs
 import plots
 import rig
-from harness import fio
 from report import ratio, spread, table
 
 SETS = ("micro", "synthetic")
-BASE_MIB = 1024
 
 
 def jobs_of(name):
@@ -21,23 +19,10 @@ def jobs_of(name):
 
 
 def run_jobs(lab, stack, jobs, settings):
-    """One process runs them all, since a malloc base ends with it. Returns MiB/s by job."""
-    output = lab.path("fio.json")
-    args = [f"--spdk_mem={BASE_MIB + rig.APP_MIB}", f"--filename={stack.top}", "--stonewall"]
-    args += ["--output-format=json", f"--output={output}", "--norandommap", "--randrepeat=0"]
-    # This leaves a CPU to the plugin's own thread, which runs the writer and the compactor.
-    args += [f"--cpus_allowed={rig.CPUS[-1]}"]
-    args += ["--name=fill", "--rw=write", "--bs=128k", "--iodepth=32", "--loops=2"]
-    for job, options in jobs.items():
-        options = options | {"time_based": 1, "runtime": settings.pick("400ms", "100ms")}
-        flags = [f"--{option}={value}" for option, value in options.items()]
-        args += [f"--name={job}", *flags] * settings.few_rounds
-    lab.run(fio(stack.config(lab, rig.malloc(BASE_MIB)), *args), timeout=600)
-    text = output.read_text()
-    mibps = {job: [] for job in jobs}
-    for job in json.loads(text[text.index("{") :])["jobs"][1:]:
-        mibps[job["jobname"]].append((job["read"]["bw_bytes"] + job["write"]["bw_bytes"]) / rig.MIB)
-    return mibps
+    timed = {"time_based": 1, "runtime": settings.pick("400ms", "100ms")}
+    jobs = {job: options | timed for job, options in jobs.items()}
+    config = stack.config(lab, rig.malloc(fio_jobs.BASE_MIB))
+    return fio_jobs.run(lab, config, stack.top, [fio_jobs.FILL], jobs, settings.few_rounds)
 
 
 def measure(lab, settings):

@@ -30,6 +30,7 @@ NAMES = [
     "one_core",
     "two_cores",
     "slow_base",
+    "shallow",
     "fabric",
     "verify_commits",
     "latency",

@@ -14,12 +14,13 @@ class Crypto:
     It writes in place, so what the base holds makes no difference to it.
     """
 
-    def __init__(self, lab):
-        self._lab = lab
+    def __init__(self, lab, depth=rig.DEPTH):
+        self._lab, self._depth = lab, depth
 
     def speed(self, load):
         perf = rig.Perf(self._lab, rig.crypto(), rig.BASE_MIB)
         perf.limit("base", rw_ios_per_sec=IOPS)
+        perf.depth = self._depth
         mibps = perf.run(load, last=True)
         perf.kill()
         return mibps

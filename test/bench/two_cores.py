@@ -4,7 +4,20 @@
 import rig
 from report import ratio, reaches, spread, table, verdict
 
-TARGETS = {"randread": 1.8, "randwrite": 1.5}
+TARGETS = {"randread": 1.8, "randwrite": 1.8}
+
+
+def writer_share(perf, core):
+    """The part of both cores' time that the writer thread takes, which no other core can."""
+
+    def ticks():
+        stats = perf.call("thread_get_stats")
+        (busy,) = [t["busy"] for t in stats["threads"] if t["name"] == f"mls_worker_{core}"]
+        return busy / stats["tick_rate"]
+
+    before = ticks()
+    perf.run("randwrite")
+    return (ticks() - before) / perf.jobs
 
 
 def measure(lab, settings):
@@ -25,7 +38,10 @@ def measure(lab, settings):
         perf.fill()
         if name.startswith("mls"):
             perf.age()
-    return {load: rig.in_turns(perfs, load, settings.rounds) for load in ("randwrite", "randread")}
+    data = {load: rig.in_turns(perfs, load, settings.rounds) for load in ("randwrite", "randread")}
+    return data | {
+        "serial": [writer_share(perfs["mls_2"], first) for _ in range(settings.few_rounds)]
+    }
 
 
 def tables(data):
@@ -36,4 +52,8 @@ def tables(data):
         met = verdict(reaches(by["mls_2"], by["mls_1"], target))
         rows.append([rig.WORKLOADS[load].title, spread(by["mls_2"]), *gains, target, met])
     head = ["Workload", "Ours on two, MiB/s", "Gain of `bdev_crypto`", "Our gain", "Target", "Met"]
-    return {"two_cores": table(head, rows)}
+    serial = [[spread(data["serial"], ".0%"), spread([1 / s for s in data["serial"]], ".1f")]]
+    return {
+        "two_cores": table(head, rows),
+        "serial": table(["A random write's time on the writer", "Cores that it can feed"], serial),
+    }
