@@ -100,6 +100,7 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
         "Check every live block in the background",
         [*NAME, RATE, flag("--stop", "end the scrub under way")],
     ),
+    "accept_loss": ("Give up for good the damaged ranges that still fail to read", NAME),
     "set_cache_budget": (
         "Have the volumes with no --cache-mib share one budget; call it before creating them",
         [number("cache_mib", "MiB for all their index caches; 0 gives each its own again")],

@@ -79,6 +79,8 @@ def scrub_and_heal(operator, image):
     operator.follow("Scrub and heal")
     assert operator.stats["damaged_ranges"] == [{"offset": 8 * MIB, "length": BLOCK}]
     operator.follow("Scrub and heal")
+    assert operator.stats["damaged_ranges"] == [{"offset": 8 * MIB, "length": BLOCK}]
+    operator.follow("Scrub and heal")
     with operator.host() as host:
         host.deallocate(*map(int, (operator.lab.dir / "discarded").read_text().split()))
         assert host.read(8 * MIB, BLOCK) == bytes(BLOCK)

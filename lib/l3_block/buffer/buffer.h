@@ -58,8 +58,7 @@ struct mls_buffer {
 
 	/* The cores write these. */
 	_Alignas(MLS_CACHE_LINE) _Atomic uint64_t tail;
-	/* Blocks in the unmaps that are on their way. Each may take a record's room in the index.
-	 */
+	/* Blocks in the unmaps on their way. Each may take a record's room in the index. */
 	_Atomic uint64_t unmapping;
 	/* Items that were submitted, and cores that wait for room; both newest first. */
 	_Alignas(MLS_CACHE_LINE) _Atomic(struct mls_task *) submitted;
