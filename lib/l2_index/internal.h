@@ -29,8 +29,9 @@ int mls_index_create_log(struct mls_index *index, uint32_t bucket, uint64_t byte
 			 uint32_t meta_len, struct mls_log **log);
 
 /*
- * Before a step changes the tables. Records weigh more in a level's excess than in a run, but writes
- * may have been acknowledged on the room that there was, and the next step may never succeed.
+ * Before a step changes the tables. Records weigh more in a level's excess than in a run, but
+ * writes may have been acknowledged on the room that there was, and the next step may never
+ * succeed.
  */
 void mls_index_keep_room(struct mls_index *index);
 

@@ -12,10 +12,22 @@ from harness.offline import report, run_mlsctl
 
 RECIPES = {}
 # The recipes that have a golden image of each format version.
-VERSION_1 = (
-    "anchored atomic clean crashed damaged grown levels merged merging nodes rekeying tables torn"
-).split()
-VERSION_2 = "aegis clean grown migrated nodes rekeying tables".split()
+VERSION_1 = [
+    "anchored",
+    "atomic",
+    "clean",
+    "crashed",
+    "damaged",
+    "grown",
+    "levels",
+    "merged",
+    "merging",
+    "nodes",
+    "rekeying",
+    "tables",
+    "torn",
+]
+VERSION_2 = ["aegis", "clean", "grown", "migrated", "nodes", "rekeying", "tables"]
 GOLDEN_NAMES = VERSION_1 + [f"v2_{name}" for name in VERSION_2]
 FOLDER_IN_CONFIG = "@FOLDER@"
 

@@ -26,7 +26,7 @@ class Nbd(enum.IntEnum):
 
 
 def sleeps(pid):
-    """Whether every thread is mostly asleep. One that spins is runnable however busy the machine."""
+    """Whether every thread is mostly asleep. One that spins is runnable under any load."""
     asleep = 0
     for _ in range(20):
         time.sleep(0.013)

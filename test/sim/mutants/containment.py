@@ -32,7 +32,8 @@ MUTANTS = {
     "migration_frees_chunks_early": Mutant(
         "retire",
         "store->deleted = mls_log_get(holder);",
-        "store->deleted = mls_log_get(holder); mls_chunks_trim(&store->chunks, &holder->extents, 0);",
+        "store->deleted = mls_log_get(holder);"
+        "mls_chunks_trim(&store->chunks, &holder->extents, 0);",
         "crash_migration",
     ),
     "migration_keeps_the_old_header": Mutant(
