@@ -18,6 +18,7 @@
 #include "mls/stats.h"
 
 struct mls_slot_info;
+struct mls_mirror_params;
 struct mls_volume;
 
 #define MLS_DEFAULT_WRITE_BUFFER_MIB 8u
@@ -110,8 +111,10 @@ struct mls_volume_params {
 	uint64_t cipher;
 	/* In place of cache_mib: a budget that the caches share with those of other volumes. */
 	struct mls_cache_budget *cache_budget;
+	/* The members, from mirror.h, in place of `device` and the ports' queues. It is copied. */
+	const struct mls_mirror_params *mirror;
 	/* Later releases take new parameters from here, so that the size stays. */
-	uint64_t unused[11];
+	uint64_t unused[10];
 };
 
 /* Checks all that can be checked without the base. Returns 0, -EINVAL, or -ENOTSUP for a cipher
@@ -129,6 +132,7 @@ MLS_API int mls_volume_params_check(const struct mls_volume_params *params,
  *   -ENODATA       no volume on the base        -EKEYREJECTED  the key opens no slot
  *   -ENOTSUP       unknown version or cipher    -EBADMSG       damage that no copy makes up for
  *   -ESTALE        rollback, fork, expired receipt, or a wrong, missing or empty anchor
+ *   -ENXIO         a member of the mirror is missing, or cannot be used
  *   -EHOSTUNREACH  the anchor did not answer    -EIO, -ENOMEM
  */
 MLS_API int mls_volume_open(const struct mls_volume_params *params, struct mls_volume **volume,

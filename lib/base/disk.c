@@ -7,6 +7,8 @@
 #define REQUESTS_AT_ONCE 4u
 
 struct transfer {
+	struct mls_device_queue *queue;
+	struct mls_device_request *requests;
 	struct mls_fiber *fiber;
 	unsigned pending;
 	int status;
@@ -43,18 +45,33 @@ request_done(struct mls_device_request *request, int status)
 }
 
 static int
-submit_and_wait(struct mls_disk *disk, struct mls_device_request *requests, unsigned count)
+run_transfer(void *arg)
 {
-	struct transfer transfer = {.fiber = mls_fiber_self(), .pending = count};
+	struct transfer *transfer = arg;
+	const unsigned count = transfer->pending;
 
+	transfer->fiber = mls_fiber_self();
 	for (unsigned i = 0; i < count; i++) {
-		requests[i].done = request_done;
-		requests[i].arg = &transfer;
-		disk->queue->submit(disk->queue, &requests[i]);
+		transfer->requests[i].done = request_done;
+		transfer->requests[i].arg = transfer;
+		transfer->queue->submit(transfer->queue, &transfer->requests[i]);
 	}
 	mls_fiber_suspend();
-	mls_count(&disk->errors, transfer.status != 0);
-	return transfer.status;
+	return transfer->status;
+}
+
+static int
+submit_and_wait(struct mls_disk *disk, struct mls_device_request *requests, unsigned count)
+{
+	struct mls_copies *copies = mls_disk_copies(disk);
+	struct transfer transfer = {copies ? &copies->queue : disk->queue, requests,
+				    .pending = count};
+	int status = copies && copies->thread != mls_fiber_thread()
+			     ? mls_fiber_call(copies->thread, run_transfer, &transfer)
+			     : run_transfer(&transfer);
+
+	mls_count(&disk->errors, status != 0);
+	return status;
 }
 
 static int

@@ -5,6 +5,7 @@
 #ifndef MLS_BASE_DISK_H
 #define MLS_BASE_DISK_H
 
+#include "base/copies.h"
 #include "base/fiber.h"
 #include "mls/device.h"
 
@@ -27,6 +28,9 @@ struct mls_disk {
 	struct mls_device *device;
 	struct mls_device_queue *queue;
 	bool takes_flush;
+	/* Set once the base is a mirror. Every core reads it, so it is apart from the counters. */
+	_Atomic(struct mls_copies *) copies;
+	uint8_t padding[MLS_CACHE_LINE];
 
 	mls_counter written_blocks[MLS_CAUSES];
 	mls_counter writes;
@@ -37,6 +41,13 @@ struct mls_disk {
 	/* Metadata blocks that did not authenticate. */
 	mls_counter failed_checks;
 };
+
+/* NULL unless the base is a mirror. No request may then go to another queue. From any thread. */
+static inline struct mls_copies *
+mls_disk_copies(struct mls_disk *disk)
+{
+	return atomic_load_explicit(&disk->copies, memory_order_acquire);
+}
 
 /*
  * Zeroed memory fit for I/O, or NULL. It is exposed: the base can read and change it at any time.

@@ -127,6 +127,12 @@ mls_fiber_self(void)
 	return g_current;
 }
 
+bool
+mls_fiber_is_running(const struct mls_fiber *fiber)
+{
+	return g_current == fiber;
+}
+
 struct mls_thread *
 mls_fiber_thread(void)
 {

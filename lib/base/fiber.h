@@ -20,6 +20,8 @@ struct mls_fiber;
 int mls_fiber_spawn(struct mls_thread *thread, void (*fn)(void *arg), void *arg);
 
 struct mls_fiber *mls_fiber_self(void);
+/* Whether the caller is that fiber. Needs no fiber. */
+bool mls_fiber_is_running(const struct mls_fiber *fiber);
 struct mls_thread *mls_fiber_thread(void);
 uint64_t mls_fiber_now(void);
 

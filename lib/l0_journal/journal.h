@@ -96,6 +96,12 @@ int mls_journal_recover_previous(struct mls_journal *journal,
  */
 int mls_journal_search_for_later(struct mls_journal *journal);
 
+/* The sync id of a block, in private memory, if that is sound under the key; or else 0. */
+uint64_t mls_journal_date(struct mls_journal *journal, const uint8_t *raw);
+
+/* The highest of those in all of the journal. -EIO if some part is readable in neither copy. */
+int mls_journal_date_all(struct mls_journal *journal, uint64_t *latest);
+
 /* Names the commits from here on. The epoch must be fresh: the key and nonces depend on it. */
 void mls_journal_begin_epoch(struct mls_journal *journal, const uint8_t *epoch);
 

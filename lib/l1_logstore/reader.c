@@ -181,6 +181,48 @@ made_up_for(const struct mls_reader *reader, const struct mls_log *log)
 	return 0;
 }
 
+/* A block of a mirror, and its entry or else what it must equal. */
+struct wanted {
+	struct mls_mending mending;
+	struct mls_reader *reader;
+	const uint8_t *entry;
+	uint8_t *out;
+};
+
+static bool
+check_copy(struct mls_mending *mending, uint32_t i, const uint8_t *copy)
+{
+	const struct wanted *wanted = MLS_CONTAINER(mending, struct wanted, mending);
+
+	if (!wanted->entry) {
+		return memcmp(copy, wanted->reader->sealed, MLS_BLOCK_SIZE) == 0;
+	}
+	memcpy(wanted->reader->sealed, copy, MLS_BLOCK_SIZE);
+	return open_sealed(wanted->reader, wanted->entry, wanted->out);
+}
+
+/* As open_copy, from whichever member is right, and repairs the rest. With no entry, by `sealed`.
+ */
+static int
+mend(struct mls_reader *reader, uint64_t address, const uint8_t *entry, uint8_t *out)
+{
+	struct mls_copies *copies = mls_disk_copies(reader->disk);
+	struct wanted wanted = {
+		{.count = 1, .blocks = {address}, .check = check_copy}, reader, entry, out};
+
+	copies->mend(copies, &wanted.mending);
+	return wanted.mending.found ? 0 : wanted.mending.readable ? -EBADMSG : -EIO;
+}
+
+static int
+mend_position(struct mls_reader *reader, const struct mls_log *log, uint64_t position,
+	      const uint8_t *entry, uint8_t *out)
+{
+	uint64_t run = 1;
+
+	return mend(reader, mls_log_address(log, position, &run), entry, out);
+}
+
 static int
 open_any_copy(struct mls_reader *reader, const struct mls_log *log, uint64_t position,
 	      unsigned copies, const uint8_t *entry, uint8_t *out)
@@ -190,6 +232,10 @@ open_any_copy(struct mls_reader *reader, const struct mls_log *log, uint64_t pos
 
 		for (unsigned copy = 0; copy < copies; copy++) {
 			int rc = open_copy(reader, log, position + copy, try == 0, entry, out);
+
+			if (rc != 0 && mls_disk_copies(reader->disk)) {
+				rc = mend_position(reader, log, position + copy, entry, out);
+			}
 
 			if (rc == 0) {
 				return copy == 0 ? 0 : made_up_for(reader, log);
@@ -445,6 +491,25 @@ mls_reader_sum(struct mls_reader *reader, const struct mls_log *log, uint8_t **s
 	return 0;
 }
 
+static bool
+parity_is_right(struct mls_reader *reader, const struct mls_log *log, uint64_t position,
+		uint8_t *made)
+{
+	const struct mls_parity *parity = &log->parity;
+	const uint64_t address = mls_parity_address(parity, position);
+	uint8_t *sums = made ? made : parity->sums;
+
+	if (!sums) {
+		return true;
+	}
+	memcpy(reader->sealed, mls_parity_sum(sums, position), MLS_BLOCK_SIZE);
+	if (mls_disk_copies(reader->disk)) {
+		return mend(reader, address, NULL, NULL) == 0;
+	}
+	return mls_disk_read(reader->disk, address, 1, reader->buffer) == 0 &&
+	       memcmp(fetched(reader), reader->sealed, MLS_BLOCK_SIZE) == 0;
+}
+
 /* A log that cannot be summed has bad blocks of its own, which count for it. */
 static unsigned
 count_bad_parity(struct mls_reader *reader, const struct mls_log *log)
@@ -460,13 +525,7 @@ count_bad_parity(struct mls_reader *reader, const struct mls_log *log)
 	/* A column that has grown since is about to get new parity. */
 	for (uint64_t position = end - mls_min(end, MLS_COLUMNS);
 	     parity->present && position < parity->written.end; position++) {
-		int rc = mls_disk_read(reader->disk, mls_parity_address(parity, position), 1,
-				       reader->buffer);
-		uint8_t *sums = made ? made : parity->sums;
-
-		bad += parity->present && sums &&
-		       (rc != 0 || memcmp(fetched(reader), mls_parity_sum(sums, position),
-					  MLS_BLOCK_SIZE) != 0);
+		bad += !parity_is_right(reader, log, position, made) && parity->present;
 	}
 	free(made);
 	return bad;
@@ -487,8 +546,13 @@ mls_reader_verify(struct mls_reader *reader, const struct mls_log *log, uint64_t
 		bool reachable = approach(reader, log, item, entry) == 0;
 
 		for (unsigned copy = 0; copy < copies_of(log, item); copy++) {
-			bad += !reachable || open_copy(reader, log, position + copy, true, entry,
-						       reader->held[0].plain) != 0;
+			uint8_t *out = reader->held[0].plain;
+
+			bad += !reachable ||
+			       (mls_disk_copies(reader->disk)
+					? mend_position(reader, log, position + copy, entry, out)
+					: open_copy(reader, log, position + copy, true, entry,
+						    out)) != 0;
 		}
 	} while (climb(log, &item));
 	mls_wipe(entry, sizeof(entry));

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "l3_block/clean/compare.h"
 #include "l3_block/clean/sweep.h"
 #include "l3_block/io/channel.h"
 #include "l3_block/maintain/check.h"
@@ -178,6 +179,18 @@ int
 mls_blocks_repair_log(struct mls_blocks *blocks, uint64_t id)
 {
 	return mls_repair_log(&blocks->maintenance, id);
+}
+
+void
+mls_blocks_await_writes(struct mls_blocks *blocks)
+{
+	mls_await_writes(&blocks->order);
+}
+
+int
+mls_blocks_compare(struct mls_blocks *blocks, struct mls_comparison *comparison)
+{
+	return mls_compare_data(&blocks->order, comparison);
 }
 
 int

@@ -140,6 +140,10 @@ unsigned mls_blocks_verify_log(struct mls_blocks *blocks, struct mls_reader *rea
  * -EBADMSG if a block of it cannot be rebuilt, or another errno. A failure changes nothing.
  */
 int mls_blocks_repair_log(struct mls_blocks *blocks, uint64_t id);
+/* Waits for every write to the base that has begun, but for those of the header and journal. */
+void mls_blocks_await_writes(struct mls_blocks *blocks);
+/* Has every member of a mirror hold the live data. Returns 0, -ECANCELED, -EIO or -ENOMEM. */
+int mls_blocks_compare(struct mls_blocks *blocks, struct mls_comparison *comparison);
 /* As mls_volume_check and mls_volume_list_mapped. */
 int mls_blocks_check(struct mls_blocks *blocks, struct mls_error *error);
 int mls_blocks_list_mapped(struct mls_blocks *blocks, struct mls_mapped_query *query);

@@ -14,9 +14,14 @@ flushed(void *volume, struct mls_task_list *flushes)
 }
 
 static void
-alert(void *volume)
+alert(void *arg)
 {
-	mls_admin_alert(&((struct mls_volume *)volume)->admin);
+	struct mls_volume *volume = arg;
+
+	mls_admin_alert(&volume->admin);
+	if (volume->mirroring) {
+		mls_event_signal(&volume->mirroring->changed);
+	}
 }
 
 static int

@@ -5,40 +5,15 @@
 #include "base/secret.h"
 #include "volume/build.h"
 #include "volume/freshness/takeover.h"
+#include "volume/state/blank.h"
 #include "volume/state/epoch.h"
-
-#define BLANK_BLOCKS (MLS_MIB / MLS_BLOCK_SIZE)
-
-static int
-is_blank(struct mls_disk *disk, uint8_t *buffer, uint64_t first, uint64_t end)
-{
-	for (uint64_t block = first; block < end; block += MLS_DEVICE_MAX_BLOCKS) {
-		uint64_t count = mls_min(end - block, MLS_DEVICE_MAX_BLOCKS);
-
-		if (mls_disk_read(disk, block, count, buffer) != 0) {
-			return -EIO;
-		}
-		if (!mls_is_zero(buffer, mls_bytes(count))) {
-			return -ENODATA;
-		}
-	}
-	return 0;
-}
 
 int
 mls_volume_refuse_unless_blank(struct mls_volume *volume, struct mls_error *error)
 {
 	uint64_t blocks = volume->params.device->block_count(volume->params.device);
-	uint8_t *buffer = mls_disk_alloc(&volume->disk, MLS_DEVICE_MAX_BLOCKS);
-	int rc =
-		buffer ? is_blank(&volume->disk, buffer, 0, mls_min(blocks, MLS_HEADER_B_BLOCK + 1))
-		       : -ENOMEM;
+	int rc = mls_base_is_blank(&volume->disk, blocks);
 
-	if (rc == 0) {
-		rc = is_blank(&volume->disk, buffer, blocks - mls_min(blocks, BLANK_BLOCKS),
-			      blocks);
-	}
-	mls_disk_free(&volume->disk, buffer);
 	if (rc == -ENODATA) {
 		return mls_error_set(error, rc,
 				     "the base is not blank, and holds no volume; to destroy what "

@@ -5,6 +5,7 @@
 #include "base/secret.h"
 #include "volume/build.h"
 #include "volume/create.h"
+#include "volume/mirror/roster.h"
 #include "volume/state/cipher.h"
 #include "volume/state/epoch.h"
 
@@ -142,9 +143,8 @@ try_candidate(struct mls_volume *volume, struct candidate *candidate,
 			     (int)MLS_KEY_NAME_SIZE, volume->params.key->name);
 }
 
-/* Of two reasons for a refusal, the one that tells the user more. */
-static int
-rank(int status)
+int
+mls_refusal_rank(int status)
 {
 	switch (status) {
 	case -ENODATA:
@@ -214,7 +214,9 @@ choose_header(struct mls_volume *volume, struct candidate *copies,
 		}
 	}
 	for (unsigned i = 1; i < MLS_HEADER_COPIES; i++) {
-		worst = rank(copies[i].status) > rank(worst->status) ? &copies[i] : worst;
+		worst = mls_refusal_rank(copies[i].status) > mls_refusal_rank(worst->status)
+				? &copies[i]
+				: worst;
 	}
 	*error = worst->error;
 	return worst->status;
@@ -247,24 +249,15 @@ refuse_other_volume(const struct mls_volume *volume, struct mls_error *error)
 	return 0;
 }
 
-static int
-recover(struct mls_volume *volume, struct candidate *copies, struct mls_error *error)
+int
+mls_volume_load(struct mls_volume *volume, struct mls_found *found, struct mls_error *error)
 {
-	struct mls_journal_contents contents = {0};
-	int rc = choose_header(volume, copies, &contents, error);
-	bool journal_cut = false;
+	int rc = refuse_other_volume(volume, error);
 
-	for (unsigned i = 0; i < MLS_HEADER_COPIES; i++) {
-		journal_cut |= copies[i].journal_cut;
-	}
-	mls_wipe(copies, MLS_HEADER_COPIES * sizeof(*copies));
 	if (rc == 0) {
-		rc = refuse_other_volume(volume, error);
+		rc = mls_volume_build(volume, &found->contents.bytes, error);
 	}
-	if (rc == 0) {
-		rc = mls_volume_build(volume, &contents.bytes, error);
-	}
-	mls_encoder_free(&contents.bytes);
+	mls_encoder_free(&found->contents.bytes);
 	if (rc == 0) {
 		rc = mls_blocks_recover(volume->state.blocks, volume->params.salvage, error);
 	}
@@ -274,7 +267,7 @@ recover(struct mls_volume *volume, struct candidate *copies, struct mls_error *e
 	if (rc != 0) {
 		return rc;
 	}
-	if (journal_cut) {
+	if (found->journal_cut) {
 		mls_blocks_note_salvage_damage(volume->state.blocks, MLS_SALVAGE_JOURNAL);
 	}
 	rc = mls_state_load_epoch(&volume->state);
@@ -298,26 +291,52 @@ warn_of_journal(void *arg, uint64_t block)
 			(uint64_t)mls_bytes(block));
 }
 
-int
-mls_volume_mount(struct mls_volume *volume, struct mls_error *error)
+void
+mls_volume_prepare_roots(struct mls_volume *volume)
 {
-	struct candidate copies[MLS_HEADER_COPIES] = {0};
-	bool found = false;
-	int rc;
-
 	volume->state.copies = (struct mls_header_copies){.disk = &volume->disk,
 							  .journal = volume->state.journal,
 							  .buffer = volume->state.buffer};
 	mls_journal_on_refusal(volume->state.journal, warn_of_journal, volume);
-	if (volume->params.format == MLS_FORMAT_FORCE) {
-		return mls_volume_format(volume, error);
-	}
+}
+
+int
+mls_volume_find(struct mls_volume *volume, struct mls_found *found, struct mls_error *error)
+{
+	struct candidate copies[MLS_HEADER_COPIES] = {0};
+	int rc;
+
+	mls_volume_prepare_roots(volume);
 	for (unsigned i = 0; i < MLS_HEADER_COPIES; i++) {
 		read_candidate(volume, i, &copies[i]);
-		found |= copies[i].status != -ENODATA;
 	}
-	if (volume->params.format != MLS_FORMAT_IF_BLANK || volume->params.read_only || found) {
-		return recover(volume, copies, error);
+	rc = choose_header(volume, copies, &found->contents, error);
+	for (unsigned i = 0; i < MLS_HEADER_COPIES; i++) {
+		found->journal_cut |= copies[i].journal_cut;
+	}
+	mls_wipe(copies, sizeof(copies));
+	return rc;
+}
+
+int
+mls_volume_mount(struct mls_volume *volume, struct mls_error *error)
+{
+	struct mls_found found = {0};
+	int rc;
+
+	if (volume->params.format == MLS_FORMAT_FORCE) {
+		mls_volume_prepare_roots(volume);
+		return mls_volume_format(volume, error);
+	}
+	rc = mls_volume_find(volume, &found, error);
+	if (rc == 0) {
+		rc = mls_volume_load(volume, &found, error);
+		return rc != 0 ? rc : mls_roster_require_plain(&volume->store, error);
+	}
+	mls_encoder_free(&found.contents.bytes);
+	if (rc != -ENODATA || volume->params.format != MLS_FORMAT_IF_BLANK ||
+	    volume->params.read_only) {
+		return rc;
 	}
 	rc = mls_volume_refuse_unless_blank(volume, error);
 	return rc != 0 ? rc : mls_volume_format(volume, error);

@@ -6,15 +6,32 @@
 #include "volume/freshness/receipt.h"
 #include "volume/freshness/takeover.h"
 #include "volume/mount.h"
+#include "volume/mount_mirror.h"
 #include "volume/state/epoch.h"
 #include "volume/state/parity.h"
 #include "device/readback.h"
+
+/* The members are the mirror's from here on, even if it cannot be made. */
+static int
+connect_members(struct mls_volume *volume)
+{
+	volume->mirroring = mls_mirroring_create(&volume->admin, &volume->mirror_params);
+	volume->mirror_params.count = 0;
+	if (!volume->mirroring) {
+		return -ENOMEM;
+	}
+	volume->params.device = &volume->mirroring->mirror.device;
+	return 0;
+}
 
 static int
 connect_base(struct mls_volume *volume)
 {
 	struct mls_volume_params *params = &volume->params;
 
+	if (params->mirror && connect_members(volume) != 0) {
+		return -ENOMEM;
+	}
 	if (!params->compactor.thread || params->verify_commits) {
 		params->compactor = params->writer;
 	}
@@ -23,7 +40,9 @@ connect_base(struct mls_volume *volume)
 					 .takes_flush = params->device->can_flush};
 	volume->compactor_disk =
 		(struct mls_disk){.device = params->device, .queue = params->compactor.queue};
-	if (params->verify_commits && !params->read_only) {
+	if (volume->mirroring) {
+		mls_volume_use_mirror(volume);
+	} else if (params->verify_commits && !params->read_only) {
 		volume->readback = mls_readback_create(params->device, params->writer.queue);
 		if (!volume->readback) {
 			return -ENOMEM;
@@ -57,6 +76,9 @@ take_charge(struct mls_volume *volume)
 	int rc = mls_state_check_headers(&volume->state, true);
 
 	rc = rc < 0 ? rc : 0;
+	if (rc == 0 && volume->mirroring) {
+		rc = mls_mirroring_take_charge(volume->mirroring);
+	}
 	if (rc == 0 && retired->area_blocks > 0) {
 		rc = mls_state_wipe_retired_journal(&volume->state, retired);
 	}
@@ -79,6 +101,9 @@ start_work(struct mls_volume *volume)
 	int rc = mls_blocks_start(volume->state.blocks);
 
 	rc = rc != 0 ? rc : mls_rekey_shed_keys(&volume->admin);
+	if (rc == 0 && volume->mirroring) {
+		rc = mls_mirroring_start(volume->mirroring);
+	}
 	rc = rc != 0 ? rc : mls_blocks_spawn(volume->state.blocks, mls_rekey_main, &volume->admin);
 	return rc == 0 && volume->params.anchor ? mls_anchoring_start(&volume->anchoring) : rc;
 }
@@ -99,7 +124,8 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 		rc = mls_error_set(error, -ENOMEM, "there is too little memory for I/O");
 	}
 	if (rc == 0) {
-		rc = mls_volume_mount(volume, error);
+		rc = (volume->mirroring ? mls_volume_mount_mirror : mls_volume_mount)(volume,
+										      error);
 	}
 	if (rc == 0 && !params->read_only) {
 		rc = mls_header_require_writable(&volume->state.header, error);
@@ -172,6 +198,10 @@ close_volume(struct mls_volume *volume)
 		rc = mls_anchoring_update(&volume->anchoring, NULL);
 	}
 	mls_blocks_unmap_base(blocks);
+	/* For the repairs since the last commit. */
+	if (volume->mirroring && mls_blocks_writable(blocks)) {
+		mls_disk_flush(&volume->disk);
+	}
 	return mls_blocks_writable(blocks) ? rc : -EIO;
 }
 
@@ -194,6 +224,8 @@ tear_down(struct mls_volume *volume)
 	if (volume->readback) {
 		mls_readback_destroy(volume->readback);
 	}
+	mls_mirroring_destroy(volume->mirroring);
+	mls_members_release(volume->mirror_params.members, volume->mirror_params.count);
 }
 
 /* The host's callbacks run as tasks, on its own stack. */
@@ -228,6 +260,9 @@ volume_main(void *arg)
 	volume->params.key = NULL;
 	volume->params.first_slot = NULL;
 	volume->params.receipt = NULL;
+	if (volume->status == 0 && volume->mirroring) {
+		mls_mirroring_report(volume->mirroring);
+	}
 	if (volume->status == 0) {
 		volume->ending.fn = report_open;
 		mls_thread_defer(volume->params.writer.thread, &volume->ending);
@@ -253,6 +288,10 @@ mls_volume_open(const struct mls_volume_params *params, struct mls_volume **volu
 			made->tuning = *params->tuning;
 			made->params.tuning = &made->tuning;
 		}
+		if (params->mirror) {
+			made->mirror_params = *params->mirror;
+			made->params.mirror = &made->mirror_params;
+		}
 		made->state = (struct mls_volume_state){
 			.params = &made->params, .disk = &made->disk, .store = &made->store};
 		made->anchoring.state = &made->state;
@@ -265,6 +304,9 @@ mls_volume_open(const struct mls_volume_params *params, struct mls_volume **volu
 	}
 	if (!made || mls_fiber_spawn(params->writer.thread, volume_main, made) != 0) {
 		mls_secret_free(made, sizeof(*made));
+		if (params->mirror) {
+			mls_members_release(params->mirror->members, params->mirror->count);
+		}
 		return mls_error_set(error, -ENOMEM, "there is too little memory to open a volume");
 	}
 	return 0;

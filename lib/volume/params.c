@@ -2,6 +2,7 @@
 
 #include "mls/version.h"
 #include "volume/freshness/receipt.h"
+#include "volume/mirror/mirroring.h"
 #include "volume/state/cipher.h"
 
 #define MAX_ANCHOR_INTERVAL_MS (UINT32_C(3600) * 1000)
@@ -106,6 +107,9 @@ mls_volume_params_check(const struct mls_volume_params *params, struct mls_error
 	}
 	if (rc == 0) {
 		rc = mls_cipher_admit(params->cipher, params->format_version, error);
+	}
+	if (rc == 0 && params->mirror) {
+		rc = mls_mirror_params_check(params->mirror, error);
 	}
 	if (rc == 0 && params->receipt) {
 		rc = mls_receipt_parse(params->receipt, &mark, error);

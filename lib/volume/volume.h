@@ -4,6 +4,7 @@
  * A volume: the four layers under one header, with its anchor. The files of this folder open and
  * close it. Each part has a folder, which includes only those listed after it:
  *
+ *   mirror/     what each member of a mirror holds, and bringing it up to date
  *   admin/      the queue of calls: key slots, rekey, scrub, growth
  *   freshness/  the anchor and receipts
  *   state/      the live header, the volume key, epochs and their lineage
@@ -15,7 +16,7 @@
 #ifndef MLS_VOLUME_VOLUME_H
 #define MLS_VOLUME_VOLUME_H
 
-#include "volume/admin/admin.h"
+#include "volume/mirror/mirroring.h"
 #include "volume/state/cache_share.h"
 
 /* In secret memory. */
@@ -32,6 +33,9 @@ struct mls_volume {
 	struct mls_volume_state state;
 	struct mls_anchoring anchoring;
 	struct mls_admin admin;
+	/* NULL for a plain volume. Until it is made, the parameters have the members. */
+	struct mls_mirroring *mirroring;
+	struct mls_mirror_params mirror_params;
 
 	/* How an open or a close ends. */
 	struct mls_task ending;

@@ -10,6 +10,7 @@
 #include "sim/scenarios/containment.h"
 #include "sim/scenarios/core.h"
 #include "sim/scenarios/exposure.h"
+#include "sim/scenarios/mirror.h"
 #include "sim/scenarios/salvage.h"
 #include "sim/scenarios/speed.h"
 #include "support/rng.h"
@@ -22,6 +23,7 @@
 	EXPOSURE_SCENARIOS(X) \
 	BACKGROUND_SCENARIOS(X) \
 	SALVAGE_SCENARIOS(X) \
+	MIRROR_SCENARIOS(X) \
 	SPEED_SCENARIOS(X) \
 	BUFFER_SCENARIOS(X)
 /* clang-format on */

@@ -93,4 +93,15 @@ uint64_t mls_survey_position(const struct mls_survey *survey);
 /* `survey` may be NULL. */
 void mls_survey_destroy(struct mls_survey *survey);
 
+/* A comparison of a mirror's members. Zero it, and set the functions. `goes_on` may wait. */
+struct mls_comparison {
+	/* Whether any of these blocks of the base is to be compared. */
+	bool (*wants)(struct mls_comparison *comparison, uint64_t block, uint64_t count);
+	bool (*goes_on)(struct mls_comparison *comparison);
+	/* The logical block that it has reached; the blocks read; and those with no sound copy. */
+	uint64_t position;
+	uint64_t checked;
+	uint64_t failed;
+};
+
 #endif

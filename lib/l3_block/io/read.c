@@ -3,7 +3,7 @@
 #include "l3_block/io/read.h"
 
 #include "l2_index/lookup.h"
-#include "l3_block/data/fetch.h"
+#include "l3_block/data/mend.h"
 
 #define PIECE_BLOCKS MLS_PLAN_KEYS
 /* Requests whose look-ups are made together. */
@@ -40,6 +40,8 @@ struct piece {
 	enum lookup_state lookup_state;
 	/* The writer thread made the last read, while the blocks were pinned. */
 	bool pinned;
+	/* And it tried every member of a mirror. */
+	bool mended;
 	/* What `hazards` gave before the look-up. */
 	uint64_t hazards_before;
 	struct mls_fiber *fiber;
@@ -238,6 +240,12 @@ fetched_pinned(struct mls_fetch *fetch)
 	mls_fiber_resume(MLS_CONTAINER(fetch, struct piece, fetch)->fiber);
 }
 
+static bool
+is_mirrored(const struct piece *piece)
+{
+	return mls_disk_copies(piece->fetch.common->disk) != NULL;
+}
+
 static int
 read_pinned(struct mls_writer_job *job)
 {
@@ -255,7 +263,9 @@ read_pinned(struct mls_writer_job *job)
 	if (rc == 0) {
 		plan_reads(piece);
 	}
-	if (rc == 0 && piece->fetch.read_count > 0) {
+	if (rc == 0 && is_mirrored(piece)) {
+		mls_fetch_mend(&piece->fetch, UINT64_MAX, piece->request->channel->links.keys);
+	} else if (rc == 0 && piece->fetch.read_count > 0) {
 		piece->fiber = mls_fiber_self();
 		piece->fetch.done = fetched_pinned;
 		mls_fetch_start(&piece->fetch, common->disk->queue);
@@ -305,7 +315,9 @@ deliver(struct mls_fetch *fetch)
 	deliver_blocks(piece, open_fetched);
 	if (piece->wanted == 0) {
 		end_piece(piece, piece->spoiled ? -EBADMSG : 0);
-	} else if (hazards(piece) != piece->hazards_before) {
+	} else if (hazards(piece) != piece->hazards_before ||
+		   (is_mirrored(piece) && !piece->mended)) {
+		piece->mended = is_mirrored(piece);
 		piece->pinned = true;
 		piece->hazards_before = hazards(piece);
 		submit_job(piece, read_pinned, was_read_pinned);
@@ -326,10 +338,41 @@ was_read_pinned(struct mls_task *task)
 	}
 }
 
+/* A mirror's members are reached from the writer thread: there, and back. */
+
+static void
+relay_back(struct mls_task *task)
+{
+	deliver(&piece_at(task)->fetch);
+}
+
+static void
+relay_done(struct mls_fetch *fetch)
+{
+	struct mls_item *item = &MLS_CONTAINER(fetch, struct piece, fetch)->job.item;
+
+	item->task.fn = relay_back;
+	mls_thread_post(item->home, &item->task);
+}
+
+static void
+relay_out(struct mls_task *task)
+{
+	struct mls_fetch *fetch = &piece_at(task)->fetch;
+
+	fetch->done = relay_done;
+	mls_fetch_start(fetch, &mls_disk_copies(fetch->common->disk)->queue);
+}
+
 static void
 start_reads(struct piece *piece)
 {
 	plan_reads(piece);
+	if (is_mirrored(piece) && piece->fetch.read_count > 0) {
+		piece->job.item.task.fn = relay_out;
+		mls_thread_post(piece->fetch.common->writer, &piece->job.item.task);
+		return;
+	}
 	piece->fetch.done = deliver;
 	mls_fetch_start(&piece->fetch, piece->request->channel->port.queue);
 }
@@ -370,7 +413,8 @@ look_up(struct mls_channel *channel, const struct mls_view *view, struct piece *
 	}
 	piece->leaves = (struct mls_leaf_lookup){channel, piece->records, piece->first.block,
 						 piece->count, .done = leaves_were_read};
-	return mls_leaves_look_up(&piece->leaves, view) ? READING_LEAVES : NEEDS_WRITER;
+	return !is_mirrored(piece) && mls_leaves_look_up(&piece->leaves, view) ? READING_LEAVES
+									       : NEEDS_WRITER;
 }
 
 /* Cuts the next piece off the first request in the queue. NULL if it has to wait for a buffer. */
@@ -401,7 +445,7 @@ cut_piece(struct mls_channel *channel)
 	piece->skip = skip;
 	piece->length = length;
 	piece->wanted = UINT32_MAX >> (32 - count);
-	piece->spoiled = piece->pinned = false;
+	piece->spoiled = piece->pinned = piece->mended = false;
 	piece->hazards_before = hazards(piece);
 	mls_count(&channel->reading->tally, request->found ? 0 : length);
 	request->issued += length;

@@ -57,6 +57,43 @@ scrub_blocks(struct mls_scrub_run *run, enum mls_survey_kind kind)
 	return rc;
 }
 
+struct copies_stage {
+	struct mls_comparison comparison;
+	struct mls_scrub_run *run;
+	uint64_t paced;
+};
+
+static bool
+wants_all(struct mls_comparison *comparison, uint64_t block, uint64_t count)
+{
+	return true;
+}
+
+static bool
+keep_pace(struct mls_comparison *comparison)
+{
+	struct copies_stage *stage = MLS_CONTAINER(comparison, struct copies_stage, comparison);
+	const uint64_t checked = comparison->checked - stage->paced;
+
+	stage->paced = comparison->checked;
+	return mls_scrub_pace(stage->run, checked) == 0;
+}
+
+/* Repairs a mirror's members from each other. What none has is left for the next stage to list. */
+static int
+scrub_copies(struct mls_scrub_run *run)
+{
+	int rc;
+
+	do {
+		struct copies_stage stage = {{.wants = wants_all, .goes_on = keep_pace},
+					     .run = run};
+
+		rc = mls_blocks_compare(run->state->blocks, &stage.comparison);
+	} while (rc == -EIO && (rc = mls_scrub_await_base(run)) == 0);
+	return rc;
+}
+
 static int
 scrub_all(struct mls_scrub_run *run)
 {
@@ -65,6 +102,9 @@ scrub_all(struct mls_scrub_run *run)
 	/* Writes may be waiting for the operator's word on this, so it is listed first. */
 	if (rc == 0 && run->scrub->unrepaired > 0) {
 		rc = scrub_blocks(run, MLS_SURVEY_INDEX);
+	}
+	if (rc == 0 && mls_disk_copies(run->state->disk)) {
+		rc = scrub_copies(run);
 	}
 	return rc != 0 ? rc : scrub_blocks(run, MLS_SURVEY_ALL);
 }

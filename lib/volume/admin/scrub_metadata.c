@@ -190,8 +190,9 @@ int
 mls_scrub_metadata(struct mls_scrub_run *run)
 {
 	struct findings findings = {0};
-	int rc = scrub_roots(run, &findings);
+	int rc = run->admin->check_members ? run->admin->check_members(run->admin->members) : 0;
 
+	rc = rc != 0 ? rc : scrub_roots(run, &findings);
 	rc = rc != 0 ? rc : scrub_logs(run, &findings);
 	if (rc == 0 && findings.count > 0) {
 		rc = mls_scrub_confirm(run, try_findings, &findings);

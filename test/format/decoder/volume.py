@@ -14,7 +14,9 @@ from .header import PLACES, Header
 from .logs import table_of_logs
 from .slots import Passphrase
 
-WAL, DATA_KEYS, REBUILD, LINEAGE, VOLUME_META = 1, 2, 3, 4, 5
+WAL, DATA_KEYS, REBUILD, LINEAGE, VOLUME_META, ROSTER = 1, 2, 3, 4, 5, 6
+MEMBER_STATES = (None, "current", "checking", "behind")
+Member = namedtuple("Member", "name state stable")
 CIPHERS = ("aes256-gcm", "aegis")
 
 
@@ -82,6 +84,7 @@ class Volume:
         flags, self.key_generation, _, self.rekey_rate = Cursor(volume_meta.meta).unpack("IIQI")
         self.anchored, self.rekeying = bool(flags & 1), bool(flags & 2)
         self.cipher = CIPHERS[bool(flags & 4)]
+        self.members = self._read_roster()
 
         self._small_copies = 2 if self.header.first_version == 1 else 1
         (keys,) = self._bucket(DATA_KEYS, self._small_copies)
@@ -101,6 +104,19 @@ class Volume:
         require(1 <= len(logs) <= most, f"bucket {bucket} has {len(logs)} logs")
         require(all(log.copies == copies for log in logs), f"wrong copies in bucket {bucket}")
         return logs
+
+    def _read_roster(self) -> list[Member]:
+        if all(log.bucket != ROSTER for log in self.logs):
+            return []
+        (roster,) = self._bucket(ROSTER, copies=1)
+        require(len(roster.meta) == 4 * 258, "the roster has the wrong size")
+        members = []
+        for state, stable, name in struct.iter_unpack("BB256s", roster.meta):
+            sound = state < len(MEMBER_STATES) and not name[-1] and bool(state) == bool(name[0])
+            require(sound, "an entry of the roster is wrong")
+            if state:
+                members.append(Member(name.rstrip(b"\0"), MEMBER_STATES[state], bool(stable)))
+        return members
 
     def _read_lineage(self):
         lineage = []
