@@ -75,6 +75,7 @@ scenario_mirror_adversary(struct sim_rng *rng)
 		}
 		if (sim_one_in(rng, 3)) {
 			/* Rekeys that pile up are refused. */
+			world_flush(world);
 			world_settle(world);
 			world_stir(world);
 		}
