@@ -51,7 +51,7 @@ def test_version_1_gets_no_slot_that_its_release_could_not_rekey(target):
 def test_a_removal_needs_a_key_that_opens_another_slot_or_force(target, by_label):
     rpc, own, lost = target.rpc, target.lab.key(), target.add_key(target.lab.key())
     target.create(add_malloc(target), own, format="force")
-    rpc.bdev_mls_add_key(name="mls0", key_name=lost)
+    rpc.bdev_mls_add_key(name="mls0", key_name=lost, kind="recovery")
     rpc.keyring_file_remove_key(name=lost)
     target.add_key(own, "the same key")
     if by_label:
@@ -62,3 +62,13 @@ def test_a_removal_needs_a_key_that_opens_another_slot_or_force(target, by_label
         mls_run("rpc.py", "-s", rpc.path, "bdev_mls_remove_key", "mls0", own.stem, "--force")
     )
     assert target.stats()["key_slots"] == [lost]
+
+
+def test_a_removal_that_release_1_allowed_goes_through_with_a_warning(target):
+    rpc, own, elsewhere = target.rpc, target.lab.key(), target.add_key(target.lab.key())
+    target.create(add_malloc(target), own, format="force")
+    rpc.bdev_mls_add_key(name="mls0", key_name=elsewhere)
+    rpc.keyring_file_remove_key(name=elsewhere)
+    rpc.bdev_mls_remove_key(name="mls0", key_name=own.stem)
+    assert target.stats()["key_slots"] == [elsewhere]
+    assert "no key of the keyring opens a slot that stays" in target.log

@@ -255,9 +255,9 @@ on_key_removed(void *arg, int status)
 	on_call_done(job, status);
 }
 
-/* Whether the removal would go through, and leave no slot that a key of the keyring opens. */
-static bool
-would_lock_out(struct job *job, struct mls_volume *engine)
+/* The slot that would go, if that leaves none that a key of the keyring opens; otherwise -1. */
+static int
+unproven_removal(struct job *job, struct mls_volume *engine)
 {
 	int removed = job->keys.named ? mls_volume_find_slot(engine, job->keys.named) : -1;
 	unsigned used = 0;
@@ -274,17 +274,39 @@ would_lock_out(struct job *job, struct mls_volume *engine)
 		int slot = mls_volume_find_slot(engine, &job->keys.all[i]);
 
 		if (slot >= 0 && slot != removed) {
-			return false;
+			return -1;
 		}
 	}
-	return removed >= 0 && used > 1;
+	return used > 1 ? removed : -1;
+}
+
+/* Release 1.0 asks for no proof, and knows only slots of that kind. Its callers must go on working.
+ */
+static bool
+keeps_a_key_slot(const struct job *job, struct mls_volume *engine, int removed)
+{
+	struct mls_slot_info slots[MLS_KEY_SLOTS];
+
+	mls_volume_get_slots(engine, slots);
+	for (int i = 0; i < (int)MLS_KEY_SLOTS; i++) {
+		if (i != removed && job->info.slots[i].used && slots[i].kind == MLS_SLOT_KEY) {
+			return true;
+		}
+	}
+	return false;
 }
 
 /* A key that is lost, or was destroyed on purpose, is removed by its label. */
 static void
 remove_key(struct job *job, struct mls_volume *engine)
 {
-	if (!job->force && would_lock_out(job, engine)) {
+	const int unproven = job->force ? -1 : unproven_removal(job, engine);
+
+	if (unproven >= 0 && keeps_a_key_slot(job, engine, unproven)) {
+		SPDK_WARNLOG("%s: no key of the keyring opens a slot that stays. Check that you "
+			     "have one before you close the volume\n",
+			     job->name);
+	} else if (unproven >= 0) {
 		on_call_done(job,
 			     mls_error_set(&job->call.error, -EPERM,
 					   "nothing shows that the volume opens without the key "
