@@ -37,6 +37,7 @@ struct mls_reader {
 	bool verifying;
 	const uint8_t *supplied;
 	uint64_t supplied_start;
+	uint8_t *sums;
 };
 
 struct mls_reader *
@@ -201,8 +202,7 @@ check_copy(struct mls_mending *mending, uint32_t i, const uint8_t *copy)
 	return open_sealed(wanted->reader, wanted->entry, wanted->out);
 }
 
-/* As open_copy, from whichever member is right, and repairs the rest. With no entry, by `sealed`.
- */
+/* As open_copy, from a member that is right; repairs the rest. With no entry, by `sealed`. */
 static int
 mend(struct mls_reader *reader, uint64_t address, const uint8_t *entry, uint8_t *out)
 {
@@ -373,38 +373,6 @@ mls_read_block(struct mls_reader *reader, const struct mls_log *log, uint64_t in
 	return open_any_copy(reader, log, position, log->copies, entry, out);
 }
 
-int
-mls_read(struct mls_reader *reader, const struct mls_log *log, uint64_t offset, size_t len,
-	 void *out)
-{
-	struct held_block *held = &reader->held[0];
-	uint8_t *to = out;
-
-	assert(offset + len <= log->length);
-	while (len > 0) {
-		uint64_t index = offset / MLS_BLOCK_SIZE;
-		size_t skip = offset % MLS_BLOCK_SIZE;
-		size_t taken = mls_min(len, MLS_BLOCK_SIZE - skip);
-		bool in_tail = index == mls_log_blocks(log);
-
-		if (!in_tail && (held->log_id != log->id || held->index != index)) {
-			int rc = mls_read_block(reader, log, index, MLS_READ_AHEAD, held->plain);
-
-			held->log_id = rc == 0 ? log->id : 0;
-			held->index = index;
-			if (rc != 0) {
-				return rc;
-			}
-			mls_fiber_pause();
-		}
-		memcpy(to, (in_tail ? mls_log_tail(log) : held->plain) + skip, taken);
-		to += taken;
-		offset += taken;
-		len -= taken;
-	}
-	return 0;
-}
-
 /* A data block (level 0) or a node. */
 struct item {
 	unsigned level;
@@ -440,33 +408,43 @@ approach(struct mls_reader *reader, const struct mls_log *log, struct item item,
 	return rc;
 }
 
-int
-mls_reader_walk(struct mls_reader *reader, const struct mls_log *log,
-		int (*visit)(void *arg, uint64_t position, const uint8_t *sealed), void *arg)
+/* Visits a block, which it leaves in `held[0].plain`, and the nodes that it completes. */
+static int
+visit_block(struct mls_reader *reader, const struct mls_log *log, uint64_t index,
+	    mls_log_visitor *visit, void *arg)
 {
+	uint64_t position = mls_log_position(log, 0, index);
+	struct item item = {0, index};
 	uint8_t entry[MLS_ENTRY_SIZE];
-	uint64_t position = 0;
-	int rc = 0;
+	int rc;
 
 	reader->held[0].log_id = 0;
+	do {
+		const unsigned copies = copies_of(log, item);
+
+		rc = approach(reader, log, item, entry);
+		if (rc == 0) {
+			rc = open_any_copy(reader, log, position, copies, entry,
+					   item.level == 0 ? reader->held[0].plain : reader->copy);
+		}
+		for (unsigned copy = 0; copy < copies && rc == 0; copy++) {
+			rc = visit(arg, position++, reader->sealed);
+		}
+	} while (rc == 0 && climb(log, &item));
+	mls_wipe(entry, sizeof(entry));
+	return rc;
+}
+
+int
+mls_reader_walk(struct mls_reader *reader, const struct mls_log *log, mls_log_visitor *visit,
+		void *arg)
+{
+	int rc = 0;
+
 	for (uint64_t index = 0; index < mls_log_blocks(log) && rc == 0; index++) {
-		struct item item = {0, index};
-
-		do {
-			const unsigned copies = copies_of(log, item);
-
-			rc = approach(reader, log, item, entry);
-			if (rc == 0) {
-				rc = open_any_copy(reader, log, position, copies, entry,
-						   reader->held[0].plain);
-			}
-			for (unsigned copy = 0; copy < copies && rc == 0; copy++) {
-				rc = visit(arg, position++, reader->sealed);
-			}
-		} while (rc == 0 && climb(log, &item));
+		rc = visit_block(reader, log, index, visit, arg);
 		mls_fiber_pause();
 	}
-	mls_wipe(entry, sizeof(entry));
 	return rc;
 }
 
@@ -488,6 +466,48 @@ mls_reader_sum(struct mls_reader *reader, const struct mls_log *log, uint8_t **s
 		return rc;
 	}
 	*sums = made;
+	return 0;
+}
+
+void
+mls_reader_sum_reads(struct mls_reader *reader, uint8_t *sums)
+{
+	reader->sums = sums;
+	reader->held[0].log_id = 0;
+}
+
+int
+mls_read(struct mls_reader *reader, const struct mls_log *log, uint64_t offset, size_t len,
+	 void *out)
+{
+	struct held_block *held = &reader->held[0];
+	uint8_t *to = out;
+
+	assert(offset + len <= log->length);
+	while (len > 0) {
+		uint64_t index = offset / MLS_BLOCK_SIZE;
+		size_t skip = offset % MLS_BLOCK_SIZE;
+		size_t taken = mls_min(len, MLS_BLOCK_SIZE - skip);
+		bool in_tail = index == mls_log_blocks(log);
+
+		if (!in_tail && (held->log_id != log->id || held->index != index)) {
+			int rc = reader->sums ? visit_block(reader, log, index, add_to_sums,
+							    reader->sums)
+					      : mls_read_block(reader, log, index, MLS_READ_AHEAD,
+							       held->plain);
+
+			held->log_id = rc == 0 ? log->id : 0;
+			held->index = index;
+			if (rc != 0) {
+				return rc;
+			}
+			mls_fiber_pause();
+		}
+		memcpy(to, (in_tail ? mls_log_tail(log) : held->plain) + skip, taken);
+		to += taken;
+		offset += taken;
+		len -= taken;
+	}
 	return 0;
 }
 

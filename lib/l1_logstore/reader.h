@@ -51,11 +51,18 @@ int mls_read(struct mls_reader *reader, const struct mls_log *log, uint64_t offs
 unsigned mls_reader_verify(struct mls_reader *reader, const struct mls_log *log, uint64_t index);
 
 /* Calls `visit` with what should be on the base at each position, in order, until it fails. */
-int mls_reader_walk(struct mls_reader *reader, const struct mls_log *log,
-		    int (*visit)(void *arg, uint64_t position, const uint8_t *sealed), void *arg);
+typedef int mls_log_visitor(void *arg, uint64_t position, const uint8_t *sealed);
+int mls_reader_walk(struct mls_reader *reader, const struct mls_log *log, mls_log_visitor *visit,
+		    void *arg);
 
 /* Sets `*sums` to what the log's parity should be, for the caller to free. May return -ENOMEM. */
 int mls_reader_sum(struct mls_reader *reader, const struct mls_log *log, uint8_t **sums);
+
+/*
+ * Has mls_read add all that it reads to `sums`, until this is called with NULL. One pass over a
+ * whole log then gives what mls_reader_sum would.
+ */
+void mls_reader_sum_reads(struct mls_reader *reader, uint8_t *sums);
 
 /* Has the reader take the blocks from a position on from memory. It then serves that log alone. */
 void mls_reader_supply(struct mls_reader *reader, uint64_t position, const uint8_t *blocks);

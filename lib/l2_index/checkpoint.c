@@ -185,6 +185,7 @@ static int
 replay_wal(struct mls_index *index, struct mls_log *wal, const struct mls_replay *replay)
 {
 	struct mls_reader *reader;
+	uint8_t *sums = NULL;
 	int rc;
 
 	if (!wal || wal->meta_len != MLS_WAL_META_SIZE) {
@@ -195,8 +196,19 @@ replay_wal(struct mls_index *index, struct mls_log *wal, const struct mls_replay
 	if (!reader) {
 		return -ENOMEM;
 	}
+	/* The newest WAL goes on growing. This spares mls_log_resume from reading it again. */
+	if (wal->parity.present && !mls_store_next(index->params.store, MLS_BUCKET_WAL, wal->id)) {
+		sums = mls_parity_new_sums();
+	}
+	mls_reader_sum_reads(reader, sums);
 	rc = mls_wal_replay(reader, wal, index->active, index->params.shape.keys[MLS_FAMILY_MAIN],
 			    replay);
+	mls_reader_sum_reads(reader, NULL);
+	if (rc == 0) {
+		wal->parity.sums = sums;
+	} else {
+		free(sums);
+	}
 	mls_index_give_reader(&index->stream_readers, reader);
 	index->puts += index->active->count;
 	return rc;

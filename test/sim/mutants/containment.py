@@ -20,7 +20,7 @@ MUTANTS = {
         "mls_parity_blocks", "2 * MLS_COLUMNS", "MLS_COLUMNS", "crash_parity"
     ),
     "parity_restarts_after_an_open": Mutant(
-        "mls_reader_sum", "mls_reader_walk(reader, log, add_to_sums, made)", "0", "crash_parity"
+        "replay_wal", "mls_reader_sum_reads(reader, sums);", "", "crash_parity"
     ),
     "rebuilt_block_not_written_anew": Mutant("made_up_for", "!reader->verifying", "false", "sweep"),
     "refused_write_is_fatal": Mutant(
