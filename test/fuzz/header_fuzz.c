@@ -21,11 +21,12 @@ sample(struct mls_encoder *input)
 	mls_encode_bytes(input, block, 3752);
 }
 
-/* Whatever is passed on to Argon2id is affordable, and no slot opens by chance. */
+/* Whatever is passed on to Argon2id is affordable. The fuzzers' cipher lets any key open a slot. */
 static void
 check_slots(const uint8_t *block)
 {
 	struct mls_slot_info slots[MLS_KEY_SLOTS];
+	int found;
 
 	FUZZ_REQUIRE(mls_header_inspect_slots(block, slots, NULL) == 0);
 	for (unsigned i = 0; i < MLS_KEY_SLOTS; i++) {
@@ -33,7 +34,8 @@ check_slots(const uint8_t *block)
 			     (uint64_t)slots[i].memory_mib * slots[i].passes <=
 				     MLS_KDF_MAX_WORK_MIB);
 	}
-	FUZZ_REQUIRE(mls_header_find_slot(block, &(struct mls_key){.bytes = {7}}) == -EKEYREJECTED);
+	found = mls_header_find_slot(block, &(struct mls_key){.bytes = {7}});
+	FUZZ_REQUIRE(found == -EKEYREJECTED || (found >= 0 && found < (int)MLS_KEY_SLOTS));
 }
 
 static int

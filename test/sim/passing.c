@@ -90,6 +90,8 @@ require_nothing_lost(struct world *world)
 static void
 begin_rekey(struct world *world)
 {
+	/* A rekey is refused while an open is still shedding keys. */
+	sim_run_for(&world->v.executor, 10 * SIM_SECOND);
 	mls_volume_rekey(world->v.volume, &world->v.key, 1, sim_below(&world->rng, 4),
 			 sim_volume_call(&world->v));
 	world_expect(world, 0, "a rekey");
