@@ -107,7 +107,13 @@ enum mls_work_status {
 	X(write_buffer, size_bytes, GAUGE, "Limit of the write buffer") \
 	X(write_buffer, used_bytes, GAUGE, "Writes that are encrypted, and not yet on the base and indexed") \
 	X(write_buffer, waits, COUNTER, "Times that writes waited because the buffer was full") \
-	X(write_buffer, rewritten_blocks, COUNTER, "Acknowledged blocks that the base refused, and that were sent again")
+	X(write_buffer, rewritten_blocks, COUNTER, "Acknowledged blocks that the base refused, and that were sent again") \
+	X(placement, policy, GAUGE, "Where writes go when free segments run out: 1 gaps, 2 segments") \
+	X(placement, small_read_ns, GAUGE, "The base's time for each 4 KiB read, as last measured") \
+	X(placement, large_read_ns, GAUGE, "The same for 256 KiB; 0 if small reads are cheap") \
+	X(defrag, status, GAUGE, "The latest defragmentation asked for" MLS_WORK_STATUS_HELP) \
+	X(defrag, position_bytes, GAUGE, "Logical offset that it has reached") \
+	X(defrag, moved_bytes, COUNTER, "Moved into logical order, asked or unasked")
 /* clang-format on */
 
 enum mls_state {
@@ -132,7 +138,7 @@ struct mls_stats {
 	/* An enum mls_data_cipher: that of new writes. */
 	uint64_t cipher;
 	/* Later releases take new figures from here, so that the size stays. */
-	uint64_t unused[20];
+	uint64_t unused[14];
 };
 
 /* "online", "read_only", "failed" or "fenced". */

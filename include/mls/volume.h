@@ -15,6 +15,7 @@
 #include "mls/device.h"
 #include "mls/executor.h"
 #include "mls/info.h"
+#include "mls/placement.h"
 #include "mls/stats.h"
 
 struct mls_slot_info;
@@ -113,8 +114,10 @@ struct mls_volume_params {
 	struct mls_cache_budget *cache_budget;
 	/* The members, from mirror.h, in place of `device` and the ports' queues. It is copied. */
 	const struct mls_mirror_params *mirror;
+	/* An enum mls_placement. */
+	uint64_t placement;
 	/* Later releases take new parameters from here, so that the size stays. */
-	uint64_t unused[10];
+	uint64_t unused[9];
 };
 
 /* Checks all that can be checked without the base. Returns 0, -EINVAL, or -ENOTSUP for a cipher

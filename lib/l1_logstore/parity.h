@@ -29,7 +29,7 @@
 #define MLS_COLUMNS MLS_DAMAGE_BLOCKS
 /* Twice the columns, rounded up to the largest chunk, fits. */
 #define MLS_MAX_RING_BLOCKS 255u
-#define MLS_LOG_IO_BLOCKS 32u
+#define MLS_LOG_IO_BLOCKS MLS_DEVICE_MAX_BLOCKS
 
 struct mls_log;
 

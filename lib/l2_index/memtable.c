@@ -6,6 +6,9 @@
 #include "base/secret.h"
 
 #define SLOTS_PER_PAUSE 16384u
+#define GROUP_ENTRIES 256u
+/* The reverse keys of one stretch of this length set the same bits of a filter. */
+#define STRETCH_KEYS 1024u
 
 /* At most half of the slots are ever in use. */
 static size_t
@@ -17,7 +20,8 @@ slot_count(uint32_t capacity)
 static size_t
 table_bytes(uint32_t capacity)
 {
-	return slot_count(capacity) * sizeof(uint32_t) + capacity * sizeof(struct mls_entry);
+	return slot_count(capacity) * sizeof(uint32_t) + capacity * sizeof(struct mls_entry) +
+	       capacity / GROUP_ENTRIES * sizeof(uint64_t);
 }
 
 struct mls_memtable *
@@ -34,7 +38,8 @@ mls_memtable_create(uint32_t capacity)
 		free(memtable);
 		return NULL;
 	}
-	memtable->entries = (struct mls_entry *)(memtable->slots + slot_count(capacity));
+	memtable->filters = (uint64_t *)(memtable->slots + slot_count(capacity));
+	memtable->entries = (struct mls_entry *)(memtable->filters + capacity / GROUP_ENTRIES);
 	memtable->slot_mask = slot_count(capacity) - 1;
 	memtable->capacity = capacity;
 	memtable->refs = 1;
@@ -76,6 +81,7 @@ mls_memtable_clear(struct mls_memtable *memtable)
 	}
 	memtable->count = 0;
 	memtable->settled = 0;
+	memtable->filtered_groups = 0;
 }
 
 void
@@ -101,5 +107,62 @@ mls_memtable_add(struct mls_memtable *memtable, const struct mls_record *records
 		entry->previous = mls_memtable_seek(memtable, key, &probe);
 		atomic_store_explicit(&memtable->slots[probe.slot & memtable->slot_mask],
 				      probe.tag | memtable->count, memory_order_release);
+	}
+}
+
+static uint64_t
+filter_bits(uint64_t stretch)
+{
+	uint64_t hash = mls_mix(stretch);
+
+	return UINT64_C(1) << (hash >> 58) | UINT64_C(1) << (hash >> 52 & 63);
+}
+
+static void
+add_filter(struct mls_memtable *memtable)
+{
+	const struct mls_entry *entries =
+		memtable->entries + (size_t)memtable->filtered_groups * GROUP_ENTRIES;
+	uint64_t filter = 0;
+
+	for (uint32_t i = 0; i < GROUP_ENTRIES; i++) {
+		filter |= filter_bits(mls_reverse_key(entries[i].record.bytes) / STRETCH_KEYS);
+	}
+	memtable->filters[memtable->filtered_groups++] = filter;
+}
+
+static bool
+may_have(const struct mls_memtable *memtable, uint32_t group, uint64_t first, uint64_t end)
+{
+	for (uint64_t stretch = first / STRETCH_KEYS;
+	     group < memtable->filtered_groups && stretch * STRETCH_KEYS < end; stretch++) {
+		if ((filter_bits(stretch) & ~memtable->filters[group]) == 0) {
+			return true;
+		}
+	}
+	return group >= memtable->filtered_groups;
+}
+
+void
+mls_memtable_visit_reverse(struct mls_memtable *memtable, uint64_t first, uint64_t end,
+			   void (*visit)(void *arg, const struct mls_record *record), void *arg)
+{
+	while (memtable->filtered_groups < memtable->count / GROUP_ENTRIES) {
+		add_filter(memtable);
+		mls_fiber_pause();
+	}
+	for (uint32_t at = 0; at < memtable->count; at += GROUP_ENTRIES) {
+		if (!may_have(memtable, at / GROUP_ENTRIES, first, end)) {
+			continue;
+		}
+		for (uint32_t i = at; i < mls_min(at + GROUP_ENTRIES, memtable->count); i++) {
+			const struct mls_record *record = &memtable->entries[i].record;
+
+			if (mls_reverse_key(record->bytes) - first < end - first &&
+			    mls_record_kind(record->bytes) == MLS_PUT) {
+				visit(arg, record);
+			}
+		}
+		mls_fiber_pause();
 	}
 }

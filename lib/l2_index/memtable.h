@@ -30,6 +30,10 @@ struct mls_memtable {
 	/* The first so many entries count as having the SETTLED flag. */
 	uint32_t settled;
 	uint32_t refs;
+	/* For each of the first groups of entries, a filter of their reverse keys. Made on demand.
+	 */
+	uint32_t filtered_groups;
+	uint64_t *filters;
 };
 
 /* With one reference. NULL if memory is short. */
@@ -49,6 +53,14 @@ void mls_memtable_expect(const struct mls_memtable *memtable, const struct mls_r
 /* There must be room. */
 void mls_memtable_add(struct mls_memtable *memtable, const struct mls_record *records,
 		      uint32_t count);
+
+/*
+ * Visits in order of arrival the puts whose reverse keys lie in [first, end), a short range. It
+ * passes over the groups of entries that have none. Waits: hold a reference.
+ */
+void mls_memtable_visit_reverse(struct mls_memtable *memtable, uint64_t first, uint64_t end,
+				void (*visit)(void *arg, const struct mls_record *record),
+				void *arg);
 
 /*
  * Sixteen adjacent keys share a hash and take adjacent slots, so that a large request touches few

@@ -36,6 +36,12 @@ struct mls_goal {
 	/* Take a range out of the main family's tables. `erase_first` rises as that is done. */
 	uint64_t erase_first;
 	uint64_t erase_end;
+	/*
+	 * A checkpoint hides the memtable's entries from mls_index_find_dead. With `settle_first`
+	 * it settles them before, and meanwhile sets `closing`: the client should then put nothing.
+	 */
+	bool settle_first;
+	bool closing;
 	/* What any step may do about a block that it cannot read. */
 	struct mls_loss_policy loss;
 };

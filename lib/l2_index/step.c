@@ -91,6 +91,17 @@ worked(int rc)
 	return rc != 0 ? rc : 1;
 }
 
+/* The lock waits for a put that is under way. What cannot be settled is left to compaction. */
+static void
+settle_memtable(struct mls_index *index)
+{
+	mls_mutex_lock(index->params.lock);
+	mls_mutex_unlock(index->params.lock);
+	while (mls_index_find_dead(index) > 0) {
+		mls_fiber_pause();
+	}
+}
+
 /* A wish for a checkpoint outlasts a failure, since an erasure must not go ahead without it. */
 static int
 begin_checkpoint(struct mls_index *index, struct mls_goal *goal)
@@ -98,7 +109,12 @@ begin_checkpoint(struct mls_index *index, struct mls_goal *goal)
 	int rc;
 
 	goal->checkpoint = false;
+	goal->closing = goal->settle_first;
+	if (goal->closing) {
+		settle_memtable(index);
+	}
 	rc = mls_checkpoint_begin(index);
+	goal->closing = false;
 	goal->checkpoint |= rc != 0;
 	return rc;
 }

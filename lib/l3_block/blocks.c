@@ -136,6 +136,18 @@ mls_blocks_spawn(struct mls_blocks *blocks, void (*fn)(void *arg), void *arg)
 	return mls_fiber_group_spawn(&blocks->background, blocks->common.writer, fn, arg);
 }
 
+int
+mls_blocks_start_defrag(struct mls_blocks *blocks, uint32_t rate_mib)
+{
+	return mls_defrag_start(&blocks->defrag, rate_mib);
+}
+
+void
+mls_blocks_stop_defrag(struct mls_blocks *blocks)
+{
+	mls_defrag_stop(&blocks->defrag);
+}
+
 struct mls_sweep *
 mls_blocks_sweep(struct mls_blocks *blocks)
 {

@@ -126,6 +126,9 @@ void mls_blocks_grow(struct mls_blocks *blocks, const struct mls_index_shape *sh
 int mls_blocks_request(struct mls_blocks *blocks, struct mls_work work);
 /* Starts a fiber that must end once mls_blocks_is_closing. Does not wait. 0 or -ENOMEM. */
 int mls_blocks_spawn(struct mls_blocks *blocks, void (*fn)(void *arg), void *arg);
+/* As mls_volume_defrag_start and mls_volume_defrag_stop. Neither waits. */
+int mls_blocks_start_defrag(struct mls_blocks *blocks, uint32_t rate_mib);
+void mls_blocks_stop_defrag(struct mls_blocks *blocks);
 /* For the calling fiber. NULL if memory is short. */
 struct mls_sweep *mls_blocks_sweep(struct mls_blocks *blocks);
 struct mls_survey *mls_blocks_survey(struct mls_blocks *blocks, enum mls_survey_kind kind);

@@ -67,13 +67,26 @@ connect_parts(struct mls_blocks *blocks, const struct mls_blocks_params *params)
 					       commit,
 					       maintenance,
 					       order,
-					       .moves_blocks = !given->no_cleaner,
+					       .tidies = !given->no_cleaner,
 					       .unmaps_base = given->device->can_unmap &&
 							      !given->no_base_unmap};
 	blocks->jobs.common = common;
 	blocks->links = (struct mls_channel_links){
 		common,		 keys,		&space->segments, &commit->atomic,
-		&blocks->buffer, &blocks->jobs, &blocks->leaves};
+		&blocks->buffer, &blocks->jobs, &blocks->leaves,  &blocks->scatter};
+}
+
+static void
+connect_placement(struct mls_blocks *blocks, const struct mls_volume_params *given)
+{
+	mls_scatter_init(&blocks->scatter, &blocks->common);
+	mls_supply_want_for_hosts(&blocks->order.supply,
+				  given->placement == MLS_PLACEMENT_SEGMENTS);
+	blocks->policy = (struct mls_policy){&blocks->order,
+					     .chooses = given->placement == MLS_PLACEMENT_AUTO &&
+							!given->no_cleaner};
+	blocks->defrag = (struct mls_defrag){
+		&blocks->order, .scatter = given->no_cleaner ? NULL : &blocks->scatter};
 }
 
 /* More than a memtable's worth could not be acknowledged. Writes that wait pass through it too. */
@@ -105,6 +118,7 @@ mls_blocks_create(const struct mls_blocks_params *params, struct mls_blocks **ma
 		return -ENOMEM;
 	}
 	connect_parts(blocks, params);
+	connect_placement(blocks, params->volume);
 	index.lock = &blocks->common.lock;
 	index.client = mls_maintenance_index_client(&blocks->maintenance);
 	rc = mls_index_init(&blocks->common.index, &index);
@@ -131,6 +145,8 @@ mls_blocks_start(struct mls_blocks *blocks)
 					   fibers[i].arg);
 	}
 	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_cleaner_main, &blocks->cleaner);
+	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_policy_main, &blocks->policy);
+	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_defrag_main, &blocks->defrag);
 	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_repair_main, &blocks->maintenance);
 	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_recheck_main, &blocks->order);
 	if (rc == 0 && mls_atomic_must_find_dead(&blocks->commit.atomic)) {
@@ -152,8 +168,8 @@ mls_blocks_stop(struct mls_blocks *blocks)
 	mls_wind_down(&blocks->common, true);
 	mls_writer_jobs_stop(&blocks->jobs);
 	mls_fiber_group_join(&blocks->fibers);
-	/* The doorbell's task is part of the volume. */
-	while (blocks->buffer.doorbell_rung) {
+	/* The bells' tasks are part of the volume. */
+	while (blocks->buffer.doorbell_rung || blocks->scatter.ringing) {
 		mls_fiber_sleep(MLS_US);
 	}
 }

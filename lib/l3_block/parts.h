@@ -6,14 +6,12 @@
  *
  *   salvage/   reading what survives of a damaged volume
  *   io/        channels: each core's buffers, and its encryption and decryption
- *   clean/     moving live blocks: the cleaner, and the sweeps of a scrub or a rekey
- *   order/     the one order of changes: placing, writing and indexing them
- *   maintain/  compaction, finding dead blocks, rebuilding after damage
- *   commit/    the cut, waiting flushes, and the rules of atomic mode
- *   buffer/    the write buffer: hosts' blocks from their encryption until they are indexed
- *   data/      reading and checking data blocks
- *   space/     free space; and beside it keys/, the data keys and the cipher
- *   common/    addresses, health, and what the parts can ask for
+ *   clean/     moving live blocks: the cleaner, defragmentation, and the sweeps of a scrub or a
+ * rekey order/     the one order of changes: placing, writing and indexing them maintain/
+ * compaction, finding dead blocks, rebuilding after damage commit/    the cut, waiting flushes, and
+ * the rules of atomic mode buffer/    the write buffer: hosts' blocks from their encryption until
+ * they are indexed data/      reading and checking data blocks space/     free space; and beside it
+ * keys/, the data keys and the cipher common/    addresses, health, and what the parts can ask for
  *
  * Three locks order the fibers of the writer thread. They are taken in this order: the maintenance
  * lock, the commit lock, the state lock.
@@ -24,6 +22,8 @@
 
 #include "l3_block/blocks.h"
 #include "l3_block/clean/cleaner.h"
+#include "l3_block/clean/defrag.h"
+#include "l3_block/clean/policy.h"
 #include "l3_block/io/request.h"
 #include "l3_block/salvage/salvager.h"
 
@@ -36,6 +36,9 @@ struct mls_blocks {
 	struct mls_maintenance maintenance;
 	struct mls_order order;
 	struct mls_cleaner cleaner;
+	struct mls_policy policy;
+	struct mls_defrag defrag;
+	struct mls_scatter scatter;
 	struct mls_writer_jobs jobs;
 	struct mls_leaf_inbox leaves;
 	struct mls_channel_links links;

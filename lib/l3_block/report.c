@@ -28,8 +28,20 @@ add_space(struct mls_stats *stats, const struct mls_blocks *blocks)
 	stats->space_gap_segments = blocks->space.gap_segments;
 	stats->space_found_by_lookup = blocks->common.index.found_by_lookup;
 	stats->space_found_by_compaction = blocks->common.index.found_by_compaction;
+}
+
+static void
+add_placement(struct mls_stats *stats, const struct mls_blocks *blocks)
+{
 	stats->cleaner_segments = blocks->cleaner.stats.cleaned_segments;
 	stats->cleaner_moved_blocks = blocks->cleaner.stats.moved_blocks;
+	stats->placement_policy =
+		blocks->order.supply.for_hosts ? MLS_PLACEMENT_SEGMENTS : MLS_PLACEMENT_GAPS;
+	stats->placement_small_read_ns = blocks->policy.costs.small_ns;
+	stats->placement_large_read_ns = blocks->policy.costs.large_ns;
+	stats->defrag_status = blocks->defrag.status;
+	stats->defrag_position_bytes = mls_bytes(blocks->defrag.position);
+	stats->defrag_moved_bytes = mls_bytes(blocks->defrag.moved_blocks);
 }
 
 static void
@@ -93,6 +105,7 @@ mls_blocks_get_stats(const struct mls_blocks *blocks, struct mls_stats *stats)
 	stats->write_buffer_waits = blocks->buffer.full_waits;
 	stats->write_buffer_rewritten_blocks = blocks->order.stats.rewritten_blocks;
 	add_space(stats, blocks);
+	add_placement(stats, blocks);
 	add_index(stats, blocks);
 }
 

@@ -144,3 +144,15 @@ mls_volume_list_mapped(struct mls_volume *volume, struct mls_mapped_query *query
 {
 	mls_admin_call(&volume->admin, call, list_mapped, (struct mls_call_args){.data = query});
 }
+
+int
+mls_volume_defrag_start(struct mls_volume *volume, uint32_t rate_mib)
+{
+	return mls_blocks_start_defrag(volume->state.blocks, rate_mib);
+}
+
+void
+mls_volume_defrag_stop(struct mls_volume *volume)
+{
+	mls_blocks_stop_defrag(volume->state.blocks);
+}

@@ -62,6 +62,12 @@ conflict(const struct mls_volume_params *params)
 	if (params->sync_mode > MLS_SYNC_ATOMIC) {
 		return "sync_mode must be ordered, write_through or atomic";
 	}
+	if (params->placement > MLS_PLACEMENT_SEGMENTS) {
+		return "placement must be auto, gaps or segments";
+	}
+	if (params->placement == MLS_PLACEMENT_SEGMENTS && params->no_cleaner) {
+		return "placement: segments needs the cleaner";
+	}
 	if (params->format == MLS_FORMAT_FORCE && params->read_only) {
 		return "format: force cannot go with read_only";
 	}

@@ -11,6 +11,7 @@
 #include "sim/scenarios/core.h"
 #include "sim/scenarios/exposure.h"
 #include "sim/scenarios/mirror.h"
+#include "sim/scenarios/placement.h"
 #include "sim/scenarios/salvage.h"
 #include "sim/scenarios/speed.h"
 #include "support/rng.h"
@@ -24,6 +25,7 @@
 	BACKGROUND_SCENARIOS(X) \
 	SALVAGE_SCENARIOS(X) \
 	MIRROR_SCENARIOS(X) \
+	PLACEMENT_SCENARIOS(X) \
 	SPEED_SCENARIOS(X) \
 	BUFFER_SCENARIOS(X)
 /* clang-format on */

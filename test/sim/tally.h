@@ -43,6 +43,7 @@
 	X(space_found_by_lookup, "dead blocks found by look-up") \
 	X(space_found_by_compaction, "dead blocks found by compaction") \
 	X(cleaner_segments, "segments cleaned") \
+	X(defrag_moved_bytes, "bytes defragmented") \
 	X(base_unmap_bytes, "bytes unmapped on the base") \
 	X(written_rekey_bytes, "bytes re-encrypted") \
 	X(scrub_completed, "scrubs") \

@@ -44,6 +44,7 @@ setup_random(struct sim_rng *rng)
 	setup.writer_lag_ns = sim_one_in(rng, 4) ? 300 * SIM_US : 0;
 	setup.compactor_lag_ns = sim_one_in(rng, 3) ? 3 * SIM_MS : 0;
 	setup.no_write_buffer = sim_one_in(rng, 5);
+	setup.placement = sim_mix(rng->state) % (MLS_PLACEMENT_SEGMENTS + 1);
 	return setup;
 }
 
@@ -138,6 +139,7 @@ world_create(const struct setup *setup, struct sim_rng *rng)
 	v->params.spare_percent = setup->spare_percent;
 	v->params.sync_mode = setup->sync_mode;
 	v->params.no_cleaner = setup->no_cleaner;
+	v->params.placement = setup->no_cleaner ? MLS_PLACEMENT_GAPS : setup->placement;
 	v->params.no_write_buffer = setup->no_write_buffer;
 	v->params.verify_commits = setup->verify_commits;
 	v->params.anchor = setup->anchored ? &world->anchor.base : NULL;
@@ -353,13 +355,25 @@ world_scrub(struct world *world)
 		    "a scrub did not reach the end: %s", world->v.executor.last_log);
 }
 
+/* Then a rekey is refused, until re-encryption has caught up. */
+static bool
+has_too_many_keys(const struct world *world)
+{
+	const uint32_t limit = world->setup.tuning.data_keys;
+
+	return limit != 0 && sim_volume_stats(&world->v).keys_data_keys >= limit + limit / 4;
+}
+
 void
 world_stir(struct world *world)
 {
 	uint32_t rate_mib = sim_below(&world->rng, 4);
 	int status;
 
-	if (sim_one_in(&world->rng, 2)) {
+	if (sim_mix(world->rng.state) % 2) {
+		mls_volume_defrag_start(world->v.volume, rate_mib);
+	}
+	if (sim_one_in(&world->rng, 2) || has_too_many_keys(world)) {
 		mls_volume_scrub_start(world->v.volume, rate_mib);
 		return;
 	}

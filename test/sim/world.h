@@ -26,6 +26,8 @@ struct setup {
 	bool no_flush;
 	bool no_unmap;
 	bool no_cleaner;
+	/* With no cleaner it is `gaps`, whatever this says. */
+	enum mls_placement placement;
 	bool no_write_buffer;
 	bool one_thread;
 	bool verify_commits;
@@ -110,7 +112,7 @@ void world_check(struct world *world);
 /* Runs until a scrub and a rekey, if any, have ended. */
 void world_settle(struct world *world);
 void world_scrub(struct world *world);
-/* Sets a scrub or, with key 0 alone in use, a rekey going in the background. */
+/* Sets a scrub or, with key 0 alone in use, a rekey going, and perhaps a defrag beside it. */
 void world_stir(struct world *world);
 
 /* What a power failure would leave now. SIM_LOSE_NONE copies the base as reads see it. */

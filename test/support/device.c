@@ -353,8 +353,10 @@ submit(struct mls_device_queue *queue, struct mls_device_request *request)
 		}
 	}
 	latency = flight->fault == SIM_FAULT_DELAY ? 2 * SIM_SECOND : device->latency_ns;
-	sim_after(device->executor, sim_below(&device->executor->rng, latency), end_request,
-		  flight);
+	sim_after(device->executor,
+		  sim_limit_wait_ns(&device->limit, device->executor->now, request) +
+			  sim_below(&device->executor->rng, latency),
+		  end_request, flight);
 }
 
 static uint64_t

@@ -11,6 +11,7 @@
 #include "mls/device.h"
 #include "support/executor.h"
 #include "support/image.h"
+#include "support/limit.h"
 
 #define SIM_SECTOR 512u
 #define SIM_SECTORS_PER_BLOCK (MLS_BLOCK_SIZE / SIM_SECTOR)
@@ -75,6 +76,8 @@ struct sim_device {
 	/* May be changed at any time, as may `latency_ns`, the longest that a request takes. */
 	uint64_t blocks;
 	uint64_t latency_ns;
+	/* The wait for a turn under these comes on top. None at first. */
+	struct sim_limit limit;
 	/* What reads see. Change it only through sim_device_poke. */
 	struct sim_image image;
 	struct sim_image other;

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The greedy cleaner. Writes never depend on it, since they can go into gaps. It makes whole free
- * segments where that pays: when the volume is quiet, or when a segment is so nearly empty that
- * moving its blocks takes fewer requests than writing around them.
+ * The cleaner, which makes whole free segments. Writes never depend on it, since they can go into
+ * gaps. It keeps up the supply of order/supply.h while that is wanted. Apart from that it *tidies*
+ * while the volume is quiet, so that the next burst of writes finds free segments.
  */
 
 #ifndef MLS_BLOCK_CLEANER_H
@@ -11,17 +11,19 @@
 
 #include "l3_block/order/order.h"
 
-/* Zero it, and set all but the stats. */
+/* Zero it, and set the pointers and flags. */
 struct mls_cleaner {
 	struct mls_common *common;
 	struct mls_space *space;
 	struct mls_commit *commit;
 	struct mls_maintenance *maintenance;
 	struct mls_order *order;
-	/* Whether to empty segments at all, and whether to unmap free ones on the base. */
-	bool moves_blocks;
+	/* Whether to tidy, and whether to unmap free ones on the base. */
+	bool tidies;
 	bool unmaps_base;
 
+	/* For mls_victim_best. */
+	uint32_t cursor;
 	struct {
 		uint64_t cleaned_segments;
 		uint64_t moved_blocks;

@@ -6,17 +6,12 @@
 #include "l3_block/data/fetch.h"
 #include "l3_block/order/intake.h"
 
-/* The cleaner reads over gaps up to this long, since a request costs more than a few blocks. */
-#define LONGEST_GAP 32u
 #define RETRIES 3u
 
 /* In secret memory. */
 struct mls_mover {
 	struct mls_cipher cipher;
 	uint8_t plain[MLS_BLOCK_SIZE];
-	/* The cleaner writes the bytes that it checked, which the base must not be able to change.
-	 */
-	uint8_t sealed[MLS_BLOCK_SIZE];
 	struct mls_order *order;
 	enum mls_move move;
 	struct mls_fiber *fiber;
@@ -62,10 +57,8 @@ mls_mover_create(struct mls_order *order, enum mls_move move)
 		.segments = &order->space->segments,
 		.records = mover->records,
 		.reads = mover->reads,
-		.buffer = mls_disk_alloc(common->disk, MLS_FETCH_MAX_BUFFER + MLS_BATCH_BLOCKS),
-		.capacity = MLS_FETCH_MAX_BUFFER,
-		.longest_gap = move == MLS_MOVE_CLEAN ? LONGEST_GAP : 0,
-		.copy = move == MLS_MOVE_CLEAN ? mover->sealed : NULL,
+		.buffer = mls_disk_alloc(common->disk, MLS_FETCH_RECORDS + MLS_BATCH_BLOCKS),
+		.capacity = MLS_FETCH_RECORDS,
 		.done = fetch_done,
 	};
 	if (!mover->reading || !mover->writing || !mover->fetch.buffer) {
@@ -74,8 +67,8 @@ mls_mover_create(struct mls_order *order, enum mls_move move)
 	}
 	mover->batch.item = (struct mls_item){
 		.home = common->writer, .done = batch_done, .type = MLS_ITEM_BATCH};
-	mover->batch.cause = move == MLS_MOVE_CLEAN ? MLS_CAUSE_CLEANER : MLS_CAUSE_REKEY;
-	mover->batch.buffer = mover->fetch.buffer + mls_bytes(MLS_FETCH_MAX_BUFFER);
+	mover->batch.cause = MLS_CAUSE_REKEY;
+	mover->batch.buffer = mover->fetch.buffer + mls_bytes(MLS_FETCH_RECORDS);
 	return mover;
 }
 
@@ -98,22 +91,15 @@ only_checks(const struct mls_mover *mover)
 
 /* A record that could not be read is wanted too, so that it counts as a failure. */
 static bool
-is_wanted(const struct mls_mover *mover, const struct mls_candidate *candidate,
-	  const struct mls_record *record)
+is_wanted(const struct mls_mover *mover, const struct mls_record *record)
 {
-	if (only_checks(mover) || mls_record_unread(record->bytes)) {
-		return true;
-	}
-	if (!mls_record_is_put(record)) {
-		return false;
-	}
-	return mover->move == MLS_MOVE_CLEAN
-		       ? mls_record_hba(record).block == candidate->from.block
-		       : mls_keys_is_retiring(mover->order->keys, mls_record_key_id(record));
+	return only_checks(mover) || mls_record_unread(record->bytes) ||
+	       (mls_record_is_put(record) &&
+		mls_keys_is_retiring(mover->order->keys, mls_record_key_id(record)));
 }
 
 static int
-gather(struct mls_mover *mover, const struct mls_candidate *candidates, size_t count)
+gather(struct mls_mover *mover, const mls_lba *candidates, size_t count)
 {
 	struct mls_fetch *fetch = &mover->fetch;
 	int taken = 0;
@@ -121,13 +107,13 @@ gather(struct mls_mover *mover, const struct mls_candidate *candidates, size_t c
 	mls_fetch_reset(fetch);
 	for (; (size_t)taken < count && fetch->count < MLS_BATCH_BLOCKS; taken++) {
 		struct mls_record *record = &mover->records[fetch->count];
-		int rc = mls_index_get(&fetch->common->index, candidates[taken].lba.block, record);
+		int rc = mls_index_get(&fetch->common->index, candidates[taken].block, record);
 
 		if (rc != 0) {
 			return rc;
 		}
-		mover->addresses[fetch->count] = candidates[taken].lba;
-		if (is_wanted(mover, &candidates[taken], record) && !mls_fetch_add(fetch)) {
+		mover->addresses[fetch->count] = candidates[taken];
+		if (is_wanted(mover, record) && !mls_fetch_add(fetch)) {
 			break;
 		}
 	}
@@ -159,11 +145,7 @@ add_outcome(struct mls_mover *mover, uint32_t i, bool sound)
 	struct mls_record *next = &batch->records[batch->count];
 	uint8_t *out = batch->buffer + mls_bytes(batch->count);
 
-	if (sound && mover->move == MLS_MOVE_CLEAN) {
-		memcpy(out, mover->sealed, MLS_BLOCK_SIZE);
-		*next = *record;
-		next->bytes[0] = MLS_PUT;
-	} else if (sound && mover->move == MLS_MOVE_REKEY) {
+	if (sound && mover->move == MLS_MOVE_REKEY) {
 		mls_cipher_encrypt(&mover->cipher, mover->addresses[i], out, mover->plain, next);
 	} else if (!sound && mover->move == MLS_MOVE_GIVE_UP && mls_record_is_put(record)) {
 		mls_record_make(next->bytes, MLS_RECORD_SIZE, mover->addresses[i].block, MLS_LOST,
@@ -209,7 +191,7 @@ write_batch(struct mls_mover *mover)
 static int
 wait_for_allowance(struct mls_commit *commit)
 {
-	while (!mls_atomic_may_move(&commit->atomic)) {
+	while (!mls_atomic_may_move(&commit->atomic, 0)) {
 		if (!mls_is_working(commit->common)) {
 			return -ECANCELED;
 		}
@@ -220,7 +202,7 @@ wait_for_allowance(struct mls_commit *commit)
 }
 
 int
-mls_mover_run(struct mls_mover *mover, const struct mls_candidate *candidates, size_t count,
+mls_mover_run(struct mls_mover *mover, const mls_lba *candidates, size_t count,
 	      struct mls_moved *moved)
 {
 	unsigned writing;

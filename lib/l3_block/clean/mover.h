@@ -10,8 +10,6 @@
 /* What to do with a block, once it has been read and checked. One that fails stays as it is. */
 enum mls_move {
 	MLS_MOVE_CHECK,
-	/* Write its ciphertext elsewhere. */
-	MLS_MOVE_CLEAN,
 	/* Encrypt it anew if its key is retiring. */
 	MLS_MOVE_REKEY,
 	/* The exception, on the operator's word: mark a block that fails as lost. */
@@ -24,12 +22,6 @@ struct mls_moved {
 	mls_lba failures[MLS_BATCH_BLOCKS];
 };
 
-struct mls_candidate {
-	mls_lba lba;
-	/* For MLS_MOVE_CLEAN: the block is moved only if it is still here. */
-	mls_hba from;
-};
-
 struct mls_mover;
 
 /* NULL if memory is short. */
@@ -40,7 +32,7 @@ void mls_mover_destroy(struct mls_mover *mover);
  * Deals with the first candidates of a list, and returns how many, or an errno. A write of the same
  * address meanwhile wins. Waits.
  */
-int mls_mover_run(struct mls_mover *mover, const struct mls_candidate *candidates, size_t count,
+int mls_mover_run(struct mls_mover *mover, const mls_lba *candidates, size_t count,
 		  struct mls_moved *moved);
 
 #endif

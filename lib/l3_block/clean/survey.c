@@ -116,7 +116,7 @@ static int
 read_data(struct mls_survey *survey, struct mls_progress *progress)
 {
 	const struct mls_walk *walk = survey->walk;
-	struct mls_candidate candidates[MLS_BATCH_BLOCKS];
+	mls_lba candidates[MLS_BATCH_BLOCKS];
 	struct mls_moved moved;
 	size_t count = 0;
 	int taken;
@@ -124,7 +124,7 @@ read_data(struct mls_survey *survey, struct mls_progress *progress)
 	for (size_t i = survey->at; count < MLS_BATCH_BLOCKS && i < walk->count &&
 				    is_to_be_read(survey, &walk->records[i]);
 	     i++) {
-		candidates[count++].lba = mls_record_lba(&walk->records[i]);
+		candidates[count++] = mls_record_lba(&walk->records[i]);
 	}
 	taken = mls_mover_run(survey->mover, candidates, count, &moved);
 	if (taken < 0) {

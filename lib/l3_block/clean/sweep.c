@@ -12,7 +12,7 @@ struct mls_sweep {
 	/* The blocks of the walk's last stretch, and how many of them are dealt with. */
 	size_t count;
 	size_t done;
-	struct mls_candidate candidates[MLS_WALK_RECORDS];
+	mls_lba candidates[MLS_WALK_RECORDS];
 };
 
 struct mls_sweep *
@@ -56,7 +56,7 @@ next_stretch(struct mls_sweep *sweep)
 
 		if (mls_record_is_put(record) &&
 		    mls_keys_is_retiring(sweep->order->keys, mls_record_key_id(record))) {
-			sweep->candidates[sweep->count++].lba = mls_record_lba(record);
+			sweep->candidates[sweep->count++] = mls_record_lba(record);
 		}
 	}
 	return rc != 0 ? rc : 1;

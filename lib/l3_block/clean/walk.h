@@ -34,6 +34,13 @@ mls_walk_skip(struct mls_walk *walk, uint64_t position)
 	walk->span = MLS_WALK_RECORDS;
 }
 
+/* Keeps the next stretch from going past a block. */
+static inline void
+mls_walk_limit(struct mls_walk *walk, uint64_t end)
+{
+	walk->span = mls_min(walk->span, end - walk->position);
+}
+
 /* Fetches the next stretch, which may be empty. Waits. After -EIO or -ENOMEM it has not moved. */
 int mls_walk_next(struct mls_walk *walk, struct mls_common *common);
 

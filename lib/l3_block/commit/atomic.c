@@ -67,8 +67,8 @@ mls_atomic_must_find_dead(const struct mls_atomic *atomic)
 }
 
 bool
-mls_atomic_may_move(const struct mls_atomic *atomic)
+mls_atomic_may_move(const struct mls_atomic *atomic, uint64_t moving)
 {
-	return !is_on(atomic) || atomic->moved == 0 ||
-	       atomic->moved + MLS_BATCH_BLOCKS <= spare(atomic) / 8;
+	return !is_on(atomic) || atomic->moved + moving == 0 ||
+	       atomic->moved + moving + MLS_BATCH_BLOCKS <= spare(atomic) / 8;
 }

@@ -50,8 +50,11 @@ bool mls_atomic_may_apply(struct mls_atomic *atomic, struct mls_item *item, bool
 uint64_t mls_atomic_record_room(const struct mls_atomic *atomic);
 bool mls_atomic_must_find_dead(const struct mls_atomic *atomic);
 
-/* A moved block stays held until a commit, and must not take the room of hosts' writes. */
-bool mls_atomic_may_move(const struct mls_atomic *atomic);
+/*
+ * A moved block stays held until a commit, and must not take the room of hosts' writes. Whether one
+ * more batch may go, while so many blocks are on their way.
+ */
+bool mls_atomic_may_move(const struct mls_atomic *atomic, uint64_t moving);
 
 static inline void
 mls_atomic_note_moves(struct mls_atomic *atomic, uint32_t blocks)

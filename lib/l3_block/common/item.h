@@ -49,6 +49,8 @@ struct mls_item {
 struct mls_batch {
 	struct mls_item item;
 	enum mls_cause cause;
+	/* An enum mls_head. */
+	uint8_t head;
 	/* The first `data_count` records are puts, of the blocks in `buffer`. */
 	uint32_t count;
 	uint32_t data_count;

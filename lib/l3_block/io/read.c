@@ -368,6 +368,8 @@ static void
 start_reads(struct piece *piece)
 {
 	plan_reads(piece);
+	mls_scatter_note(piece->request->channel->links.scatter, piece->first, piece->count,
+			 piece->fetch.read_count);
 	if (is_mirrored(piece) && piece->fetch.read_count > 0) {
 		piece->job.item.task.fn = relay_out;
 		mls_thread_post(piece->fetch.common->writer, &piece->job.item.task);

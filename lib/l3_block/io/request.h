@@ -11,6 +11,7 @@
 
 #include "l3_block/buffer/fill.h"
 #include "l3_block/commit/atomic.h"
+#include "l3_block/common/scatter.h"
 #include "l3_block/common/writer_job.h"
 #include "l3_block/io/iov.h"
 #include "l3_block/io/leaves.h"
@@ -64,6 +65,7 @@ struct mls_channel_links {
 	struct mls_buffer *buffer;
 	struct mls_writer_jobs *jobs;
 	struct mls_leaf_inbox *leaves;
+	struct mls_scatter *scatter;
 };
 
 /* In secret memory. */

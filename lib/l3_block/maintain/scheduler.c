@@ -5,6 +5,8 @@
 #include "l3_block/maintain/rebuild.h"
 
 #define FIND_DEAD_BATCH 2048u
+/* The cleaner counts as at work if it asked for dead blocks no more than so many records ago. */
+#define CLEANER_AT_WORK_RECORDS 32768u
 /* A step that fails has changed nothing. Unless the base is at fault, it gets so many tries. */
 #define TRIES 4u
 /* The delay doubles with each failure. A request for work cuts it short, but not below a second. */
@@ -13,17 +15,25 @@
 /* After so many failures, which take over a second, a stall is more than a glitch. */
 #define LASTING_FAILURES 5u
 
-static bool
-index_fits_in_cache(const struct mls_maintenance *maintenance)
+double
+mls_maintenance_cached_share(const struct mls_maintenance *maintenance)
 {
 	const struct mls_version *version =
 		maintenance->common->index.trees[MLS_FAMILY_MAIN].version;
+	const uint64_t room =
+		mls_bytes(maintenance->common->index.cache.capacity) / MLS_RECORD_SIZE;
 	uint64_t records = 0;
 
 	for (unsigned i = 0; i < version->level_count; i++) {
 		records += version->levels[i].records;
 	}
-	return records * MLS_RECORD_SIZE <= mls_bytes(maintenance->common->index.cache.capacity);
+	return records <= room ? 1 : (double)room / (double)records;
+}
+
+static bool
+index_fits_in_cache(const struct mls_maintenance *maintenance)
+{
+	return mls_maintenance_cached_share(maintenance) >= 1;
 }
 
 static bool
@@ -70,6 +80,15 @@ what_to_drop(const struct mls_maintenance *maintenance)
 							 : MLS_DROP_NOTHING;
 }
 
+/* A block that is dead and not found keeps the cleaner's victim from falling free. */
+static bool
+cleaner_is_at_work(const struct mls_maintenance *maintenance)
+{
+	return maintenance->find_dead_until != 0 && mls_commit_is_free(maintenance->commit) &&
+	       maintenance->common->index.puts - maintenance->find_dead_until <
+		       CLEANER_AT_WORK_RECORDS;
+}
+
 /* Returns 1 after some work, 0 if there is none, or an errno. */
 static int
 work(struct mls_maintenance *maintenance, bool quiet)
@@ -90,6 +109,9 @@ work(struct mls_maintenance *maintenance, bool quiet)
 	if (rc == 0 || rc == -EBADMSG || rc == -EIO) {
 		int stepped;
 
+		/* It holds writes back, which must not make a stall look as if it did. */
+		maintenance->goal.settle_first =
+			cleaner_is_at_work(maintenance) && maintenance->failures == 0;
 		maintenance->goal.sink_unsettled = critical || maintenance->find_all_dead;
 		stepped = mls_maintenance_step(maintenance);
 		rc = stepped != 0 ? stepped : rc;

@@ -16,4 +16,7 @@ void mls_maintenance_main(void *maintenance);
 /* Whether there is urgent work, after a put. */
 bool mls_maintenance_is_due(const struct mls_maintenance *maintenance);
 
+/* How much of the logical table the cache can hold, from 0 to 1. */
+double mls_maintenance_cached_share(const struct mls_maintenance *maintenance);
+
 #endif

@@ -7,20 +7,50 @@
 #include "l3_block/order/send.h"
 #include "l3_block/order/unmap.h"
 
+#define SEQUENTIAL_RUN 15u
+
 /* Only the applier changes what an address holds, so the answer stands until the record is put. */
 static int
 check_condition(struct mls_order *order, struct mls_batch *batch, uint32_t i)
 {
+	/* Cleaning and giving up are about one copy of the data. The rest hold wherever it is now.
+	 */
+	const bool any_place = batch->cause == MLS_CAUSE_DATA || batch->head == MLS_HEAD_DEFRAG ||
+			       (batch->cause == MLS_CAUSE_REKEY && batch->data_count > 0);
 	struct mls_record current;
 	int rc = mls_index_get(&order->common->index, mls_record_lba(&batch->records[i]).block,
 			       &current);
 
-	/* A host's change is to the data, and a move is of one copy of it. */
-	if (rc == 0 && !(batch->cause == MLS_CAUSE_DATA ? mls_record_same_data : mls_record_same)(
-			       &current, &batch->expected[i])) {
+	if (rc == 0 &&
+	    !(any_place ? mls_record_same_data : mls_record_same)(&current, &batch->expected[i])) {
 		batch->outdated |= mls_bit(i);
 	}
 	return rc == 0 ? 0 : -EIO;
+}
+
+/* Background work has each address once, so its conditions can all be checked first. */
+static int
+check_all_conditions(struct mls_order *order, struct mls_batch *batch)
+{
+	const struct mls_index *index = &order->common->index;
+	int rc = 0;
+
+	for (uint32_t i = 0; i < batch->count; i++) {
+		mls_index_prefetch(index, mls_index_view(index),
+				   mls_record_lba(&batch->records[i]).block);
+	}
+	for (uint32_t i = 0; i < batch->count && rc == 0; i++) {
+		rc = check_condition(order, batch, i);
+	}
+	return rc;
+}
+
+static bool
+is_sequential(const struct mls_batch *batch)
+{
+	return batch->count > SEQUENTIAL_RUN &&
+	       mls_record_lba(&batch->records[SEQUENTIAL_RUN]).block ==
+		       mls_record_lba(&batch->records[0]).block + SEQUENTIAL_RUN;
 }
 
 static int
@@ -30,13 +60,20 @@ apply_batch(struct mls_order *order, struct mls_batch *batch)
 	uint32_t at = 0;
 	int rc = batch->item.status;
 
+	if (from_host) {
+		order->stats.sequential_blocks += is_sequential(batch) ? batch->count : 0;
+	} else if (rc == 0) {
+		rc = check_all_conditions(order, batch);
+	}
 	while (at < batch->count && rc == 0) {
-		uint64_t later = at + 1 < 64 ? batch->conditional >> (at + 1) : 0;
+		uint64_t later =
+			at + 1 < 64 ? (from_host ? batch->conditional : batch->outdated) >> (at + 1)
+				    : 0;
 		uint32_t stretch =
 			later != 0 ? 1 + (uint32_t)__builtin_ctzll(later) : batch->count - at;
 		uint32_t done = 0;
 
-		if (batch->conditional & mls_bit(at)) {
+		if (from_host && batch->conditional & mls_bit(at)) {
 			rc = check_condition(order, batch, at);
 		}
 		if (batch->outdated & mls_bit(at)) {
@@ -114,6 +151,7 @@ apply(struct mls_order *order, struct mls_item *item)
 	}
 	mls_task_list_pop(&order->items);
 	if (item->type == MLS_ITEM_BATCH) {
+		order->queued_moves -= mls_batch_of(item)->head != MLS_HEAD_FRESH;
 		mls_intake_end_batch(order, mls_batch_of(item), rc);
 	} else if (rc == 0 && (item->type == MLS_ITEM_FLUSH || item->commit)) {
 		mls_commit_flush(order->commit, item);
@@ -125,6 +163,20 @@ apply(struct mls_order *order, struct mls_item *item)
 	}
 }
 
+static void
+apply_bypassing(struct mls_order *order, struct mls_batch *batch)
+{
+	int rc = apply_batch(order, batch);
+
+	if (batch->refused != 0) {
+		mls_space_leave_segment(order->space, batch->head);
+	}
+	mls_task_list_pop(&order->bypass);
+	order->bypasses_ended++;
+	mls_intake_end_batch(order, batch, rc);
+	mls_signal_progress(order->common);
+}
+
 void
 mls_applier_main(void *arg)
 {
@@ -132,8 +184,13 @@ mls_applier_main(void *arg)
 
 	while (!order->common->stopping) {
 		struct mls_item *item = mls_item_of(order->items.head);
+		struct mls_item *move = mls_item_of(order->bypass.head);
 
-		if (item && was_refused(item) && mls_batch_retry(order, mls_batch_of(item))) {
+		if (move && mls_batch_of(move)->written) {
+			apply_bypassing(order, mls_batch_of(move));
+			mls_fiber_pause();
+		} else if (item && was_refused(item) &&
+			   mls_batch_retry(order, mls_batch_of(item))) {
 			mls_batch_resend(order, mls_batch_of(item));
 		} else if (item && may_apply(order, item)) {
 			apply(order, item);

@@ -91,6 +91,7 @@ mls_intake_init(struct mls_order *order, uint64_t blocks)
 {
 	int rc = mls_buffer_init(order->buffer, order->common, blocks, doorbell_rang, order);
 
+	order->supply.space = order->space;
 	order->timer.task.fn = timer_fired;
 	order->batch_count = order->buffer->most_chunks + SPARE_BATCHES;
 	order->batches = mls_secret_alloc(order->batch_count * sizeof(*order->batches));
@@ -135,10 +136,15 @@ mls_order_drain(struct mls_order *order)
 			 .type = MLS_ITEM_MARKER},
 		.fiber = mls_fiber_self(),
 	};
+	const uint64_t bypasses = order->bypasses_begun;
 
-	if (mls_buffer_fill(order->buffer) > 0 && !order->common->stopping) {
+	if ((mls_buffer_fill(order->buffer) > 0 || order->queued_moves > 0) &&
+	    !order->common->stopping) {
 		mls_buffer_submit(order->buffer, &marker.item);
 		mls_fiber_suspend();
+	}
+	while (order->bypasses_ended < bypasses) {
+		mls_await_progress(order->common);
 	}
 	return order->buffer->frozen ? -EROFS : 0;
 }

@@ -17,7 +17,8 @@ void mls_intake_destroy(struct mls_order *order);
 /* Submits a batch of background work. Its item is ended once it is indexed. */
 void mls_order_submit(struct mls_order *order, struct mls_item *item);
 
-/* Waits until every write that is acknowledged by now is indexed. 0, or -EROFS if one never is. */
+/* Waits until all writes acknowledged and moves sent by now are indexed. -EROFS if a write never
+ * is. */
 int mls_order_drain(struct mls_order *order);
 
 /* A batch has left the queue. */

@@ -4,11 +4,12 @@
 
 #include "l3_block/maintain/scheduler.h"
 
-static uint32_t
-room_for_records(const struct mls_order *order)
+uint32_t
+mls_order_record_room(const struct mls_order *order)
 {
-	uint32_t room =
-		mls_is_rebuilding(order->maintenance) ? 0 : mls_index_room(&order->common->index);
+	uint32_t room = mls_is_rebuilding(order->maintenance) || order->maintenance->goal.closing
+				? 0
+				: mls_index_room(&order->common->index);
 
 	return mls_min(room, mls_atomic_record_room(&order->commit->atomic));
 }
@@ -17,7 +18,7 @@ void
 mls_order_update_allowance(struct mls_order *order)
 {
 	uint64_t room =
-		mls_min(room_for_records(order), mls_segments_room(&order->space->segments));
+		mls_min(mls_order_record_room(order), mls_segments_room(&order->space->segments));
 
 	if (order->buffers_writes) {
 		mls_buffer_allow(order->buffer, room - mls_min(room, order->moving));
@@ -52,7 +53,7 @@ mls_order_put(struct mls_order *order, const struct mls_record *records, uint32_
 
 		mls_mutex_lock(&order->common->lock);
 		if (mls_is_writable(order->common)) {
-			now = mls_min(count - *done, room_for_records(order));
+			now = mls_min(count - *done, mls_order_record_room(order));
 		} else {
 			rc = -EROFS;
 		}

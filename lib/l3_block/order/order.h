@@ -4,8 +4,8 @@
  * The order of changes. Hosts' blocks leave the write buffer in batches, with unmaps and flushes
  * between them, and form one queue (intake.c). A batch is given its places (place.c) and written
  * (send.c); then each item is indexed in its turn (apply.c, unmap.c). So the index never names a
- * block that is not on the base, and a commit holds a prefix of the queue. All on the writer
- * thread.
+ * block that is not on the base, and a commit holds a prefix of the queue. Moved blocks go past the
+ * queue (bypass.c). All on the writer thread.
  */
 
 #ifndef MLS_BLOCK_ORDER_H
@@ -13,6 +13,7 @@
 
 #include "l3_block/buffer/drain.h"
 #include "l3_block/maintain/maintenance.h"
+#include "l3_block/order/supply.h"
 
 /* Zero it, and set the first group. */
 struct mls_order {
@@ -43,11 +44,20 @@ struct mls_order {
 	uint64_t taken_at_timer;
 	/* Blocks of background moves that are on their way through the order. */
 	uint64_t moving;
+	/* Batches of moves that have their places, and go past the queue. */
+	struct mls_task_list bypass;
+	uint64_t bypasses_begun;
+	uint64_t bypasses_ended;
+	/* And how many have had to join the queue, and are in it. */
+	uint32_t queued_moves;
+	struct mls_supply supply;
 	/* Records that unmaps looked at in vain since the last range delete. */
 	uint64_t wasted;
 
 	struct {
 		uint64_t host_blocks;
+		/* Of those, the ones that came in runs of adjacent addresses. */
+		uint64_t sequential_blocks;
 		uint64_t rewritten_blocks;
 		uint64_t unmaps;
 		uint64_t unmapped_blocks;
@@ -56,6 +66,9 @@ struct mls_order {
 		uint64_t index_waits;
 	} stats;
 };
+
+/* How many records may be indexed now. */
+uint32_t mls_order_record_room(const struct mls_order *order);
 
 /* Tells the cores how many blocks are sure of a place and of room in the index. */
 void mls_order_update_allowance(struct mls_order *order);

@@ -5,12 +5,53 @@
 #include "l3_block/order/send.h"
 #include "l3_block/space/bvt.h"
 
-/*
- * Places what it can with no wait. Returns 0 when that is all, -EROFS, -EBUSY during a rebuild, or
- * an error of mls_space_place.
- */
-static int
-try_place(struct mls_order *order, struct mls_batch *batch)
+/* Hosts wait no longer than this for a cleaner that delivers nothing. */
+#define PATIENCE_NS (2 * MLS_SECOND)
+
+/* Whether a batch is to wait for whole segments. Without a commit, none can fall free. */
+static bool
+is_held_back(struct mls_order *order, const struct mls_batch *batch)
+{
+	struct mls_supply *supply = &order->supply;
+
+	if (batch->head != MLS_HEAD_FRESH || !mls_supply_is_wanted(supply) || !supply->flowing ||
+	    order->queued_moves > 0 || !mls_commit_is_free(order->commit) ||
+	    !mls_is_working(order->common)) {
+		return false;
+	}
+	if (mls_supply_stock(supply) <= mls_supply_reserve(supply)) {
+		return true;
+	}
+	if (mls_supply_lacks_segment(supply, batch->head, batch->data_count) &&
+	    order->space->segments.draining_blocks > 0) {
+		mls_supply_set_starved(supply, true);
+		return true;
+	}
+	return false;
+}
+
+static void
+await_cleaner(struct mls_order *order, const struct mls_batch *batch)
+{
+	uint64_t deliveries = order->supply.deliveries;
+	uint64_t deadline_ns = mls_fiber_now() + PATIENCE_NS;
+
+	mls_signal_progress(order->common);
+	while (is_held_back(order, batch)) {
+		if (deliveries != order->supply.deliveries) {
+			deliveries = order->supply.deliveries;
+			deadline_ns = mls_fiber_now() + PATIENCE_NS;
+		}
+		if (mls_fiber_now() < deadline_ns) {
+			mls_event_wait_until(&order->common->progress, deadline_ns);
+		} else {
+			mls_supply_set_flowing(&order->supply, false);
+		}
+	}
+}
+
+int
+mls_order_try_place(struct mls_order *order, struct mls_batch *batch)
 {
 	if (!mls_is_writable(order->common)) {
 		return -EROFS;
@@ -18,16 +59,33 @@ try_place(struct mls_order *order, struct mls_batch *batch)
 	if (mls_is_rebuilding(order->maintenance)) {
 		return -EBUSY;
 	}
+	if (batch->placed == 0 && batch->data_count > 0 && is_held_back(order, batch)) {
+		return -EINPROGRESS;
+	}
 	while (batch->placed < batch->data_count) {
-		int placed = mls_space_place(order->space, batch->records + batch->placed,
-					     batch->data_count - batch->placed);
+		int placed =
+			mls_space_place(order->space, batch->head, batch->records + batch->placed,
+					batch->data_count - batch->placed);
 
 		if (placed < 0) {
 			return placed;
 		}
 		batch->placed += placed;
 	}
+	if (mls_supply_is_short(&order->supply)) {
+		mls_signal_progress(order->common);
+	}
 	return 0;
+}
+
+void
+mls_batch_begin(struct mls_order *order, struct mls_batch *batch)
+{
+	batch->item.receiver = order;
+	batch->placed = 0;
+	batch->outdated = batch->refused = 0;
+	batch->retries = 0;
+	batch->written = false;
 }
 
 void
@@ -42,14 +100,11 @@ mls_order_enqueue(struct mls_order *order, struct mls_item *item)
 		return;
 	}
 	batch = mls_batch_of(item);
-	batch->placed = 0;
-	batch->outdated = batch->refused = 0;
-	batch->retries = 0;
-	batch->written = false;
+	mls_batch_begin(order, batch);
 	if (order->unplaced) {
 		return;
 	}
-	if (try_place(order, batch) == 0) {
+	if (mls_order_try_place(order, batch) == 0) {
 		mls_batch_send(order, batch, 0);
 	} else {
 		order->unplaced = item;
@@ -61,7 +116,7 @@ mls_order_enqueue(struct mls_order *order, struct mls_item *item)
 static bool
 space_is_coming(const struct mls_order *order, const struct mls_batch *batch)
 {
-	return order->items.head != &batch->item.task ||
+	return order->items.head != &batch->item.task || order->bypass.head ||
 	       mls_index_unsettled(&order->common->index) > 0 ||
 	       order->maintenance->find_all_dead || mls_commit_is_coming(order->commit) ||
 	       order->space->unmapping ||
@@ -91,14 +146,17 @@ place(struct mls_order *order, struct mls_batch *batch)
 {
 	int rc;
 
-	while ((rc = try_place(order, batch)) != 0) {
+	while ((rc = mls_order_try_place(order, batch)) != 0) {
 		if (rc == -EBUSY) {
 			rc = mls_maintenance_await(order->maintenance,
 						   batch->cause == MLS_CAUSE_DATA);
+		} else if (rc == -EINPROGRESS) {
+			await_cleaner(order, batch);
+			rc = 0;
 		} else if (rc == -ENOSPC) {
 			rc = wait_for_space(order, batch);
 		} else if (rc == -EAGAIN) {
-			rc = mls_bvt_load(order->space, (mls_hba){order->space->next});
+			rc = mls_bvt_load(order->space, mls_space_next(order->space, batch->head));
 			rc = rc != 0 && mls_batch_retry(order, batch) ? 0 : rc;
 		} else if (mls_batch_retry(order, batch)) {
 			rc = 0;

@@ -11,7 +11,7 @@ static void
 mark_written(struct mls_order *order, struct mls_batch *batch)
 {
 	batch->written = true;
-	if (order->items.head == &batch->item.task ||
+	if (order->items.head == &batch->item.task || order->bypass.head == &batch->item.task ||
 	    mls_atomic_flushes_are_exact(&order->commit->atomic)) {
 		mls_event_signal(&order->to_apply);
 	}
@@ -104,7 +104,7 @@ mls_batch_resend(struct mls_order *order, struct mls_batch *batch)
 
 	/* A bad stretch of the base may be long. The old places are kept until all have new ones.
 	 */
-	mls_space_leave_segment(order->space);
+	mls_space_leave_segment(order->space, batch->head);
 	for (uint64_t left = batch->refused; left != 0 && !mls_is_rebuilding(order->maintenance);
 	     left &= left - 1) {
 		struct mls_record *record = &batch->records[__builtin_ctzll(left)];
@@ -112,9 +112,10 @@ mls_batch_resend(struct mls_order *order, struct mls_batch *batch)
 
 		old[moved] = mls_record_hba(record);
 		do {
-			rc = mls_space_place(order->space, record, 1);
+			rc = mls_space_place(order->space, batch->head, record, 1);
 		} while (rc == -EAGAIN &&
-			 mls_bvt_load(order->space, (mls_hba){order->space->next}) == 0);
+			 mls_bvt_load(order->space, mls_space_next(order->space, batch->head)) ==
+				 0);
 		moved += rc == 1;
 	}
 	while (moved > 0) {

@@ -26,6 +26,7 @@ mls_segments_add_region(struct mls_segments *segments, uint64_t start, uint32_t 
 	};
 	segments->count += count;
 	segments->free_count += count;
+	segments->free_blocks += (uint64_t)count * segment_blocks;
 	segments->total_blocks += (uint64_t)count * segment_blocks;
 	atomic_store(&segments->region_count, regions + 1);
 	return 0;
@@ -98,7 +99,7 @@ relist(struct mls_segments *segments, struct mls_span span)
 	uint8_t list = 0;
 
 	if (segment->busy > 0 && room > 0) {
-		list = segment->draining
+		list = segment->draining || segment->heads > 0
 			       ? 1
 			       : 1 + (room * MLS_ROOM_CLASSES >> __builtin_ctz(span.blocks));
 	}
@@ -110,7 +111,31 @@ relist(struct mls_segments *segments, struct mls_span span)
 void
 mls_segment_set_draining(struct mls_segments *segments, struct mls_span span, bool draining)
 {
-	segments->table[span.number].draining = draining;
+	struct mls_segment *segment = &segments->table[span.number];
+
+	segments->draining_blocks -= segment->draining ? span.blocks : 0;
+	segments->draining_blocks += draining ? span.blocks : 0;
+	segment->draining = draining;
+	relist(segments, span);
+}
+
+void
+mls_segment_enter(struct mls_segments *segments, struct mls_span span, unsigned head)
+{
+	struct mls_segment *segment = &segments->table[span.number];
+
+	segments->opened_blocks += span.blocks;
+	segment->heads++;
+	segment->opened_by = head;
+	segment->opened_at = mls_segments_clock(segments);
+	segment->stuck = false;
+	mls_segment_set_draining(segments, span, false);
+}
+
+void
+mls_segment_leave(struct mls_segments *segments, struct mls_span span)
+{
+	segments->table[span.number].heads--;
 	relist(segments, span);
 }
 
@@ -126,6 +151,7 @@ mls_segment_change(struct mls_segments *segments, struct mls_span span, int vali
 	}
 	if (segment->busy == 0) {
 		segments->free_count--;
+		segments->free_blocks -= span.blocks;
 		segments->to_unmap_count -= segment->to_unmap;
 		segment->to_unmap = false;
 	}
@@ -135,9 +161,11 @@ mls_segment_change(struct mls_segments *segments, struct mls_span span, int vali
 
 	if (segment->busy == 0) {
 		segments->free_count++;
+		segments->free_blocks += span.blocks;
 		segments->to_unmap_count++;
 		segment->to_unmap = true;
-		segment->draining = false;
+		segment->stuck = false;
+		mls_segment_set_draining(segments, span, false);
 	}
 	relist(segments, span);
 }

@@ -30,11 +30,18 @@ struct mls_segment {
 	uint16_t valid;
 	uint16_t busy;
 	/* 1 above its class of room, or 0 if it is in no list. */
-	uint8_t list;
+	uint16_t list : 7;
 	/* It fell free, and the base has not been told. */
-	bool to_unmap;
-	/* The cleaner is emptying it, so it counts as having the least room. */
-	bool draining;
+	uint16_t to_unmap : 1;
+	/* How many write heads are in it, and which one opened it last. */
+	uint16_t heads : 3;
+	uint16_t opened_by : 2;
+	/* The cleaner is emptying it. Like one with a head, it counts as having the least room. */
+	uint16_t draining : 1;
+	/* The cleaner could not free it, so its gaps are to be filled. */
+	uint16_t stuck : 1;
+	/* mls_segments_clock when it was last opened. */
+	uint16_t opened_at;
 	uint32_t previous;
 	uint32_t next;
 };
@@ -61,6 +68,11 @@ struct mls_segments {
 	uint64_t total_blocks;
 	uint64_t valid_blocks;
 	uint64_t busy_blocks;
+	/* The sizes of the free segments, and of the draining ones. */
+	uint64_t free_blocks;
+	uint64_t draining_blocks;
+	/* The sizes of all that were ever opened. */
+	uint64_t opened_blocks;
 };
 
 /* Returns 0 or -ENOMEM. */
@@ -102,6 +114,35 @@ uint32_t mls_segment_pick_free(struct mls_segments *segments);
 uint32_t mls_segment_pick_victim(const struct mls_segments *segments, uint32_t avoid);
 
 void mls_segment_set_draining(struct mls_segments *segments, struct mls_span span, bool draining);
+
+/* A write head enters a segment, or leaves it. */
+void mls_segment_enter(struct mls_segments *segments, struct mls_span span, unsigned head);
+void mls_segment_leave(struct mls_segments *segments, struct mls_span span);
+
+static inline void
+mls_segment_set_stuck(struct mls_segments *segments, uint32_t number, bool stuck)
+{
+	segments->table[number].stuck = stuck;
+}
+
+/* Ticks 256 times while as many segments are opened as there are. It wraps. */
+static inline uint16_t
+mls_segments_clock(const struct mls_segments *segments)
+{
+	return segments->opened_blocks / (segments->total_blocks / 256 + 1);
+}
+
+/* The size of the largest segments. */
+static inline uint32_t
+mls_segments_size(const struct mls_segments *segments)
+{
+	uint32_t shift = 0;
+
+	for (uint32_t i = 0; i < segments->region_count; i++) {
+		shift = mls_max(shift, segments->regions[i].shift);
+	}
+	return UINT32_C(1) << shift;
+}
 
 static inline uint64_t
 mls_segments_room(const struct mls_segments *segments)

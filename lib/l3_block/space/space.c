@@ -163,41 +163,57 @@ mls_space_unplace(struct mls_space *space, mls_hba hba)
 	mls_segment_change(&space->segments, mls_segment_of(&space->segments, hba), 0, -1);
 }
 
-/* Whole free segments first; with none left, the gaps of the emptiest. */
-static bool
-open_segment(struct mls_space *space)
+void
+mls_space_park_head(struct mls_space *space, enum mls_head head)
 {
-	uint32_t number = mls_segment_pick_free(&space->segments);
+	if (space->heads[head].open.number != MLS_NO_SEGMENT) {
+		mls_segment_leave(&space->segments, space->heads[head].open);
+	}
+	space->heads[head] = (struct mls_write_head){0};
+}
 
-	if (number == MLS_NO_SEGMENT) {
-		number = mls_segment_pick_victim(&space->segments, space->open.number);
+/* Whole free segments come first, but for an emptiest one that only filling its gaps can use. */
+static bool
+open_segment(struct mls_space *space, enum mls_head head)
+{
+	struct mls_segments *segments = &space->segments;
+	struct mls_write_head *at = &space->heads[head];
+	uint32_t number = mls_segment_pick_victim(segments, at->open.number);
+	bool by_choice = segments->table[number].stuck && head != MLS_HEAD_DEFRAG;
+
+	if (!by_choice && segments->free_count > 0) {
+		number = mls_segment_pick_free(segments);
+		by_choice = true;
+	} else {
 		number = number != MLS_NO_SEGMENT
 				 ? number
-				 : mls_segment_pick_victim(&space->segments, MLS_NO_SEGMENT);
+				 : mls_segment_pick_victim(segments, MLS_NO_SEGMENT);
 		if (number == MLS_NO_SEGMENT) {
 			return false;
 		}
 		space->gap_segments++;
 	}
-	space->open = mls_segment_span(&space->segments, number);
-	space->next = space->open.start;
-	mls_segment_set_draining(&space->segments, space->open, false);
+	mls_space_park_head(space, head);
+	at->open = mls_segment_span(segments, number);
+	at->next = at->open.start;
+	at->makeshift = !by_choice;
+	mls_segment_enter(segments, at->open, head);
 	return true;
 }
 
 /* Returns how many of the records the rest of the open segment took, or -ENOMEM. */
 static int
-place_in_open_segment(struct mls_space *space, struct mls_record *records, uint32_t count)
+place_in_open_segment(struct mls_space *space, struct mls_write_head *at,
+		      struct mls_record *records, uint32_t count)
 {
-	struct mls_bvt_page *page = mls_space_page(space, space->next);
-	const uint64_t end = space->open.start + space->open.blocks;
+	struct mls_bvt_page *page = mls_space_page(space, at->next);
+	const uint64_t end = at->open.start + at->open.blocks;
 	uint32_t placed = 0;
 
-	while (placed < count && space->next < end) {
-		uint32_t word = word_of(space->next);
-		uint64_t base = space->next - space->next % 64;
-		uint64_t gaps =
-			~(page->valid[word] | kept_word(page, word)) & -mls_bit(space->next);
+	while (placed < count && at->next < end) {
+		uint32_t word = word_of(at->next);
+		uint64_t base = at->next - at->next % 64;
+		uint64_t gaps = ~(page->valid[word] | kept_word(page, word)) & -mls_bit(at->next);
 
 		if (gaps != 0 && !page->placed) {
 			page->placed =
@@ -214,25 +230,31 @@ place_in_open_segment(struct mls_space *space, struct mls_record *records, uint3
 			page->placed[word] |= mls_bit(hba.block);
 			mls_record_set_hba(&records[placed++], hba);
 		}
-		space->next = base + (gaps != 0 ? __builtin_ctzll(gaps) : 64);
+		at->next = base + (gaps != 0 ? __builtin_ctzll(gaps) : 64);
 	}
 	page->placed_count += placed;
 	space->placed_blocks += placed;
-	mls_segment_change(&space->segments, space->open, 0, (int)placed);
+	mls_segment_change(&space->segments, at->open, 0, (int)placed);
 	return (int)placed;
 }
 
 int
-mls_space_place(struct mls_space *space, struct mls_record *records, uint32_t count)
+mls_space_place(struct mls_space *space, enum mls_head head, struct mls_record *records,
+		uint32_t count)
 {
+	struct mls_write_head *at = &space->heads[head];
+
+	if (at->makeshift && space->segments.free_count > 0) {
+		mls_space_leave_segment(space, head);
+	}
 	for (;;) {
 		int rc;
 
-		if (space->next == space->open.start + space->open.blocks && !open_segment(space)) {
+		if (at->next == at->open.start + at->open.blocks && !open_segment(space, head)) {
 			return -ENOSPC;
 		}
-		rc = mls_space_page(space, space->next)
-			     ? place_in_open_segment(space, records, count)
+		rc = mls_space_page(space, at->next)
+			     ? place_in_open_segment(space, at, records, count)
 			     : -EAGAIN;
 		if (rc != 0) {
 			return rc;
@@ -288,8 +310,10 @@ mls_space_unmap_segment(struct mls_space *space, struct mls_disk *disk, struct m
 	struct mls_segments *segments = &space->segments;
 	int rc;
 
-	if (space->open.number == span.number) {
-		space->next = span.start + span.blocks;
+	for (enum mls_head head = 0; head < MLS_HEADS; head++) {
+		if (space->heads[head].open.number == span.number) {
+			mls_space_park_head(space, head);
+		}
 	}
 	mls_segment_change(segments, span, 0, (int)span.blocks);
 	space->placed_blocks += span.blocks;

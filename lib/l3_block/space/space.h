@@ -38,6 +38,25 @@ struct mls_bvt_page {
 	uint64_t valid[MLS_PAGE_WORDS];
 };
 
+/* Each fills a segment of its own, so that blocks which will die together lie together. */
+enum mls_head {
+	/* For hosts' blocks, and those of a rekey. */
+	MLS_HEAD_FRESH,
+	/* For blocks that the cleaner moves for the first time; and for those it moves again. */
+	MLS_HEAD_WARM,
+	MLS_HEAD_COLD,
+	MLS_HEAD_DEFRAG,
+	MLS_HEADS,
+};
+
+struct mls_write_head {
+	/* The segment that takes its writes, and the next block to try. */
+	struct mls_span open;
+	uint64_t next;
+	/* It took the segment for want of a free one, and leaves it when there is one. */
+	bool makeshift;
+};
+
 struct mls_space {
 	struct mls_segments segments;
 	struct mls_index *index;
@@ -59,9 +78,7 @@ struct mls_space {
 	struct mls_bvt_page *held_pages[2];
 	uint64_t placed_blocks;
 
-	/* The segment that takes writes, and its next block to try. */
-	struct mls_span open;
-	uint64_t next;
+	struct mls_write_head heads[MLS_HEADS];
 	uint64_t gap_segments;
 	/* A write is waiting for free blocks; a free segment is being unmapped on the base. */
 	bool starved;
@@ -81,15 +98,34 @@ mls_space_page(const struct mls_space *space, uint64_t block)
 
 /*
  * Gives up to `count` records a place, in ascending runs, and returns how many. Or returns -ENOSPC,
- * -ENOMEM, or -EAGAIN if the page of the block `next` must be loaded first.
+ * -ENOMEM, or -EAGAIN if the page of mls_space_next must be loaded first.
  */
-int mls_space_place(struct mls_space *space, struct mls_record *records, uint32_t count);
+int mls_space_place(struct mls_space *space, enum mls_head head, struct mls_record *records,
+		    uint32_t count);
 
-/* The next place is taken from another segment, if any has room. */
-static inline void
-mls_space_leave_segment(struct mls_space *space)
+static inline mls_hba
+mls_space_next(const struct mls_space *space, enum mls_head head)
 {
-	space->next = space->open.start + space->open.blocks;
+	return (mls_hba){space->heads[head].next};
+}
+
+/* The head's next place is taken from another segment, if any has room. */
+static inline void
+mls_space_leave_segment(struct mls_space *space, enum mls_head head)
+{
+	space->heads[head].next = space->heads[head].open.start + space->heads[head].open.blocks;
+}
+
+/* The same, and until then its segment is anyone's to fill or clean. */
+void mls_space_park_head(struct mls_space *space, enum mls_head head);
+
+/* What a head has left of a segment that it took by choice. */
+static inline uint64_t
+mls_space_head_room(const struct mls_space *space, enum mls_head head)
+{
+	const struct mls_write_head *at = &space->heads[head];
+
+	return at->makeshift ? 0 : at->open.start + at->open.blocks - at->next;
 }
 
 /* Makes the placed blocks of the puts among `records` valid: 0 or -ENOMEM. Or frees one again. */

@@ -540,7 +540,7 @@ a_checkpoint_rewrites_a_small_part_of_the_tables(void)
 	mls_encoder_free(&g_snapshot);
 }
 
-#define LONG_PUT 2000u
+#define LONG_PUT 4000u
 
 static void
 put_many_holes(void *arg)
@@ -565,7 +565,7 @@ settling_leaves_alone_the_room_of_a_put_in_mid_append(void)
 	for (uint32_t i = 0; i < LONG_PUT; i++) {
 		put(0, false);
 	}
-	/* The put fits, with less than a block to spare. The block references would take four. */
+	/* The put fits, with less than a block to spare. The block references would take eight. */
 	before = g_index.wal->length;
 	after = before + MLS_FRAME_SIZE + (uint64_t)LONG_PUT * MLS_RECORD_SIZE;
 	g_index.wal->capacity = after / MLS_BLOCK_SIZE;

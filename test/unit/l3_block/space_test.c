@@ -52,6 +52,7 @@ check_counts(void)
 	const struct mls_segments *segments = &g_space.segments;
 	uint32_t victim = mls_segment_pick_victim(segments, MLS_NO_SEGMENT);
 	unsigned free_segments = 0;
+	unsigned free_blocks = 0;
 	unsigned best = 0;
 	unsigned chosen = 0;
 
@@ -61,6 +62,8 @@ check_counts(void)
 		unsigned class =
 			busy % span.blocks ? 1 + (span.blocks - busy) * 64 / span.blocks : 0;
 
+		class = segments->table[number].heads > 0 ? mls_min(class, 1) : class;
+		free_blocks += busy == 0 ? span.blocks : 0;
 		CHECK_EQ(segments->table[number].busy, busy);
 		CHECK_EQ(segments->table[number].valid,
 			 count(span.start - FIRST, span.blocks, VALID));
@@ -70,6 +73,7 @@ check_counts(void)
 	}
 	CHECK_EQ(chosen, best);
 	CHECK_EQ(segments->free_count, free_segments);
+	CHECK_EQ(segments->free_blocks, free_blocks);
 	CHECK_EQ(segments->valid_blocks, count(0, SPAN, VALID));
 	CHECK_EQ(mls_segments_room(segments), SPAN - count(0, SPAN, UINT8_MAX));
 	CHECK_EQ(g_space.placed_blocks, count(0, SPAN, PLACED));
@@ -79,11 +83,12 @@ check_counts(void)
 static uint64_t
 place(uint32_t wanted)
 {
+	const enum mls_head head = wanted % MLS_HEADS;
 	struct mls_record records[64] = {0};
 	int placed;
 
-	while ((placed = mls_space_place(&g_space, records, wanted)) == -EAGAIN) {
-		CHECK_OK(mls_bvt_load(&g_space, (mls_hba){g_space.next}));
+	while ((placed = mls_space_place(&g_space, head, records, wanted)) == -EAGAIN) {
+		CHECK_OK(mls_bvt_load(&g_space, mls_space_next(&g_space, head)));
 	}
 	CHECK(placed == -ENOSPC || (placed > 0 && placed <= (int)wanted));
 	CHECK_EQ(placed == -ENOSPC, count(0, SPAN, UINT8_MAX) == SPAN);

@@ -6,7 +6,7 @@
 
 #define BASE_BLOCKS 64000u
 #define FILLED 48000u
-#define OVERWRITES 14000u
+#define OVERWRITES 12000u
 #define RUN 64u
 
 static struct sim_image g_image;

@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "l3_block/clean/policy.h"
+
+#include "l3_block/clean/victim.h"
+#include "l3_block/maintain/scheduler.h"
+#include "l3_block/space/bvt.h"
+
+#define INTERVAL_NS MLS_SECOND
+/* A measurement that speaks for a change is repeated this soon, and has to agree. */
+#define CONFIRM_NS (100 * MLS_MS)
+/* Hosts write at least so much between two measurements, which would outweigh a trickle. */
+#define LEAST_BLOCKS 1024u
+#define SEGMENTS 8u
+
+/* What a move costs besides its data: its records on the base, as a share, and the core's time. */
+#define MOVE_OVERHEAD 1.1
+#define MOVE_NS 2500.0
+/* Data that is written in order into gaps costs as much again each time it is read or rewritten. */
+#define SEQUENTIAL_WEIGHT 3.0
+/* The other policy has to be better by this factor. */
+#define HYSTERESIS 1.04
+
+/* Of the segments that either policy would take next. */
+struct gaps {
+	double segment_blocks;
+	double blocks;
+	double runs;
+};
+
+static struct gaps
+count_gaps(struct mls_space *space)
+{
+	struct mls_span spans[SEGMENTS];
+	const size_t count = mls_victim_list_emptiest(&space->segments, spans, SEGMENTS);
+	struct gaps gaps = {0};
+
+	for (size_t i = 0; i < count && mls_bvt_load(space, (mls_hba){spans[i].start}) == 0; i++) {
+		const uint64_t *word = mls_space_page(space, spans[i].start)->valid +
+				       spans[i].start % MLS_PAGE_BLOCKS / 64;
+
+		gaps.segment_blocks += spans[i].blocks;
+		/* A request is no longer than a word, so each word starts a run. */
+		for (const uint64_t *end = word + spans[i].blocks / 64; word < end; word++) {
+			gaps.blocks += __builtin_popcountll(~*word);
+			gaps.runs += __builtin_popcountll(~*word & (*word << 1 | 1));
+		}
+	}
+	return gaps;
+}
+
+/* The cost of filling the gaps, over that of cleaning their segments and writing as much there. */
+static double
+gain_by_cleaning(const struct mls_policy *policy, struct gaps gaps, double sequential)
+{
+	const double request_ns = (double)policy->costs.small_ns;
+	const double block_ns = (double)policy->costs.large_ns / MLS_DEVICE_MAX_BLOCKS;
+	const double live = gaps.segment_blocks - gaps.blocks;
+	/* A block's record has to be looked up before it can move. */
+	const double lookup_ns = (1 - mls_maintenance_cached_share(policy->order->maintenance)) *
+				 (1 - sequential) * request_ns;
+	const double filling = gaps.runs * request_ns * (1 + (SEQUENTIAL_WEIGHT - 1) * sequential);
+	const double cleaning =
+		(gaps.segment_blocks + live * MOVE_OVERHEAD + gaps.blocks) * block_ns +
+		live * (MOVE_NS + lookup_ns);
+
+	return filling / cleaning;
+}
+
+/* Returns whether the other policy looks better. */
+static bool
+speaks_for_change(struct mls_policy *policy, double sequential)
+{
+	struct mls_order *order = policy->order;
+	struct gaps gaps;
+	double gain;
+
+	if (mls_probe_costs(order->common->disk, &order->space->segments, &policy->costs) != 0) {
+		return false;
+	}
+	if (policy->costs.large_ns == 0) {
+		return order->supply.for_hosts;
+	}
+	gaps = count_gaps(order->space);
+	if (gaps.blocks == 0) {
+		return false;
+	}
+	gain = gain_by_cleaning(policy, gaps, sequential);
+	return order->supply.for_hosts ? gain < 1 / HYSTERESIS : gain > HYSTERESIS;
+}
+
+static void
+sleep_until(struct mls_common *common, uint64_t due_ns)
+{
+	while (mls_fiber_now() < due_ns && mls_is_working(common)) {
+		mls_event_wait_until(&common->progress, due_ns);
+	}
+}
+
+void
+mls_policy_main(void *arg)
+{
+	struct mls_policy *policy = arg;
+	struct mls_order *order = policy->order;
+	struct mls_common *common = order->common;
+	uint64_t seen_blocks = 0;
+	uint64_t seen_sequential = 0;
+
+	while (policy->chooses && mls_is_working(common)) {
+		const uint64_t blocks = order->stats.host_blocks - seen_blocks;
+		double sequential;
+		bool change;
+
+		/* With segments to spare, both policies do the same. Hosts' writes bring commits.
+		 */
+		if (blocks < LEAST_BLOCKS ||
+		    mls_supply_stock(&order->supply) > 2 * mls_supply_reserve(&order->supply)) {
+			mls_await_progress(common);
+			continue;
+		}
+		sequential =
+			(double)(order->stats.sequential_blocks - seen_sequential) / (double)blocks;
+		sequential = sequential < 1 ? sequential : 1;
+		seen_blocks = order->stats.host_blocks;
+		seen_sequential = order->stats.sequential_blocks;
+		change = speaks_for_change(policy, sequential);
+		if (change) {
+			sleep_until(common, mls_fiber_now() + CONFIRM_NS);
+			change = mls_is_working(common) && speaks_for_change(policy, sequential);
+		}
+		if (change) {
+			mls_supply_want_for_hosts(&order->supply, !order->supply.for_hosts);
+			mls_signal_progress(common);
+		}
+		sleep_until(common, mls_fiber_now() + INTERVAL_NS);
+	}
+}

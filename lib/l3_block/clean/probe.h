@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Measuring what requests and bytes cost on the base, with two short bursts of reads: one of single
+ * blocks, and one of the largest requests. The measure is the time from a burst's first completion
+ * to its last, so neither latency nor a queue in front of the burst counts, only the base's rate.
+ */
+
+#ifndef MLS_BLOCK_PROBE_H
+#define MLS_BLOCK_PROBE_H
+
+#include "base/disk.h"
+#include "l3_block/space/segments.h"
+
+/* How long the base is busy with one request. Zero it to start. */
+struct mls_costs {
+	uint64_t small_ns;
+	/* Of MLS_DEVICE_MAX_BLOCKS. It is 0, not measured, if small requests are cheap. */
+	uint64_t large_ns;
+};
+
+/* Whether a large request costs about as much as its blocks would one by one. */
+static inline bool
+mls_costs_are_by_bytes(const struct mls_costs *costs)
+{
+	return costs->large_ns > costs->small_ns * MLS_DEVICE_MAX_BLOCKS / 2;
+}
+
+/* Reads in a segment that is in use, and sizes the bursts by the last `costs`. Waits. 0 or errno.
+ */
+int mls_probe_costs(struct mls_disk *disk, const struct mls_segments *segments,
+		    struct mls_costs *costs);
+
+#endif
