@@ -109,9 +109,7 @@ command_remove_key(struct ctl *ctl)
 	rc = volume_wait(ctl);
 	if (rc == 0) {
 		report_volume(ctl);
-		print_message("to revoke the key, run \"mlsctl rekey\": until then, with an old "
-			      "copy of the "
-			      "header, it still decrypts everything");
+		print_message(REVOCATION_ADVICE);
 	}
 	return rc;
 }
@@ -126,9 +124,7 @@ wait_for_rekey(struct ctl *ctl)
 
 	while ((rc = volume_poll(ctl, &stats)) == 0 && stats.rekey_running) {
 		if (work_is_stuck(stats.rekey_status, &since)) {
-			return mls_error_set(&ctl->error, -EBADMSG,
-					     "some blocks cannot be read, and keep their old key: "
-					     "\"mlsctl check\" lists them");
+			return mls_error_set(&ctl->error, -EBADMSG, REKEY_IS_STUCK);
 		}
 		total = mls_max(total, stats.rekey_remaining_bytes);
 		progress_show("rekey", total - stats.rekey_remaining_bytes, total);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* mlsctl works on a volume in a file or on a block device, with no SPDK. */
+/* mlsctl's commands. It links no SPDK: `open` starts mls_serve for that. */
 
 #include "commands.h"
 
@@ -8,6 +8,8 @@
 
 #include "files.h"
 #include "report.h"
+#include "served/online.h"
+#include "served/open.h"
 #include "session.h"
 #include "terminal.h"
 
@@ -41,6 +43,35 @@ static const struct command COMMANDS[] = {
 		.run = command_format,
 	},
 	{
+		.name = "open",
+		.operands = {"IMAGE", "NAME"},
+		.allowed = OPEN_OPTIONS | TABLE_OPTIONS | OPT(FOREGROUND) | OPT(FORCE),
+		.own_keys = true,
+		.summary = "Serve a volume as the block device /dev/mls/NAME",
+		.details =
+			"Needs root. With no key option, it asks for a passphrase. --block-size,\n"
+			"--spare-percent, --cipher and --force go with --ephemeral.",
+		.example = "--key-file disk.key disk.img data",
+		.run = command_open,
+	},
+	{
+		.name = "close",
+		.operands = {"NAME"},
+		.allowed = OPT(DEAD_DEVICE),
+		.summary = "Flush an open volume, and remove its device",
+		.details = "Refused while the device is in use.",
+		.example = "data",
+		.run = command_close,
+	},
+	{
+		.name = "status",
+		.operands = {"[NAME]"},
+		.summary = "Show the health, space and progress of open volumes",
+		.details = "With NAME, exits with 0 only if it serves and no damage is known.",
+		.example = "data",
+		.run = command_status,
+	},
+	{
 		.name = "info",
 		.operands = {"IMAGE"},
 		.allowed = READ_OPTIONS,
@@ -51,6 +82,7 @@ static const struct command COMMANDS[] = {
 			   "space used.",
 		.example = "disk.img",
 		.run = command_info,
+		.run_online = online_info,
 	},
 	{
 		.name = "check",
@@ -63,6 +95,7 @@ static const struct command COMMANDS[] = {
 			   "with 1 on damage.",
 		.example = "--key-file disk.key disk.img",
 		.run = command_check,
+		.run_online = online_check,
 	},
 	{
 		.name = "add-key",
@@ -73,6 +106,8 @@ static const struct command COMMANDS[] = {
 		.details = "The slot's label defaults to the new key file's name.",
 		.example = "--key-file disk.key --new-key-file spare.key disk.img",
 		.run = command_add_key,
+		.run_online = online_add_key,
+		.required_online = OPT(KEY_FILE) | OPT(NEW_KEY_FILE),
 	},
 	{
 		.name = "remove-key",
@@ -85,6 +120,8 @@ static const struct command COMMANDS[] = {
 			   "This alone revokes nothing: rekey afterwards.",
 		.example = "--key-file disk.key --old-key-file spare.key disk.img",
 		.run = command_remove_key,
+		.run_online = online_remove_key,
+		.required_online = OPT(KEY_FILE),
 	},
 	{
 		.name = "rekey",
@@ -97,6 +134,8 @@ static const struct command COMMANDS[] = {
 			   "If it is interrupted, the work goes on at the next writable open.",
 		.example = "--key-file disk.key disk.img",
 		.run = command_rekey,
+		.run_online = online_rekey,
+		.required_online = OPT(KEY_FILE),
 	},
 	{
 		.name = "grow",
@@ -107,6 +146,7 @@ static const struct command COMMANDS[] = {
 		.details = "A volume can grow 31 times, and never shrinks.",
 		.example = "--key-file disk.key --size 2G disk.img",
 		.run = command_grow,
+		.run_online = online_grow,
 	},
 	{
 		.name = "import",
@@ -145,6 +185,23 @@ static const struct command COMMANDS[] = {
 		.example = "--force disk.img",
 		.run = command_erase,
 	},
+	{
+		.name = "table",
+		.operands = {"[FILE]"},
+		.allowed = OPT(UNITS),
+		.summary = "Check /etc/mlstab, the volumes to open at boot",
+		.details = "Names each mistake with its line. \"man mlstab\" has the syntax.",
+		.example = "/etc/mlstab",
+		.run = command_table,
+	},
+	{
+		.name = "start",
+		.operands = {"NAME"},
+		.summary = "Open a volume of /etc/mlstab, in the foreground",
+		.details = "This is what the unit mls@NAME.service runs.",
+		.example = "data",
+		.run = command_start,
+	},
 };
 
 /* Indexed by exit status. The last entry covers all errors that are not listed. */
@@ -159,7 +216,7 @@ static const struct {
 	 {EKEYREJECTED, ENOKEY, EEXIST, EPERM}},
 	{"a rollback or a fork, or an anchor that is missing or unreachable",
 	 {ESTALE, EHOSTUNREACH}},
-	{"the image is in use", {EBUSY}},
+	{"the image or the device is in use", {EBUSY}},
 	{"not confirmed, so nothing was changed", {ECANCELED}},
 	{"no volume, or one of an unknown version", {ENODATA, ENOTSUP}},
 	{"any other failure", {0}},
@@ -186,8 +243,7 @@ print_help(void)
 	printf("Usage: mlsctl COMMAND [OPTION...] OPERAND...\n"
 	       "       mlsctl COMMAND --help\n"
 	       "       mlsctl --help | --version\n\n"
-	       "Works on a bdev_mls volume in a file or on a block device, while no target has "
-	       "it.\n"
+	       "Makes, opens and looks after bdev_mls volumes in files or on block devices.\n"
 	       "\nCommands:\n");
 	for (size_t i = 0; i < MLS_COUNT_OF(COMMANDS); i++) {
 		printf("  %-12s%s\n", COMMANDS[i].name, COMMANDS[i].summary);
@@ -211,10 +267,13 @@ run_command(struct ctl *ctl, const struct command *command, int argc, char **arg
 		options_print_help(command);
 		return 0;
 	}
+	rc = rc ?: online_resolve(ctl, command) ?: options_require(&ctl->options, command, &ctl->error);
 	if (rc == 0) {
+		int (*body)(struct ctl *) =
+			ctl->options.served ? command->run_online : command->run;
+
 		catch_interrupts();
-		rc = session_begin(ctl);
-		rc = session_end(ctl, rc == 0 ? command->run(ctl) : rc);
+		rc = session_end(ctl, session_begin(ctl) ?: body(ctl));
 	}
 	if (rc != 0 && ctl->options.text[OPT_JSON] != NULL) {
 		report_text(ctl, "error", ctl->error.message);

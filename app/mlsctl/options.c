@@ -90,6 +90,23 @@ static const struct option_spec {
 	[OPT_IGNORE_ANCHOR] =
 		{"ignore-anchor", NULL,
 		 .help = "read an anchored volume, such as a backup, without its anchor"},
+	[OPT_READ_ONLY] = {"read-only", NULL, .help = "write nothing to the image"},
+	[OPT_EPHEMERAL] = {"ephemeral", NULL,
+			   .help = "format it first, with a key that is never stored"},
+	[OPT_ANCHOR_INTERVAL_MS] = {"anchor-interval-ms", "N",
+				    .help = "update the anchor at most this often (0)", 0, 3600000},
+	[OPT_CACHE_MIB] = {"cache-mib", "N",
+			   .help = "memory for the index; by default 8 to 512, by size", 1,
+			   1048576},
+	[OPT_BASE_UNMAP] = {"base-unmap", NULL,
+			    .help = "give free space back, which shows how full the volume is"},
+	[OPT_DRIVER] = {"driver", "NAME",
+			.help = "ublk or nbd; by default the first that the kernel has"},
+	[OPT_FOREGROUND] = {"foreground", NULL,
+			    .help = "stay until the volume is closed, and notify systemd"},
+	[OPT_DEAD_DEVICE] = {"dead-device", NULL,
+			     .help = "only remove the device of a process that has died"},
+	[OPT_UNITS] = {"units", "FOLDER", .help = "write a systemd unit for each line there"},
 	[OPT_FORCE] = {"force", NULL, .help = "do not ask before destroying anything"},
 	[OPT_JSON] = {"json", NULL, .help = "print the result, or the error, as one JSON object"},
 	[OPT_HELP] = {"help", NULL, .help = "print this help"},
@@ -238,6 +255,25 @@ parse_option(struct options *options, const struct command *command, enum option
 	return spec->max > 0 ? parse_number(options, id, error) : 0;
 }
 
+int
+option_set(struct options *options, enum option_id id, const char *text, struct mls_error *error)
+{
+	const struct command any = {.allowed = OPT_BIT(id)};
+
+	assert(OPTIONS[id].form == KEY_NONE);
+	if ((text != NULL) != (OPTIONS[id].argument != NULL)) {
+		return mls_error_set(error, -EINVAL, "%s %s", OPTIONS[id].name,
+				     text != NULL ? "takes no value" : "needs a value");
+	}
+	return parse_option(options, &any, id, text, error);
+}
+
+const char *
+option_name(enum option_id id)
+{
+	return OPTIONS[id].name;
+}
+
 /* Where the next operand goes, and its name; NULL if all are there. */
 static const char **
 next_operand(struct options *options, const struct command *command, const char **name)
@@ -294,23 +330,36 @@ require_key(struct options *options, const struct command *command, enum option_
 }
 
 static int
-check_complete(struct options *options, const struct command *command, struct mls_error *error)
+point_to_help(const struct command *command, struct mls_error *error)
+{
+	return mls_error_set(error, -EINVAL, "%s; see \"mlsctl %s --help\"", error->message,
+			     command->name);
+}
+
+int
+options_require(struct options *options, const struct command *command, struct mls_error *error)
+{
+	const uint64_t required = options->served ? command->required_online : command->required;
+	int rc = 0;
+
+	for (int id = 0; id < OPT_COUNT && rc == 0; id++) {
+		if ((required & OPT_BIT(id)) == 0 || options->text[id] != NULL) {
+			continue;
+		}
+		rc = OPTIONS[id].form != KEY_NONE
+			     ? require_key(options, command, id, error)
+			     : mls_error_set(error, -EINVAL, "%s needs --%s %s", command->name,
+					     OPTIONS[id].name, OPTIONS[id].argument);
+	}
+	return rc == 0 ? 0 : point_to_help(command, error);
+}
+
+static int
+check_operands(struct options *options, const struct command *command, struct mls_error *error)
 {
 	const char *name;
 
-	for (int id = 0; id < OPT_COUNT; id++) {
-		if ((command->required & OPT_BIT(id)) == 0 || options->text[id] != NULL) {
-			continue;
-		}
-		if (OPTIONS[id].form == KEY_NONE) {
-			return mls_error_set(error, -EINVAL, "%s needs --%s %s", command->name,
-					     OPTIONS[id].name, OPTIONS[id].argument);
-		}
-		if (require_key(options, command, id, error) != 0) {
-			return -EINVAL;
-		}
-	}
-	if (next_operand(options, command, &name) != NULL) {
+	if (next_operand(options, command, &name) != NULL && name[0] != '[') {
 		return mls_error_set(error, -EINVAL, "%s needs the operand %s", command->name,
 				     name);
 	}
@@ -353,9 +402,8 @@ options_parse(struct options *options, const struct command *command, int argc, 
 	while (rc == 0 && optind < argc) {
 		rc = parse_operand(options, command, argv[optind++], error);
 	}
-	if (rc != 0 || check_complete(options, command, error) != 0) {
-		return mls_error_set(error, -EINVAL, "%s; see \"mlsctl %s --help\"", error->message,
-				     command->name);
+	if (rc != 0 || check_operands(options, command, error) != 0) {
+		return point_to_help(command, error);
 	}
 	return 0;
 }
@@ -383,6 +431,10 @@ options_print_help(const struct command *command)
 	}
 	if (command->required & OPT(KEY_FILE)) {
 		printf("\nOn a terminal, it asks for a passphrase in place of a missing key.\n");
+	}
+	if (command->run_online != NULL) {
+		printf("\nIMAGE may be the name of an open volume%s.\n",
+		       command->required_online != command->required ? ", which needs no key" : "");
 	}
 	printf("\nExample:\n  mlsctl %s %s\n", command->name, command->example);
 }

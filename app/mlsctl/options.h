@@ -37,6 +37,15 @@ enum option_id {
 	OPT_RECEIPT,
 	OPT_ACCEPT_ROLLBACK,
 	OPT_IGNORE_ANCHOR,
+	OPT_READ_ONLY,
+	OPT_EPHEMERAL,
+	OPT_ANCHOR_INTERVAL_MS,
+	OPT_CACHE_MIB,
+	OPT_BASE_UNMAP,
+	OPT_DRIVER,
+	OPT_FOREGROUND,
+	OPT_DEAD_DEVICE,
+	OPT_UNITS,
 	OPT_FORCE,
 	OPT_JSON,
 	OPT_HELP,
@@ -70,7 +79,10 @@ struct ctl;
 
 struct command {
 	const char *name;
-	/* The operands' names, in order. "IMAGE" is the one that holds the volume. */
+	/*
+	 * The operands' names, in order. "IMAGE" is the one that holds the volume, and one in
+	 * brackets may be left out.
+	 */
 	const char *operands[2];
 	/*
 	 * Masks of OPT(). Every command also allows --json and --help. KEY_FILE, NEW_KEY_FILE and
@@ -87,6 +99,9 @@ struct command {
 	const char *details;
 	const char *example;
 	int (*run)(struct ctl *ctl);
+	/* If IMAGE may name an open volume, these then stand for `run` and `required`. */
+	int (*run_online)(struct ctl *ctl);
+	uint64_t required_online;
 };
 
 struct options {
@@ -104,11 +119,22 @@ struct options {
 	const char *image;
 	/* The operand that is not IMAGE. */
 	const char *path;
+	/* The name of the open volume that IMAGE stood for, or NULL. */
+	const char *served;
 };
 
 /* `argv[0]` is the command's name. Returns 0 or -EINVAL. Records --json and --help either way. */
 int options_parse(struct options *options, const struct command *command, int argc, char **argv,
 		  struct mls_error *error);
+
+/* Checks that what the command requires is given, or can be asked for. Returns 0 or -EINVAL. */
+int options_require(struct options *options, const struct command *command,
+		    struct mls_error *error);
+
+/* Sets an option that is no key. `text` is NULL for a flag, and is kept. Returns 0 or -EINVAL. */
+int option_set(struct options *options, enum option_id id, const char *text,
+	       struct mls_error *error);
+const char *option_name(enum option_id id);
 
 void options_print_help(const struct command *command);
 

@@ -10,6 +10,8 @@ _mlsctl() {
 		words="hex base64 raw"
 	elif [[ $3 == --cipher ]]; then
 		words="aes256-gcm aegis"
+	elif [[ $3 == --driver ]]; then
+		words="ublk nbd"
 	elif [[ $3 == --block-size ]]; then
 		words="4096 512"
 	elif [[ $2 == -* ]]; then

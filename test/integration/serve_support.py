@@ -2,6 +2,7 @@
 """mls_serve with the test in the kernel's place, as an NBD client. test/system has the kernel."""
 
 import enum
+import fcntl
 import json
 import socket
 import struct
@@ -48,10 +49,11 @@ class Served:
         self.link.settimeout(PATIENCE)
         self._replies = self.link.makefile("rb")
         lab.defer(self.hang_up)
-        with far:
+        with far, open(self.folder / "alive", "w") as alive:
+            fcntl.flock(alive, fcntl.LOCK_EX)
             self.process = subprocess.Popen(
                 [BUILD / "lib/bdev_mls/mls_serve", self.rpc.path],
-                pass_fds=[far.fileno()],
+                pass_fds=[far.fileno(), alive.fileno()],
                 env={"RUNTIME_DIRECTORY": self.folder},
             )
             lab.defer(self.kill)

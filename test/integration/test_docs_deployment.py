@@ -15,8 +15,8 @@ def storage_server(reader, printed_port):
     return server
 
 
-@pytest.mark.follows("README.md", "A first volume")
-def test_the_first_volume_of_the_readme_serves_a_host_and_opens_again(reader, lab):
+@pytest.mark.follows("README.md", "Over NVMe-oF")
+def test_the_export_of_the_readme_serves_a_host_and_opens_again(reader, lab):
     def start(script):
         stop = "trap 'kill %1; wait $!; exit' TERM"
         shell = reader.shell(f"{script}\n{stop}; echo ready; wait $!")
@@ -24,7 +24,7 @@ def test_the_first_volume_of_the_readme_serves_a_host_and_opens_again(reader, la
         assert shell.running, shell.log
         return shell
 
-    script = reader.take("A first volume")
+    script = reader.take("Over NVMe-oF")
     shell = start(script)
     reader.export().connect().write(0, DATA)
     shell.stop()

@@ -13,8 +13,10 @@ from harness import BUILD, MIB, REPO, contains, mlsctl, pattern
 from harness.offline import Exit, Volume, report, run_mlsctl
 from key_support import Terminal
 
-COMMANDS = ["keygen", "format", "info", "check", "add-key", "remove-key", "rekey", "grow"]
-COMMANDS += ["import", "export", "erase"]
+COMMANDS = ["keygen", "format", "open", "close", "status", "info", "check", "add-key", "remove-key"]
+COMMANDS += ["rekey", "grow", "import", "export", "erase", "table", "start"]
+# test/system runs the examples of these.
+NEED_A_KERNEL = {"open", "close", "status", "table", "start"}
 MANUAL = (REPO / "docs/man/mlsctl.1").read_text().replace("\\-", "-")
 
 
@@ -37,7 +39,7 @@ def test_the_manual_has_every_command_option_and_exit_status():
 def test_the_examples_in_the_help_work(lab):
     (lab.dir / "plain.img").write_bytes(b"some data")
     lab.key().rename(lab.dir / "spare.key")
-    for command in COMMANDS:
+    for command in (command for command in COMMANDS if command not in NEED_A_KERNEL):
         run_mlsctl(*shlex.split(help_text(command).splitlines()[-1])[1:], cwd=lab.dir)
     assert (lab.dir / "copy.img").open("rb").read(10) == b"some data\0"
 

@@ -30,6 +30,7 @@ A test asks for the `lab` fixture, which owns a scratch folder and all that is s
 | forgery | A GPT, an lvol store and a raid superblock, to write over the start of a base |
 | relay | `Relay`, on the link between a host and a target |
 | guest | `Guest`: Linux under QEMU |
+| system | `System`: Debian with systemd and our package under QEMU, for test/system |
 | manual | `Reader`, the `reader` fixture: runs the commands of a page of the manual |
 
 Every wait has a deadline, long enough for a busy machine. No test asserts how long something took.
