@@ -71,10 +71,10 @@ def test_a_flush_covers_the_writes_of_other_hosts(lab):
 class FaultyBase:
     """A volume with flushed data, on a base that has just begun to fail one kind of request."""
 
-    def __init__(self, lab, failing):
+    def __init__(self, lab, failing, **params):
         self.image, self.key, self.target = lab.image(), lab.key(), lab.target()
         self.target.rpc.bdev_error_create(base_name=self.target.add_image(self.image))
-        volume = self.target.create("EE_base", self.key, format="if_blank")
+        volume = self.target.create("EE_base", self.key, format="if_blank", **params)
         self.host = self.target.export(volume).connect()
         self.ledger = Ledger(failing)
         self.ledger.run(self.host, 20)
@@ -108,10 +108,15 @@ def test_when_the_base_fails_a_flush_so_does_the_hosts(lab, fua):
     base.reopen_and_check()
 
 
-def test_a_write_that_the_base_fails_is_not_acknowledged_and_changes_nothing(lab):
-    base = FaultyBase(lab, "write")
+@pytest.mark.parametrize(
+    ("params", "fua"),
+    [({"write_buffer_mib": 0}, False), ({"sync_mode": "write_through"}, False), ({}, True)],
+    ids=["no buffer", "write_through", "FUA"],
+)
+def test_a_write_that_the_base_fails_is_not_acknowledged_and_changes_nothing(lab, params, fua):
+    base = FaultyBase(lab, "write", **params)
 
-    assert status_of(base.host.write, 0, pattern(8 * BLOCK)) == Status.INTERNAL_ERROR
+    assert status_of(base.host.write, 0, pattern(8 * BLOCK), fua=fua) == Status.INTERNAL_ERROR
 
     base.fail("clear")
     base.ledger.check(base.host)
