@@ -126,7 +126,7 @@ mls_table_group_size(const struct mls_table_block *group)
 int mls_table_get(struct mls_table *table, const struct mls_cache *cache, uint64_t key,
 		  const uint8_t **record, struct mls_finger *finger, struct mls_table_block *miss);
 
-/* The same, but sets `*aim` to the likeliest record, which is on its way from memory. */
+/* The same, but sets `*hint` to the likeliest record, which is on its way from memory. */
 int mls_table_prefetch(struct mls_table *table, const struct mls_cache *cache, uint64_t key,
 		       const uint8_t **hint);
 
