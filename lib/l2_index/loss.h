@@ -14,7 +14,7 @@
 #ifndef MLS_INDEX_LOSS_H
 #define MLS_INDEX_LOSS_H
 
-#include "l2_index/table.h"
+#include "l2_index/dropped.h"
 
 enum mls_drop {
 	MLS_DROP_NOTHING,
@@ -29,23 +29,5 @@ struct mls_loss_policy {
 	bool (*given_up)(const void *arg, uint64_t first, uint64_t end);
 	const void *arg;
 };
-
-/* The blocks that one step does without. Zero it to start, and free `blocks` at the end. */
-struct mls_dropped {
-	struct mls_table_block *blocks;
-	size_t count;
-};
-
-static inline bool
-mls_dropped_has(const struct mls_dropped *dropped, const struct mls_table_block *block)
-{
-	for (size_t i = 0; dropped && i < dropped->count; i++) {
-		if (dropped->blocks[i].table == block->table &&
-		    dropped->blocks[i].index == block->index) {
-			return true;
-		}
-	}
-	return false;
-}
 
 #endif

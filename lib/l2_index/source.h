@@ -11,7 +11,7 @@
 #ifndef MLS_INDEX_SOURCE_H
 #define MLS_INDEX_SOURCE_H
 
-#include "l2_index/loss.h"
+#include "l2_index/dropped.h"
 #include "l2_index/run.h"
 #include "l2_index/version.h"
 

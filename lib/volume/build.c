@@ -2,8 +2,6 @@
 
 #include "volume/build.h"
 
-#include "volume/state/parity.h"
-
 /* A key is replaced at half of its counters, which leaves ample time to do so. */
 #define DEFAULT_KEY_BLOCKS (MLS_COUNTER_LIMIT / 2)
 

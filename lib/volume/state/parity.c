@@ -6,18 +6,6 @@
 #include "mls/version.h"
 #include "volume/state/header_io.h"
 
-void
-mls_state_set_parity_policy(struct mls_volume_state *state)
-{
-	const struct mls_geometry *geometry = &state->header.geometry;
-	enum mls_parity_policy policy =
-		geometry->version > 1 ? MLS_PARITY_RATIONED : MLS_PARITY_NONE;
-
-	mls_store_set_policy(state->store,
-			     mls_geometry_guarantees_parity(geometry) ? MLS_PARITY_ALL : policy,
-			     mls_geometry_small_log_copies(geometry));
-}
-
 static struct mls_log *
 newest_log(const struct mls_store *store, uint32_t bucket)
 {

@@ -1,14 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Which logs get parity, and migration from format version 1, which has none. */
+/* Parity at an open, and migration from format version 1, which has none. */
 
 #ifndef MLS_VOLUME_PARITY_H
 #define MLS_VOLUME_PARITY_H
 
 #include "volume/state/state.h"
-
-/* Tells the store what the live header allows. Does not wait. */
-void mls_state_set_parity_policy(struct mls_volume_state *state);
 
 /* Gets the parity of the logs that will grow ready for that. Only reads. Waits. */
 int mls_state_resume_parity(struct mls_volume_state *state, struct mls_error *error);

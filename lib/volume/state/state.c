@@ -2,12 +2,22 @@
 
 #include "volume/state/state.h"
 
-#include "volume/state/parity.h"
-
 #define META_SIZE 20u
 #define META_ANCHORED 1u
 #define META_REKEYING 2u
 #define META_AEGIS 4u
+
+void
+mls_state_set_parity_policy(struct mls_volume_state *state)
+{
+	const struct mls_geometry *geometry = &state->header.geometry;
+	enum mls_parity_policy policy =
+		geometry->version > 1 ? MLS_PARITY_RATIONED : MLS_PARITY_NONE;
+
+	mls_store_set_policy(state->store,
+			     mls_geometry_guarantees_parity(geometry) ? MLS_PARITY_ALL : policy,
+			     mls_geometry_small_log_copies(geometry));
+}
 
 void
 mls_state_set_header(struct mls_volume_state *state, const struct mls_header *header,

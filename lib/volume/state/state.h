@@ -60,6 +60,9 @@ struct mls_volume_state {
 void mls_state_set_header(struct mls_volume_state *state, const struct mls_header *header,
 			  const uint8_t *block, const uint8_t *volume_key);
 
+/* Tells the store which logs the live header lets have parity. Does not wait. */
+void mls_state_set_parity_policy(struct mls_volume_state *state);
+
 /* Adds the meta to an empty store, or reads it. Does not wait. 0, -EBADMSG or -ENOMEM. */
 int mls_state_open_meta(struct mls_volume_state *state, bool format);
 /* Changes it, for the next commit. */
