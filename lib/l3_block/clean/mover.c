@@ -235,7 +235,7 @@ mls_mover_run(struct mls_mover *mover, const mls_lba *candidates, size_t count,
 	if (only_checks(mover)) {
 		moved->progress.done = mover->fetch.count;
 	} else {
-		mover->order->common->failed_checks += moved->progress.failed;
+		mls_count_failed_checks(mover->order->common, moved->progress.failed);
 		moved->progress.done =
 			rc != 0 ? 0
 				: mover->batch.count - __builtin_popcountll(mover->batch.outdated);

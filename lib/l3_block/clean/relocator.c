@@ -214,7 +214,7 @@ static void
 note_unreadable(struct mls_relocator *relocator)
 {
 	relocator->relocation->failed++;
-	relocator->order->common->failed_checks++;
+	mls_count_failed_checks(relocator->order->common, 1);
 }
 
 /* Waits for the oldest window, and hands its blocks to the outputs. */

@@ -136,7 +136,7 @@ read_data(struct mls_survey *survey, struct mls_progress *progress)
 	survey->at += taken;
 	pass(survey, mls_record_end(walk->records[survey->at - 1].bytes),
 	     mls_record_end(walk->records[survey->at - 1].bytes));
-	survey->common->failed_checks += survey->only ? 0 : moved.progress.failed;
+	mls_count_failed_checks(survey->common, survey->only ? 0 : moved.progress.failed);
 	progress->done += moved.progress.done;
 	progress->failed += moved.progress.failed;
 	return 1;

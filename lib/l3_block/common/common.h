@@ -147,6 +147,12 @@ mls_forget_damage(struct mls_common *common, uint64_t first, uint64_t end)
 }
 
 static inline void
+mls_count_failed_checks(struct mls_common *common, uint64_t blocks)
+{
+	common->failed_checks += blocks;
+}
+
+static inline void
 mls_suspect(struct mls_common *common, uint64_t first, uint64_t end)
 {
 	mls_damage_add(&common->suspects, first, end);
