@@ -247,6 +247,25 @@ scenario_long_outage(struct sim_rng *rng)
 	world_destroy(world);
 }
 
+/* As when the cleaner or compaction misreads the validity table, with no host's write under way. */
+void
+scenario_rebuild_stalls(struct sim_rng *rng)
+{
+	struct world *world = start_used(rng);
+
+	recovery_reopen(world);
+	workload_request(world, MLS_IO_WRITE, 0, 1);
+	world_flush(world);
+	begin_fault(world, misreads(rng));
+	mls_maintenance_damaged(&world->v.volume->state.blocks->maintenance);
+	sim_run_for(&world->v.executor, SIM_SECOND);
+	SIM_REQUIRE(workload_request(world, MLS_IO_WRITE, 1, 1) != 0,
+		    "a write was acknowledged that could get no place");
+	end_fault(world);
+	require_nothing_lost(world);
+	world_destroy(world);
+}
+
 static uint64_t
 counters_used(const struct world *world)
 {

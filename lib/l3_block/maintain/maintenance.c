@@ -62,6 +62,7 @@ note_work(struct mls_maintenance *maintenance, const struct mls_work *work)
 		maintenance->damage_seen++;
 		maintenance->rebuild_log->meta[0] = 1;
 		mls_store_meta_changed(maintenance->rebuild_log);
+		maintenance->rebuild_asked(maintenance->rebuild_arg);
 		mls_warn(maintenance->common,
 			 "a block of the index cannot be read; the tables of free "
 			 "space are to be rebuilt");

@@ -46,7 +46,17 @@ struct mls_maintenance {
 	/* Counts the damage that calls for a rebuild. */
 	uint64_t damage_seen;
 	uint64_t rebuilds;
+	void (*rebuild_asked)(void *arg);
+	void *rebuild_arg;
 };
+
+/* Has `asked` called whenever a rebuild is asked for. It must not wait. */
+static inline void
+mls_maintenance_on_rebuild(struct mls_maintenance *maintenance, void (*asked)(void *arg), void *arg)
+{
+	maintenance->rebuild_asked = asked;
+	maintenance->rebuild_arg = arg;
+}
 
 /* Makes the mark for a rebuild in an empty store, or finds it. 0, -EBADMSG or -ENOMEM. */
 int mls_maintenance_open(struct mls_maintenance *maintenance, bool format);

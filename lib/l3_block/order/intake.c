@@ -86,11 +86,19 @@ doorbell_rang(void *arg)
 	take(order, false);
 }
 
+/* A rebuild gives no places until it ends, and it may stall for good. */
+static void
+stop_acknowledging(void *buffer)
+{
+	mls_buffer_allow(buffer, 0);
+}
+
 int
 mls_intake_init(struct mls_order *order, uint64_t blocks)
 {
 	int rc = mls_buffer_init(order->buffer, order->common, blocks, doorbell_rang, order);
 
+	mls_maintenance_on_rebuild(order->maintenance, stop_acknowledging, order->buffer);
 	order->supply.space = order->space;
 	order->timer.task.fn = timer_fired;
 	order->batch_count = order->buffer->most_chunks + SPARE_BATCHES;

@@ -40,6 +40,9 @@ MUTANTS = {
     "lost_write_leaves_the_buffer": Mutant(
         "release_blocks", "mls_buffer_freeze(order->buffer);", "", "buffer_refused"
     ),
+    "write_acknowledged_in_a_rebuild": Mutant(
+        "stop_acknowledging", "mls_buffer_allow(buffer, 0);", "", "rebuild_stalls"
+    ),
     "late_read_is_not_repeated": Mutant(
         "prepare_to_free",
         "mls_await_readers(maintenance->common);",

@@ -9,6 +9,7 @@
 #define BACKGROUND_SCENARIOS(X) \
 	X(misreads, "reads that fail or lie, for moments or minutes, cost no background work any data") \
 	X(misread_scrub, "a scrub waits out a base that misreads, and lists no sound block") \
+	X(rebuild_stalls, "a write beside a rebuild that stalls fails, and the volume stays writable") \
 	X(long_outage, "while the index cannot be read, writes end, flushes work and the volume closes") \
 	X(damage_passes, "what is unreadable is kept through a scrub, a rekey and writes, and reads again") \
 	X(index_fills_beside_damage, "writes and unmaps that fill a stalled index lose no acknowledged write") \
