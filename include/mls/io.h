@@ -18,6 +18,12 @@ enum mls_io_type {
 	MLS_IO_UNMAP,
 	/* Covers the whole volume; `offset` and `length` are ignored. */
 	MLS_IO_FLUSH,
+	/*
+	 * These move `offset` up to the next byte that is in a mapped 4 KiB block, or in none; or
+	 * to the volume's size. What cannot be looked up counts as mapped. `length` is ignored.
+	 */
+	MLS_IO_SEEK_DATA,
+	MLS_IO_SEEK_HOLE,
 };
 
 struct mls_io {
@@ -34,7 +40,7 @@ struct mls_io {
 	 * Called once, on the channel's thread, never inside mls_channel_submit. It may submit.
 	 *
 	 *   -EBADMSG  a block or its index failed its check; that block of the buffer is zeroes
-	 *   -ENOSPC   atomic mode only: too much is unflushed
+	 *   -ENOSPC   a thin base is full; or in atomic mode, too much is unflushed
 	 *   -EROFS    the volume is read-only, failed or fenced
 	 *   -EINVAL   out of range or misaligned
 	 *   -EIO      the base or the anchor failed

@@ -113,7 +113,10 @@ enum mls_work_status {
 	X(placement, large_read_ns, GAUGE, "The same for 256 KiB; 0 if small reads are cheap") \
 	X(defrag, status, GAUGE, "The latest defragmentation asked for" MLS_WORK_STATUS_HELP) \
 	X(defrag, position_bytes, GAUGE, "Logical offset that it has reached") \
-	X(defrag, moved_bytes, COUNTER, "Moved into logical order, asked or unasked")
+	X(defrag, moved_bytes, COUNTER, "Moved into logical order, asked or unasked") \
+	X(thin, grain_bytes, GAUGE, "Step in which storage is taken from a thin base and given back; 0 on a thick one") \
+	X(thin, taken_bytes, GAUGE, "Storage that the volume holds of a thin base") \
+	X(thin, refusals, COUNTER, "Times that a thin base had no storage to give")
 /* clang-format on */
 
 enum mls_state {
@@ -123,6 +126,8 @@ enum mls_state {
 	/* Turned read-only by an error, or because another instance took the anchor. */
 	MLS_STATE_FAILED,
 	MLS_STATE_FENCED,
+	/* As online, but a thin base has no more storage to give, so new data may be refused. */
+	MLS_STATE_FULL,
 };
 
 struct mls_stats {
@@ -138,10 +143,10 @@ struct mls_stats {
 	/* An enum mls_data_cipher: that of new writes. */
 	uint64_t cipher;
 	/* Later releases take new figures from here, so that the size stays. */
-	uint64_t unused[14];
+	uint64_t unused[11];
 };
 
-/* "online", "read_only", "failed" or "fenced". */
+/* "online", "read_only", "failed", "fenced" or "full". */
 MLS_API const char *mls_state_name(enum mls_state state);
 /* "idle", "running", "waiting", "clean", "damaged", "stopped" or "failed". */
 MLS_API const char *mls_work_status_name(enum mls_work_status status);

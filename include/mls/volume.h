@@ -17,6 +17,7 @@
 #include "mls/info.h"
 #include "mls/placement.h"
 #include "mls/stats.h"
+#include "mls/thin.h"
 
 struct mls_slot_info;
 struct mls_mirror_params;
@@ -116,8 +117,10 @@ struct mls_volume_params {
 	const struct mls_mirror_params *mirror;
 	/* An enum mls_placement. */
 	uint64_t placement;
+	/* If the base is thin: the volume then takes little of it, and outlasts a full pool. */
+	struct mls_thin_base *thin;
 	/* Later releases take new parameters from here, so that the size stays. */
-	uint64_t unused[9];
+	uint64_t unused[8];
 };
 
 /* Checks all that can be checked without the base. Returns 0, -EINVAL, or -ENOTSUP for a cipher

@@ -17,7 +17,27 @@ int
 mls_blocks_add_segments(struct mls_blocks *blocks, uint64_t start, uint32_t segment_blocks,
 			uint32_t count)
 {
-	return mls_space_add_region(&blocks->space, start, segment_blocks, count);
+	int rc = mls_space_add_region(&blocks->space, start, segment_blocks, count);
+
+	return rc == 0 && blocks->thin.serving ? mls_thin_grow(&blocks->thin) : rc;
+}
+
+int
+mls_blocks_provision(struct mls_blocks *blocks)
+{
+	return mls_thin_open(&blocks->thin);
+}
+
+int
+mls_blocks_hold(struct mls_blocks *blocks, uint64_t block, uint64_t count, bool blank)
+{
+	return mls_thin_hold(&blocks->thin, block, count, blank);
+}
+
+int
+mls_blocks_prepare_growth(struct mls_blocks *blocks, uint64_t base_blocks)
+{
+	return mls_thin_prepare_growth(&blocks->thin, base_blocks);
 }
 
 int
@@ -31,6 +51,7 @@ void
 mls_blocks_unmap_base(struct mls_blocks *blocks)
 {
 	mls_cleaner_unmap_base(&blocks->cleaner);
+	mls_thin_return_spare(&blocks->thin);
 }
 
 enum mls_state

@@ -68,6 +68,14 @@ void mls_blocks_unmap_base(struct mls_blocks *blocks);
 /* `blocks` is stopped. */
 void mls_blocks_destroy(struct mls_blocks *blocks);
 
+/* A thin base. On any other these do nothing. They return 0, -ENOMEM or -ENOSPC. */
+
+/* After recovery, before any write: takes storage for the first logs. A full base is no error. */
+int mls_blocks_provision(struct mls_blocks *blocks);
+/* Takes storage for blocks outside the reserve and the data. If `blank`, it may write zeroes. */
+int mls_blocks_hold(struct mls_blocks *blocks, uint64_t block, uint64_t count, bool blank);
+int mls_blocks_prepare_growth(struct mls_blocks *blocks, uint64_t base_blocks);
+
 /* Health. None of these waits. */
 
 enum mls_state mls_blocks_state(const struct mls_blocks *blocks);

@@ -70,10 +70,18 @@ connect_parts(struct mls_blocks *blocks, const struct mls_blocks_params *params)
 					       .tidies = !given->no_cleaner,
 					       .unmaps_base = given->device->can_unmap &&
 							      !given->no_base_unmap};
+	if (given->thin && !given->read_only) {
+		blocks->thin = (struct mls_thin){
+			common, order, blocks->cleaner.unmaps_base, !given->no_cleaner,
+			.grains = {common, space, maintenance, given->thin}};
+		blocks->cleaner.unmaps_base = false;
+	}
+	blocks->seeker.order = order;
 	blocks->jobs.common = common;
 	blocks->links = (struct mls_channel_links){
 		common,		 keys,		&space->segments, &commit->atomic,
-		&blocks->buffer, &blocks->jobs, &blocks->leaves,  &blocks->scatter};
+		&blocks->buffer, &blocks->jobs, &blocks->leaves,  &blocks->seeker,
+		&blocks->scatter};
 }
 
 static void
@@ -144,6 +152,11 @@ mls_blocks_start(struct mls_blocks *blocks)
 		rc = mls_fiber_group_spawn(&blocks->fibers, blocks->common.writer, fibers[i].main,
 					   fibers[i].arg);
 	}
+	if (rc == 0 && mls_is_thin(&blocks->thin)) {
+		rc = mls_fiber_group_spawn(&blocks->fibers, blocks->common.writer,
+					   mls_provisioner_main, &blocks->thin);
+		rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_shrinker_main, &blocks->thin);
+	}
 	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_cleaner_main, &blocks->cleaner);
 	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_policy_main, &blocks->policy);
 	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_defrag_main, &blocks->defrag);
@@ -189,6 +202,7 @@ mls_blocks_destroy(struct mls_blocks *blocks)
 	mls_encoder_free(&blocks->commit.bytes);
 	mls_damage_clear(&blocks->common.damage);
 	mls_damage_clear(&blocks->common.suspects);
+	mls_grains_destroy(&blocks->thin.grains);
 	mls_space_destroy(&blocks->space);
 	mls_keys_destroy(&blocks->keys);
 	mls_index_destroy(&blocks->common.index);

@@ -6,6 +6,7 @@
  *
  *   salvage/   reading what survives of a damaged volume
  *   io/        channels: each core's buffers, and its encryption and decryption
+ *   thin/      taking storage from a thin base, and giving it back
  *   clean/     moving live blocks: the cleaner, defragmentation, and the sweeps of a scrub or a
  * rekey order/     the one order of changes: placing, writing and indexing them maintain/
  * compaction, finding dead blocks, rebuilding after damage commit/    the cut, waiting flushes, and
@@ -26,6 +27,8 @@
 #include "l3_block/clean/policy.h"
 #include "l3_block/io/request.h"
 #include "l3_block/salvage/salvager.h"
+#include "l3_block/io/seek.h"
+#include "l3_block/thin/thin.h"
 
 struct mls_blocks {
 	struct mls_common common;
@@ -39,6 +42,8 @@ struct mls_blocks {
 	struct mls_policy policy;
 	struct mls_defrag defrag;
 	struct mls_scatter scatter;
+	struct mls_thin thin;
+	struct mls_seeker seeker;
 	struct mls_writer_jobs jobs;
 	struct mls_leaf_inbox leaves;
 	struct mls_channel_links links;

@@ -11,6 +11,9 @@ mls_blocks_format(struct mls_blocks *blocks)
 	int rc = mls_maintenance_open(&blocks->maintenance, true);
 
 	if (rc == 0) {
+		rc = mls_thin_open(&blocks->thin);
+	}
+	if (rc == 0) {
 		rc = mls_index_format(&blocks->common.index);
 	}
 	return rc != 0 ? rc : mls_blocks_rewrite_keys(blocks);

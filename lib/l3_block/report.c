@@ -107,6 +107,7 @@ mls_blocks_get_stats(const struct mls_blocks *blocks, struct mls_stats *stats)
 	add_space(stats, blocks);
 	add_placement(stats, blocks);
 	add_index(stats, blocks);
+	mls_thin_get_stats(&blocks->thin, stats);
 }
 
 struct mls_cache *

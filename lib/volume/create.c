@@ -7,6 +7,7 @@
 #include "volume/freshness/takeover.h"
 #include "volume/state/blank.h"
 #include "volume/state/epoch.h"
+#include "volume/state/provision.h"
 
 int
 mls_volume_refuse_unless_blank(struct mls_volume *volume, struct mls_error *error)
@@ -71,6 +72,9 @@ write_volume(struct mls_volume *volume)
 	}
 	if (rc == 0) {
 		rc = mls_disk_flush(&volume->disk);
+	}
+	if (rc == 0) {
+		rc = mls_state_provision_format(&volume->state);
 	}
 	if (rc == 0) {
 		rc = mls_blocks_format(volume->state.blocks);

@@ -9,6 +9,7 @@
 #include "volume/mount_mirror.h"
 #include "volume/state/epoch.h"
 #include "volume/state/parity.h"
+#include "volume/state/provision.h"
 #include "device/readback.h"
 
 /* The members are the mirror's from here on, even if it cannot be made. */
@@ -160,7 +161,10 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 	if (rc != 0 || params->read_only) {
 		return rc;
 	}
-	rc = take_charge(volume);
+	rc = mls_state_provision_open(&volume->state);
+	if (rc == 0) {
+		rc = take_charge(volume);
+	}
 	if (rc == 0) {
 		rc = start_work(volume);
 	}

@@ -37,6 +37,11 @@ check_sizes(const struct mls_volume_params *params, struct mls_error *error)
 		return mls_error_set(error, -EINVAL, "write_buffer_mib must be at most %u",
 				     MLS_MAX_WRITE_BUFFER_MIB);
 	}
+	if (params->thin && (params->thin->unit_blocks == 0 ||
+			     params->thin->unit_blocks > MLS_MAX_THIN_UNIT_BLOCKS)) {
+		return mls_error_set(error, -EINVAL,
+				     "the unit of a thin base must be from 4 KiB to 4 GiB");
+	}
 	if (params->anchor_interval_ms > MAX_ANCHOR_INTERVAL_MS) {
 		return mls_error_set(error, -EINVAL, "anchor_interval_ms must be at most %" PRIu32,
 				     MAX_ANCHOR_INTERVAL_MS);

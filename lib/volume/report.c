@@ -12,7 +12,7 @@ _Static_assert(sizeof(struct mls_stats) == 1376, "new figures come out of `unuse
 const char *
 mls_state_name(enum mls_state state)
 {
-	static const char *const names[] = {"online", "read_only", "failed", "fenced"};
+	static const char *const names[] = {"online", "read_only", "failed", "fenced", "full"};
 
 	return state < MLS_COUNT_OF(names) ? names[state] : "unknown";
 }

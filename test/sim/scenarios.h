@@ -14,6 +14,7 @@
 #include "sim/scenarios/placement.h"
 #include "sim/scenarios/salvage.h"
 #include "sim/scenarios/speed.h"
+#include "sim/scenarios/thin.h"
 #include "support/rng.h"
 
 /* X(name, what must hold) */
@@ -27,6 +28,7 @@
 	MIRROR_SCENARIOS(X) \
 	PLACEMENT_SCENARIOS(X) \
 	SPEED_SCENARIOS(X) \
+	THIN_SCENARIOS(X) \
 	BUFFER_SCENARIOS(X)
 /* clang-format on */
 

@@ -292,7 +292,9 @@ world_close(struct world *world)
 		    "the volume is %s and does not say why", mls_state_name(stats.state));
 	status = sim_volume_close(&world->v);
 	SIM_REQUIRE(world->conduct != CONDUCT_HONEST ||
-			    (status == 0 && stats.state <= MLS_STATE_READ_ONLY),
+			    (status == 0 &&
+			     (stats.state <= MLS_STATE_READ_ONLY ||
+			      (stats.state == MLS_STATE_FULL && world->base_may_be_full))),
 		    "close: %d, %s", status, world->v.executor.last_log);
 	if (commits && world->owns_model) {
 		model_commit(world->model, status);

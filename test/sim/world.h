@@ -79,6 +79,8 @@ struct world {
 	void *crash_arg;
 	/* A workload that sees this set submits no more. */
 	bool halted;
+	/* The base is thin, and its pool may run out. */
+	bool base_may_be_full;
 };
 
 /* The tiny geometry with nothing unusual, and the same with all that can vary left to chance. */

@@ -47,7 +47,8 @@ mls_atomic_may_apply(struct mls_atomic *atomic, struct mls_item *item, bool flus
 	    !flush_waits || atomic->between_flushes || !mls_is_writable(atomic->common)) {
 		return true;
 	}
-	atomic->between_flushes = flushing && next_flush_is_ready(item);
+	atomic->between_flushes =
+		flushing && !atomic->space->backing.full && next_flush_is_ready(item);
 	return atomic->between_flushes;
 }
 

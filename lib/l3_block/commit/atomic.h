@@ -56,6 +56,13 @@ bool mls_atomic_must_find_dead(const struct mls_atomic *atomic);
  */
 bool mls_atomic_may_move(const struct mls_atomic *atomic, uint64_t moving);
 
+/* Not while a waiting flush counts on the next one, which a refused write could make fail. */
+static inline bool
+mls_atomic_may_refuse(const struct mls_atomic *atomic)
+{
+	return !atomic->between_flushes;
+}
+
 static inline void
 mls_atomic_note_moves(struct mls_atomic *atomic, uint32_t blocks)
 {

@@ -6,6 +6,7 @@
 #include "l3_block/io/read.h"
 #include "l3_block/io/split.h"
 #include "l3_block/io/write.h"
+#include "l3_block/io/seek.h"
 
 static void
 dispatch(struct mls_task *task)
@@ -97,6 +98,12 @@ buffer_is_enough(const struct mls_io *io)
 	return total >= io->length;
 }
 
+static bool
+is_seek(const struct mls_io *io)
+{
+	return io->type == MLS_IO_SEEK_DATA || io->type == MLS_IO_SEEK_HOLE;
+}
+
 /* Returns 0 if the request is to be started, 1 if it asks for nothing, or an errno. */
 static int
 check(const struct mls_common *common, const struct mls_io *io)
@@ -105,6 +112,9 @@ check(const struct mls_common *common, const struct mls_io *io)
 
 	if (io->type == MLS_IO_FLUSH) {
 		return common->read_only;
+	}
+	if (is_seek(io)) {
+		return io->offset > size || io->offset % common->block_size != 0 ? -EINVAL : 0;
 	}
 	if (io->type > MLS_IO_FLUSH || io->offset > size || io->length > size - io->offset ||
 	    ((io->offset | io->length) & (common->block_size - 1)) != 0 ||
@@ -133,6 +143,8 @@ mls_channel_submit(struct mls_channel *channel, struct mls_io *io)
 		request->commits = commits;
 		mls_task_list_push(&channel->unaligned, &request->item.task);
 		mls_channel_wake(channel);
+	} else if (is_seek(io)) {
+		mls_seek_start(channel, io);
 	} else if (io->type == MLS_IO_READ) {
 		mls_read_start(request, NULL);
 	} else {

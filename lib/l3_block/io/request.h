@@ -54,6 +54,7 @@ struct mls_pool {
 	unsigned made;
 };
 
+struct mls_seeker;
 struct mls_split;
 
 /* The parts of L3 that a channel uses. */
@@ -65,6 +66,7 @@ struct mls_channel_links {
 	struct mls_buffer *buffer;
 	struct mls_writer_jobs *jobs;
 	struct mls_leaf_inbox *leaves;
+	struct mls_seeker *seeker;
 	struct mls_scatter *scatter;
 };
 

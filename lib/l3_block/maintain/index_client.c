@@ -94,6 +94,9 @@ make_room(void *arg, unsigned tries)
 	if (tries >= ROOM_TRIES) {
 		return -ENOSPC;
 	}
+	if (mls_backing_extend(&maintenance->space->backing, MLS_BACKING_INDEX)) {
+		return 0;
+	}
 	if (maintenance->commit->running) {
 		mls_await_progress(maintenance->common);
 	} else if (!maintenance->common->store->deleted ||

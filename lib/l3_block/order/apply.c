@@ -6,6 +6,7 @@
 #include "l3_block/order/intake.h"
 #include "l3_block/order/send.h"
 #include "l3_block/order/unmap.h"
+#include "l3_block/order/capacity.h"
 
 #define SEQUENTIAL_RUN 15u
 
@@ -65,9 +66,13 @@ apply_batch(struct mls_order *order, struct mls_batch *batch)
 	} else if (rc == 0) {
 		rc = check_all_conditions(order, batch);
 	}
+	if (from_host && rc == 0) {
+		rc = mls_order_refuse_excess(order, batch);
+	}
 	while (at < batch->count && rc == 0) {
 		uint64_t later =
-			at + 1 < 64 ? (from_host ? batch->conditional : batch->outdated) >> (at + 1)
+			at + 1 < 64 ? ((from_host ? batch->conditional : 0) | batch->outdated) >>
+					      (at + 1)
 				    : 0;
 		uint32_t stretch =
 			later != 0 ? 1 + (uint32_t)__builtin_ctzll(later) : batch->count - at;

@@ -17,8 +17,9 @@ mls_order_record_room(const struct mls_order *order)
 void
 mls_order_update_allowance(struct mls_order *order)
 {
-	uint64_t room =
-		mls_min(mls_order_record_room(order), mls_segments_room(&order->space->segments));
+	uint64_t room = mls_min(mls_order_record_room(order),
+				mls_backing_sure_room(&order->space->backing,
+						      mls_segments_room(&order->space->segments)));
 
 	if (order->buffers_writes) {
 		mls_buffer_allow(order->buffer, room - mls_min(room, order->moving));

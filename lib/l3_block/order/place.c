@@ -71,6 +71,7 @@ mls_order_try_place(struct mls_order *order, struct mls_batch *batch)
 			return placed;
 		}
 		batch->placed += placed;
+		mls_backing_note_writes(&order->space->backing, order->common, placed);
 	}
 	if (mls_supply_is_short(&order->supply)) {
 		mls_signal_progress(order->common);
@@ -127,7 +128,8 @@ static int
 wait_for_space(struct mls_order *order, const struct mls_batch *batch)
 {
 	if (!space_is_coming(order, batch)) {
-		return -ENOSPC;
+		mls_backing_extend(&order->space->backing, MLS_BACKING_DATA);
+		return mls_segments_room(&order->space->segments) > 0 ? 0 : -ENOSPC;
 	}
 	order->stats.space_waits += !order->space->starved;
 	mls_space_set_starved(order->space, true);

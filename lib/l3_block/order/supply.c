@@ -7,13 +7,6 @@
 #define LEAST_RESERVE_SEGMENTS 6u
 #define MOST_RESERVE_SEGMENTS 24u
 
-/* Free, or only waiting for a commit. */
-static uint64_t
-unused_blocks(const struct mls_segments *segments)
-{
-	return segments->total_blocks - segments->valid_blocks;
-}
-
 uint64_t
 mls_supply_stock(const struct mls_supply *supply)
 {
@@ -32,9 +25,9 @@ mls_supply_reserve(const struct mls_supply *supply)
 	const struct mls_segments *segments = &supply->space->segments;
 	const uint64_t size = mls_segments_size(segments);
 
-	return mls_min(mls_clamp(unused_blocks(segments) / RESERVE_SHARE,
+	return mls_min(mls_clamp(mls_segments_unused(segments) / RESERVE_SHARE,
 				 LEAST_RESERVE_SEGMENTS * size, MOST_RESERVE_SEGMENTS * size),
-		       unused_blocks(segments) / 3);
+		       mls_segments_unused(segments) / 3);
 }
 
 bool

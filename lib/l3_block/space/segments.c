@@ -25,6 +25,7 @@ mls_segments_add_region(struct mls_segments *segments, uint64_t start, uint32_t 
 		.first_segment = segments->count + 1,
 	};
 	segments->count += count;
+	segments->last_usable = segments->count;
 	segments->free_count += count;
 	segments->free_blocks += (uint64_t)count * segment_blocks;
 	segments->total_blocks += (uint64_t)count * segment_blocks;
@@ -98,7 +99,7 @@ relist(struct mls_segments *segments, struct mls_span span)
 	uint32_t room = span.blocks - segment->busy;
 	uint8_t list = 0;
 
-	if (segment->busy > 0 && room > 0) {
+	if (segment->busy > 0 && room > 0 && !segment->withheld) {
 		list = segment->draining || segment->heads > 0
 			       ? 1
 			       : 1 + (room * MLS_ROOM_CLASSES >> __builtin_ctz(span.blocks));
@@ -139,6 +140,32 @@ mls_segment_leave(struct mls_segments *segments, struct mls_span span)
 	relist(segments, span);
 }
 
+/* Adds a segment's room to the sums, or with -1 takes it out. */
+static void
+count_room(struct mls_segments *segments, struct mls_span span, int sign)
+{
+	const struct mls_segment *segment = &segments->table[span.number];
+	const int64_t room = sign * (int64_t)(span.blocks - segment->busy);
+
+	if (segment->withheld) {
+		segments->withheld_room += room;
+		segments->withheld_free_count += segment->busy == 0 ? sign : 0;
+	} else if (segment->busy == 0) {
+		segments->free_count += sign;
+		segments->free_blocks += room;
+	}
+}
+
+void
+mls_segment_set_withheld(struct mls_segments *segments, struct mls_span span, bool withheld)
+{
+	count_room(segments, span, -1);
+	segments->table[span.number].withheld = withheld;
+	count_room(segments, span, 1);
+	segments->last_usable = mls_max(segments->last_usable, withheld ? 0 : span.number);
+	relist(segments, span);
+}
+
 void
 mls_segment_change(struct mls_segments *segments, struct mls_span span, int valid, int busy)
 {
@@ -149,9 +176,8 @@ mls_segment_change(struct mls_segments *segments, struct mls_span span, int vali
 	if (busy == 0) {
 		return;
 	}
+	count_room(segments, span, -1);
 	if (segment->busy == 0) {
-		segments->free_count--;
-		segments->free_blocks -= span.blocks;
 		segments->to_unmap_count -= segment->to_unmap;
 		segment->to_unmap = false;
 	}
@@ -159,9 +185,8 @@ mls_segment_change(struct mls_segments *segments, struct mls_span span, int vali
 	segments->busy_blocks += busy;
 	assert(segment->valid <= segment->busy && segment->busy <= span.blocks);
 
+	count_room(segments, span, 1);
 	if (segment->busy == 0) {
-		segments->free_count++;
-		segments->free_blocks += span.blocks;
 		segments->to_unmap_count++;
 		segment->to_unmap = true;
 		segment->stuck = false;
@@ -176,9 +201,13 @@ mls_segment_pick_free(struct mls_segments *segments)
 	if (segments->free_count == 0) {
 		return MLS_NO_SEGMENT;
 	}
+	while (segments->table[segments->last_usable].withheld) {
+		segments->last_usable--;
+	}
 	do {
-		segments->cursor = segments->cursor % segments->count + 1;
-	} while (segments->table[segments->cursor].busy != 0);
+		segments->cursor = segments->cursor % segments->last_usable + 1;
+	} while (segments->table[segments->cursor].busy != 0 ||
+		 segments->table[segments->cursor].withheld);
 	return segments->cursor;
 }
 

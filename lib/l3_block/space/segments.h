@@ -40,6 +40,8 @@ struct mls_segment {
 	uint16_t draining : 1;
 	/* The cleaner could not free it, so its gaps are to be filled. */
 	uint16_t stuck : 1;
+	/* A thin base may have no storage behind it, so it is in no list, and is not free. */
+	uint16_t withheld : 1;
 	/* mls_segments_clock when it was last opened. */
 	uint16_t opened_at;
 	uint32_t previous;
@@ -64,6 +66,8 @@ struct mls_segments {
 	uint32_t to_unmap_count;
 	/* Where the search for a free segment goes on. */
 	uint32_t cursor;
+	/* All segments after this one are withheld. */
+	uint32_t last_usable;
 	uint32_t lists[MLS_ROOM_CLASSES];
 	uint64_t total_blocks;
 	uint64_t valid_blocks;
@@ -73,6 +77,9 @@ struct mls_segments {
 	uint64_t draining_blocks;
 	/* The sizes of all that were ever opened. */
 	uint64_t opened_blocks;
+	/* The room in withheld segments, and how many of them are unused. */
+	uint64_t withheld_room;
+	uint32_t withheld_free_count;
 };
 
 /* Returns 0 or -ENOMEM. */
@@ -115,6 +122,8 @@ uint32_t mls_segment_pick_victim(const struct mls_segments *segments, uint32_t a
 
 void mls_segment_set_draining(struct mls_segments *segments, struct mls_span span, bool draining);
 
+void mls_segment_set_withheld(struct mls_segments *segments, struct mls_span span, bool withheld);
+
 /* A write head enters a segment, or leaves it. */
 void mls_segment_enter(struct mls_segments *segments, struct mls_span span, unsigned head);
 void mls_segment_leave(struct mls_segments *segments, struct mls_span span);
@@ -147,7 +156,14 @@ mls_segments_size(const struct mls_segments *segments)
 static inline uint64_t
 mls_segments_room(const struct mls_segments *segments)
 {
-	return segments->total_blocks - segments->busy_blocks;
+	return segments->total_blocks - segments->busy_blocks - segments->withheld_room;
+}
+
+/* That room, and what a commit or the end of a write may add to it. */
+static inline uint64_t
+mls_segments_unused(const struct mls_segments *segments)
+{
+	return segments->total_blocks - segments->valid_blocks - segments->withheld_room;
 }
 
 /* Dead blocks that only a commit can free, and blocks with a write on its way. */

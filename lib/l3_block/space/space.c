@@ -262,6 +262,34 @@ mls_space_place(struct mls_space *space, enum mls_head head, struct mls_record *
 	}
 }
 
+static void
+park_heads_in(struct mls_space *space, struct mls_span span)
+{
+	for (enum mls_head head = 0; head < MLS_HEADS; head++) {
+		if (space->heads[head].open.number == span.number) {
+			mls_space_park_head(space, head);
+		}
+	}
+}
+
+bool
+mls_space_is_free(const struct mls_space *space, mls_hba hba)
+{
+	const struct mls_bvt_page *page = mls_space_page(space, hba.block);
+	const uint32_t word = word_of(hba.block);
+
+	return !((page->valid[word] | kept_word(page, word)) & mls_bit(hba.block));
+}
+
+void
+mls_space_withhold(struct mls_space *space, struct mls_span span, bool withheld)
+{
+	if (withheld) {
+		park_heads_in(space, span);
+	}
+	mls_segment_set_withheld(&space->segments, span, withheld);
+}
+
 void
 mls_space_cut(struct mls_space *space)
 {
@@ -310,11 +338,7 @@ mls_space_unmap_segment(struct mls_space *space, struct mls_disk *disk, struct m
 	struct mls_segments *segments = &space->segments;
 	int rc;
 
-	for (enum mls_head head = 0; head < MLS_HEADS; head++) {
-		if (space->heads[head].open.number == span.number) {
-			mls_space_park_head(space, head);
-		}
-	}
+	park_heads_in(space, span);
 	mls_segment_change(segments, span, 0, (int)span.blocks);
 	space->placed_blocks += span.blocks;
 	space->unmapping = true;

@@ -20,6 +20,7 @@
 #include "base/bitmap.h"
 #include "l2_index/index.h"
 #include "l3_block/space/segments.h"
+#include "l3_block/space/backing.h"
 
 #define MLS_PAGE_SHIFT 17u
 #define MLS_PAGE_BLOCKS (UINT32_C(1) << MLS_PAGE_SHIFT)
@@ -59,6 +60,7 @@ struct mls_write_head {
 
 struct mls_space {
 	struct mls_segments segments;
+	struct mls_backing backing;
 	struct mls_index *index;
 	/* Called when the BVT turns out to be damaged. What was lost then counts as valid. */
 	void (*damaged)(void *arg);
@@ -154,6 +156,12 @@ mls_space_prefetch(const struct mls_space *space, mls_hba hba)
 		}
 	}
 }
+
+/* Whether a block, whose page is loaded, is neither valid, held nor placed. */
+bool mls_space_is_free(const struct mls_space *space, mls_hba hba);
+
+/* Keeps new writes off a segment, or lets them back. */
+void mls_space_withhold(struct mls_space *space, struct mls_span span, bool withheld);
 
 void mls_space_cut(struct mls_space *space);
 void mls_space_durable(struct mls_space *space);

@@ -2,6 +2,8 @@
 
 #include "volume/admin/grow.h"
 
+#include "volume/state/provision.h"
+
 /* Nothing of the new region is used until the commit that names it is durable. */
 static int
 take_up_region(void *arg)
@@ -45,6 +47,9 @@ mls_admin_grow(struct mls_admin *admin, const struct mls_call_args *args, struct
 	}
 	mls_header_change_init(&change, admin->state);
 	rc = mls_geometry_grow(&change.header.geometry, base_blocks, error);
+	if (rc == 0) {
+		rc = mls_state_provision_growth(admin->state, &change.header.geometry, error);
+	}
 	change.extra = (struct mls_commit_stages){
 		.after_write = take_up_region, .arg = admin->state, .pause_maintenance = true};
 	return rc != 0 ? rc : mls_admin_change_header(admin, &change, error);
