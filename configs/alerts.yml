@@ -42,6 +42,26 @@ groups:
         annotations:
           summary: "{{ $labels.volume }}: is {{ $labels.state }}. See last_error in the stats."
 
+      - alert: MlsMemberNotCurrent
+        expr: mls_member_state{state!="current"} == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.volume }}: member {{ $labels.member }} is {{ $labels.state }}. See its reason in the stats."
+
+      - alert: MlsMemberBadBlocks
+        expr: mls_member_bad_blocks_total > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.volume }}: member {{ $labels.member }} gave {{ $value }} bad blocks. Run a scrub."
+
+      # A rollback may be healed between two scrapes, so this fires for an hour after each.
+      - alert: MlsMemberWasBehind
+        expr: mls_member_resyncs_total > 0 unless mls_member_resyncs_total == mls_member_resyncs_total offset 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.volume }}: member {{ $labels.member }} was out of date. Unless it is new or was away, it was rolled back or replaced."
+
       - alert: MlsProcessDown
         expr: mls_up == 0
         for: 1m

@@ -63,4 +63,7 @@ MLS_API int mls_file_lock(int fd, const char *path, bool read_only, struct mls_e
 /* Returns -EBUSY if the file backs a loop device, and otherwise 0. */
 MLS_API int mls_file_check_loops(int fd, const char *path, struct mls_error *error);
 
+/* Whether the path always leads to the same disk: a regular file, or a link in /dev/disk/by-id. */
+MLS_API bool mls_path_is_stable(const char *path);
+
 #endif

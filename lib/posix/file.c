@@ -268,3 +268,13 @@ mls_file_fd(const struct mls_file *file)
 {
 	return file->fd;
 }
+
+bool
+mls_path_is_stable(const char *path)
+{
+	static const char by_id[] = "/dev/disk/by-id/";
+	struct stat status;
+
+	return strncmp(path, by_id, strlen(by_id)) == 0 ||
+	       (stat(path, &status) == 0 && S_ISREG(status.st_mode));
+}

@@ -45,12 +45,16 @@ NAME = [
 ]
 KEY_NAME = text("key_name", help="a key in the target's keyring")
 RATE = number("--rate-mib", "MiB per second at most (default 0: no limit)")
+BASE = text("base_bdev_name", help="the member's bdev")
 CIPHERS = ["aes256-gcm", "aegis"]
 
 CREATE = [
     *NAME,
     text("-b", "--base-bdev-name", required=True, help="the untrusted bdev; it may appear later"),
     text("-k", "--key-name", required=True, help="a key in the target's keyring"),
+    text("--mirror-bdev-names", help="up to three more bases, as in 'b1 b2'", type=str.split),
+    flag("--allow-degraded", "open although members are missing, which may have newer writes"),
+    number("--mirror-timeout-ms", "drop a member that takes this long (default 10000)"),
     choice("--format", ["never", "if_blank", "force"], "when to format the base (default never)"),
     text("-u", "--uuid", help="set at format; at open, another volume is refused"),
     number("--format-version", "1 makes or keeps a volume with no parity (default: the latest)"),
@@ -106,6 +110,14 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
         [number("cache_mib", "MiB for all their index caches; 0 gives each its own again")],
     ),
     "grow": ("Take up the new size of the base", NAME),
+    "add_mirror": (
+        "Add a member to a volume, and copy to it in the background",
+        [*NAME, BASE, flag("--force", "overwrite whatever it holds")],
+    ),
+    "remove_mirror": (
+        "Drop a member of a volume",
+        [*NAME, BASE, flag("--force", "although the others have not been checked")],
+    ),
 }
 
 

@@ -33,6 +33,7 @@ NAMES = [
     "shallow",
     "fabric",
     "verify_commits",
+    "mirrors",
     "latency",
     "large",
     "misses",

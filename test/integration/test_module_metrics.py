@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from harness import BLOCK, REPO, pattern, wait_until
 from harness.offline import Volume
-from module_support import CONFIGS, new_volume, shared_target
+from module_support import CONFIGS, add_malloc, new_volume, shared_target
 from serve_support import Served
 
 target = pytest.fixture(shared_target, name="target")
@@ -27,6 +27,9 @@ def test_the_metrics_are_well_formed_and_true(target):
     new_volume(target)
     target.export().connect().write(0, pattern(1024 * BLOCK), fua=True)
     target.create("later", target.lab.key(), ODD_NAME)
+    members = [add_malloc(target, name) for name in ("left", "right")]
+    target.create("left", target.lab.key(), "both", format="force", mirror_bdev_names=members[1:])
+    target.rpc.bdev_malloc_delete(name="right")
     text = target.lab.run([METRICS, "-s", target.rpc.path])
 
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
@@ -37,6 +40,9 @@ def test_the_metrics_are_well_formed_and_true(target):
     assert found[r'mls_state{volume="an \"odd\" \\ näme",state="waiting"}'] == "1"
     assert found['mls_redundancy_unprotected_bytes{volume="mls0"}'] == "0"
     assert int(found['mls_redundancy_protected_bytes{volume="mls0"}']) > 0
+    assert found['mls_mirror_degraded{volume="both"}'] == "1"
+    assert found['mls_member_state{volume="both",member="right",state="missing"}'] == "1"
+    assert found['mls_member_drops_total{volume="both",member="left"}'] == "0"
     write = 'mls_request_duration_seconds_%s{volume="mls0",op="write"%s}'
     assert found[write % ("bucket", ',le="+Inf"')] == found[write % ("count", "")] != "0"
     assert found[write % ("bucket", ',le="0.000016"')] != found[write % ("count", "")]
@@ -101,6 +107,10 @@ HEALTHY = {
     'mls_state{volume="v",state="online"}': "1x20",
     'mls_failed_data_checks_total{volume="v"}': "0x20",
     'mls_failed_metadata_checks_total{volume="v"}': "0x20",
+    'mls_member_state{volume="v",member="m",state="current"}': "1x20",
+    'mls_member_state{volume="v",member="m",state="failed"}': "0x20",
+    'mls_member_bad_blocks_total{volume="v",member="m"}': "0x20",
+    'mls_member_resyncs_total{volume="v",member="m"}': "0x20",
     'mls_index_status{volume="v"}': "3x20",
     'mls_rekey_status{volume="v"}': "1x20",
     'mls_scrub_status{volume="v"}': "3x20",
@@ -126,6 +136,9 @@ HEALTHY = {
         ({'mls_state{volume="v",state="fenced"}': "1x20"}, "MlsFenced"),
         ({'mls_state{volume="v",state="failed"}': "1x20"}, "MlsTurnedReadOnly"),
         ({'mls_state{volume="v",state="refused"}': "1x20"}, "MlsNotOpen"),
+        ({'mls_member_state{volume="v",member="m",state="failed"}': "1x20"}, "MlsMemberNotCurrent"),
+        ({'mls_member_bad_blocks_total{volume="v",member="m"}': "1x20"}, "MlsMemberBadBlocks"),
+        ({'mls_member_resyncs_total{volume="v",member="m"}': "1x20"}, "MlsMemberWasBehind"),
         ({'mls_anchor_errors_total{volume="v"}': "0+1x20"}, "MlsAnchorErrors"),
         ({'mls_space_unsettled_bytes{volume="v"}': "0x20"}, "MlsLowSpace"),
     ],

@@ -9,6 +9,10 @@
 
 #include "mls/device.h"
 
+/* The lvol module keeps a new bdev open for a few messages after its examination has ended. */
+#define VBDEV_MLS_CLAIM_ATTEMPTS 10
+#define VBDEV_MLS_CLAIM_RETRY_US 10000
+
 struct vbdev_mls_base {
 	struct mls_device device;
 	/* NULL unless open. */

@@ -47,7 +47,8 @@ save_config(struct spdk_bdev *bdev, struct spdk_json_write_ctx *w)
 {
 	const struct vbdev_mls *volume = bdev->ctxt;
 
-	if (volume->phase != VBDEV_MLS_OPEN) {
+	/* A late member is saved after this, and the examination that it starts covers the open. */
+	if (volume->phase != VBDEV_MLS_OPEN || volume->mirror.has_late_member) {
 		return;
 	}
 	spdk_json_write_object_begin(w);
@@ -83,6 +84,8 @@ vbdev_mls_bdev_register(struct vbdev_mls *volume, void (*destruct)(struct vbdev_
 	const struct mls_info *info = &volume->info;
 	uint32_t per_physical = MLS_BLOCK_SIZE / info->block_size;
 	struct spdk_bdev *bdev = &volume->bdev;
+	const struct vbdev_mls_member *member = LIST_FIRST(&volume->mirror.members);
+	const struct spdk_bdev *base = member ? member->base.bdev : volume->base.bdev;
 	int rc;
 
 	volume->destruct = destruct;
@@ -104,8 +107,10 @@ vbdev_mls_bdev_register(struct vbdev_mls *volume, void (*destruct)(struct vbdev_
 		.preferred_write_alignment = per_physical,
 		.preferred_unmap_granularity = per_physical,
 		.preferred_unmap_alignment = per_physical,
-		.numa = volume->base.bdev->numa,
 	};
+	if (base) {
+		bdev->numa = base->numa;
+	}
 	memcpy(&bdev->uuid, info->uuid, MLS_UUID_SIZE);
 
 	rc = spdk_bdev_register(bdev);

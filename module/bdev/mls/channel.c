@@ -26,6 +26,8 @@ struct channel {
 	/* The bit of NVMe's command word 12 that asks for a commit, or 0. */
 	uint32_t fua_mask;
 	struct vbdev_mls_queue queue;
+	/* The count that the queue is in, while it leads to the base. */
+	atomic_uint *queues;
 	struct vbdev_mls_poller poller;
 	struct vbdev_mls_latency latency;
 };
@@ -57,6 +59,21 @@ channel_of(struct spdk_io_channel *io_channel)
 	return *(struct channel **)spdk_io_channel_get_ctx(io_channel);
 }
 
+static void
+leave_base(struct channel *channel)
+{
+	if (channel->queues && vbdev_mls_queue_close_if_idle(&channel->queue)) {
+		atomic_fetch_sub(channel->queues, 1);
+		channel->queues = NULL;
+	}
+}
+
+void
+vbdev_mls_channel_leave_base(struct spdk_io_channel *io_channel)
+{
+	leave_base(channel_of(io_channel));
+}
+
 /* From a message, so never inside the poller's poll. */
 static void
 free_channel(void *arg)
@@ -68,6 +85,7 @@ free_channel(void *arg)
 	}
 	vbdev_mls_poller_stop(&channel->poller);
 	vbdev_mls_queue_close(&channel->queue);
+	leave_base(channel);
 	if (channel->hold) {
 		spdk_put_io_channel(channel->hold);
 	}
@@ -278,6 +296,19 @@ warn_if_hosts_can_reconnect(struct vbdev_mls *volume)
 	}
 }
 
+/* It is counted first, so that a volume which is just becoming a mirror waits for it. */
+static int
+open_queue(struct vbdev_mls *volume, struct channel *channel)
+{
+	channel->queues = &volume->mirror.channel_queues;
+	atomic_fetch_add(channel->queues, 1);
+	if (atomic_load(&volume->mirror.active)) {
+		leave_base(channel);
+	}
+	return vbdev_mls_queue_open(&channel->queue, channel->queues ? &volume->base : NULL,
+				    channel->poller.thread, &volume->writer.queue);
+}
+
 static int
 create_channel(void *device, void *context)
 {
@@ -297,8 +328,7 @@ create_channel(void *device, void *context)
 	channel->block_shift = spdk_u32log2(volume->bdev.blocklen);
 	channel->fua_mask = volume->config.ignore_fua ? 0 : SPDK_NVME_IO_FLAGS_FORCE_UNIT_ACCESS;
 	if (rc == 0) {
-		rc = vbdev_mls_queue_open(&channel->queue, &volume->base, channel->poller.thread,
-					  &volume->writer.queue);
+		rc = open_queue(volume, channel);
 	}
 	if (rc == 0) {
 		rc = mls_channel_open(volume->engine, vbdev_mls_queue_port(&channel->queue),

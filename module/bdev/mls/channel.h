@@ -22,4 +22,8 @@ void vbdev_mls_commit_from_now_on(struct vbdev_mls *volume, mls_done_fn done);
 void vbdev_mls_submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io);
 int vbdev_mls_io_size(void);
 
+/* On its thread, once the volume is a mirror: closes a channel's queue to the base, if it is idle.
+ */
+void vbdev_mls_channel_leave_base(struct spdk_io_channel *io_channel);
+
 #endif

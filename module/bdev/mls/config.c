@@ -2,14 +2,17 @@
 
 #include "config.h"
 
+#include "spdk/bdev.h"
+
 #include "mls/version.h"
 
 #include "cache_budget.h"
-#include "params.h"
 #include "worker.h"
 
 #define SPEC_MAX 4095
 #define NO_SYNC_MODE UINT32_MAX
+
+_Static_assert(VBDEV_MLS_LIST_MAX == MLS_MAX_MEMBERS - 1, "mirror_bdev_names is a list");
 
 static const char *const g_formats[] = {
 	[MLS_FORMAT_NEVER] = "never",
@@ -34,6 +37,10 @@ static const struct vbdev_mls_param g_params[] = {
 	{PARAM(name, TEXT), .max = VBDEV_MLS_NAME_MAX, .required = true},
 	{PARAM(base_bdev_name, TEXT), .max = VBDEV_MLS_NAME_MAX, .required = true},
 	{PARAM(key_name, TEXT), .max = VBDEV_MLS_NAME_MAX, .required = true},
+	{PARAM(mirror_bdev_names, LIST), .max = VBDEV_MLS_NAME_MAX},
+	{PARAM(allow_degraded, FLAG)},
+	{PARAM(mirror_timeout_ms, NUMBER), .min = MLS_MIN_MIRROR_TIMEOUT_MS,
+	 .max = MLS_MAX_MIRROR_TIMEOUT_MS},
 	{PARAM(format, CHOICE), .choices = g_formats},
 	{PARAM(uuid, UUID)},
 	{PARAM(format_version, NUMBER), .min = 1, .max = MLS_FORMAT_VERSION},
@@ -76,6 +83,92 @@ vbdev_mls_config_default_to_write_through(void)
 	g_default_sync_mode = MLS_SYNC_WRITE_THROUGH;
 }
 
+bool
+vbdev_mls_config_is_mirror(const struct vbdev_mls_config *config)
+{
+	return config->mirror_bdev_names[0] || config->allow_degraded;
+}
+
+const char *
+vbdev_mls_config_base(const struct vbdev_mls_config *config, unsigned index)
+{
+	if (index == 0) {
+		return config->base_bdev_name;
+	}
+	return index < MLS_MAX_MEMBERS ? config->mirror_bdev_names[index - 1] : NULL;
+}
+
+const char *
+vbdev_mls_config_missing_base(const struct vbdev_mls_config *config)
+{
+	unsigned i = 0;
+
+	while (vbdev_mls_config_base(config, i) &&
+	       spdk_bdev_get_by_name(vbdev_mls_config_base(config, i))) {
+		i++;
+	}
+	return vbdev_mls_config_base(config, i);
+}
+
+/* The number of the first base with that name, or else the count of bases. */
+static unsigned
+find_base(const struct vbdev_mls_config *config, const char *name)
+{
+	unsigned i = 0;
+
+	while (vbdev_mls_config_base(config, i) &&
+	       strcmp(vbdev_mls_config_base(config, i), name) != 0) {
+		i++;
+	}
+	return i;
+}
+
+int
+vbdev_mls_config_add_base(struct vbdev_mls_config *config, const char *name)
+{
+	const unsigned i = find_base(config, name);
+
+	if (i == MLS_MAX_MEMBERS || vbdev_mls_config_base(config, i)) {
+		return 0;
+	}
+	config->mirror_bdev_names[i - 1] = strdup(name);
+	return config->mirror_bdev_names[i - 1] ? 0 : -ENOMEM;
+}
+
+void
+vbdev_mls_config_remove_base(struct vbdev_mls_config *config, const char *name)
+{
+	unsigned i = find_base(config, name);
+	char **place;
+
+	if (!vbdev_mls_config_base(config, i) || !config->mirror_bdev_names[0]) {
+		return;
+	}
+	place = i == 0 ? &config->base_bdev_name : &config->mirror_bdev_names[i - 1];
+	free(*place);
+	for (; i < MLS_MAX_MEMBERS - 1; i++) {
+		*place = config->mirror_bdev_names[i];
+		place = &config->mirror_bdev_names[i];
+	}
+	*place = NULL;
+}
+
+static int
+check_mirror_names(const struct vbdev_mls_config *config, struct mls_error *error)
+{
+	const char *name;
+
+	for (unsigned i = 1; (name = vbdev_mls_config_base(config, i)); i++) {
+		if (find_base(config, name) != i || strcmp(name, config->name) == 0) {
+			return mls_error_set(error, -EINVAL,
+					     "'%s' is given twice among name, base_bdev_name and "
+					     "mirror_bdev_names",
+					     name);
+		}
+	}
+	return 0;
+}
+
 int
 vbdev_mls_config_decode(struct vbdev_mls_config *config, const struct spdk_json_val *json,
 			struct mls_error *error)
@@ -90,6 +183,9 @@ vbdev_mls_config_decode(struct vbdev_mls_config *config, const struct spdk_json_
 	}
 	if (rc == 0 && strcmp(config->name, config->base_bdev_name) == 0) {
 		rc = mls_error_set(error, -EINVAL, "name and base_bdev_name must differ");
+	}
+	if (rc == 0) {
+		rc = check_mirror_names(config, error);
 	}
 	if (rc == 0) {
 		rc = vbdev_mls_worker_check_core(config->writer_core, "writer_core", error);
@@ -116,6 +212,7 @@ vbdev_mls_config_save(const struct vbdev_mls_config *config, const struct mls_in
 	struct vbdev_mls_config saved = *config;
 
 	saved.accept_rollback = false;
+	saved.allow_degraded = false;
 	if (!saved.sync_mode_given && saved.sync_mode == MLS_SYNC_ORDERED) {
 		saved.sync_mode = NO_SYNC_MODE;
 	}

@@ -8,12 +8,17 @@
 #include "spdk/json.h"
 #include "spdk/uuid.h"
 
-#include "mls/volume.h"
+#include "mls/mirror.h"
+
+#include "params.h"
 
 /* Each field is the parameter of that name. The strings are owned, and NULL if not given. */
 struct vbdev_mls_config {
 	char *name;
 	char *base_bdev_name;
+	char *mirror_bdev_names[MLS_MAX_MEMBERS - 1];
+	bool allow_degraded;
+	uint32_t mirror_timeout_ms;
 	char *key_name;
 	/* An enum mls_format_mode. */
 	uint32_t format;
@@ -65,6 +70,16 @@ void vbdev_mls_config_save(const struct vbdev_mls_config *config, const struct m
 
 /* The plain values. The caller adds the key, the anchors and where the volume runs. */
 struct mls_volume_params vbdev_mls_config_params(const struct vbdev_mls_config *config);
+
+/* Whether it is opened as a mirror, if only as one with members missing. */
+bool vbdev_mls_config_is_mirror(const struct vbdev_mls_config *config);
+/* Base number `index`, of which base_bdev_name is the first; NULL past the last. */
+const char *vbdev_mls_config_base(const struct vbdev_mls_config *config, unsigned index);
+/* The first base that is no bdev at present, or NULL. */
+const char *vbdev_mls_config_missing_base(const struct vbdev_mls_config *config);
+/* Each does nothing if that is so already. The first returns 0 or -ENOMEM. */
+int vbdev_mls_config_add_base(struct vbdev_mls_config *config, const char *name);
+void vbdev_mls_config_remove_base(struct vbdev_mls_config *config, const char *name);
 
 const char *vbdev_mls_config_sync_mode(const struct vbdev_mls_config *config);
 

@@ -72,6 +72,11 @@ vbdev_mls_describe_config(const struct vbdev_mls_config *config, struct spdk_jso
 {
 	spdk_json_write_named_string(w, "name", config->name);
 	spdk_json_write_named_string(w, "base_bdev_name", config->base_bdev_name);
+	spdk_json_write_named_array_begin(w, "mirror_bdev_names");
+	for (unsigned i = 1; vbdev_mls_config_base(config, i); i++) {
+		spdk_json_write_string(w, vbdev_mls_config_base(config, i));
+	}
+	spdk_json_write_array_end(w);
 	spdk_json_write_named_string(w, "key_name", config->key_name);
 	spdk_json_write_named_string(w, "sync_mode", vbdev_mls_config_sync_mode(config));
 }

@@ -61,7 +61,8 @@ vbdev_mls_identity_read(struct vbdev_mls *volume, mls_done_fn done)
 	if (!spdk_uuid_is_null(&volume->config.uuid)) {
 		add_candidate(identity, &volume->config.uuid);
 	}
-	if (identity->count > 0 || volume->config.format == MLS_FORMAT_FORCE) {
+	if (identity->count > 0 || volume->config.format == MLS_FORMAT_FORCE ||
+	    atomic_load(&volume->mirror.active)) {
 		done(volume, 0);
 		return;
 	}
@@ -130,6 +131,35 @@ vbdev_mls_identity_reserve(struct vbdev_mls *volume)
 			holder, text);
 	}
 	return 0;
+}
+
+static void
+give_verdict(void *arg)
+{
+	const struct vbdev_mls_identity *identity = arg;
+
+	identity->approval->done(identity->approval->arg, identity->verdict);
+}
+
+static void
+reserve_found(void *arg)
+{
+	struct vbdev_mls *volume = arg;
+	struct vbdev_mls_identity *identity = &volume->identity;
+
+	if (identity->count == 0) {
+		add_candidate(identity, identity->approval->uuid);
+		identity->verdict = vbdev_mls_identity_reserve(volume);
+		*identity->approval->error = volume->error;
+	}
+	spdk_thread_send_msg(volume->writer.worker->thread, give_verdict, identity);
+}
+
+void
+vbdev_mls_identity_approve(void *volume, struct mls_approval *approval)
+{
+	((struct vbdev_mls *)volume)->identity.approval = approval;
+	spdk_thread_send_msg(spdk_thread_get_app_thread(), reserve_found, volume);
 }
 
 const struct spdk_uuid *

@@ -13,9 +13,6 @@
 #include "channel.h"
 #include "identity.h"
 
-#define CLAIM_ATTEMPTS 10
-#define CLAIM_RETRY_US 10000
-
 enum step_thread {
 	ON_APP,
 	ON_WRITER,
@@ -32,6 +29,12 @@ static void step_done(void *arg, int status);
 static void go_to(struct vbdev_mls *volume, const struct vbdev_mls_step *step);
 static void start_closing(struct vbdev_mls *volume);
 
+static bool
+is_mirror(const struct vbdev_mls *volume)
+{
+	return atomic_load(&volume->mirror.active);
+}
+
 struct mls_volume_params
 vbdev_mls_params(struct vbdev_mls *volume)
 {
@@ -42,6 +45,7 @@ vbdev_mls_params(struct vbdev_mls *volume)
 		memcpy(params.uuid, uuid, MLS_UUID_SIZE);
 	}
 	params.device = &volume->base.device;
+	params.mirror = volume->mirror.params.count > 0 ? &volume->mirror.params : NULL;
 	params.writer = vbdev_mls_queue_port(&volume->writer.queue);
 	if (volume->compactor.worker != volume->writer.worker) {
 		params.compactor = vbdev_mls_queue_port(&volume->compactor.queue);
@@ -50,21 +54,6 @@ vbdev_mls_params(struct vbdev_mls *volume)
 	params.anchor = volume->anchor;
 	params.previous_anchor = volume->previous_anchor;
 	return params;
-}
-
-static void
-on_base_event(enum spdk_bdev_event_type type, struct spdk_bdev *base, void *arg)
-{
-	struct vbdev_mls *volume = arg;
-
-	if (type == SPDK_BDEV_EVENT_REMOVE) {
-		SPDK_NOTICELOG("%s: closing, because base '%s' is being removed\n",
-			       volume->config.name, spdk_bdev_get_name(base));
-		volume->owner->base_removed(volume);
-	} else if (type == SPDK_BDEV_EVENT_RESIZE) {
-		SPDK_NOTICELOG("%s: base '%s' has a new size: bdev_mls_grow takes it up\n",
-			       volume->config.name, spdk_bdev_get_name(base));
-	}
 }
 
 static int
@@ -77,16 +66,19 @@ claim_again(void *arg)
 	return SPDK_POLLER_BUSY;
 }
 
-/* The lvol module keeps a new bdev open for a few messages after its examination has ended. */
 static void
 claim_base(struct vbdev_mls *volume)
 {
 	const struct vbdev_mls_config *config = &volume->config;
-	int rc = vbdev_mls_base_open(&volume->base, volume->owner->module, config->base_bdev_name,
-				     config->read_only, on_base_event, volume, &volume->error);
+	int rc = is_mirror(volume)
+			 ? vbdev_mls_members_claim(volume, &volume->error)
+			 : vbdev_mls_base_open(&volume->base, volume->owner->module,
+					       config->base_bdev_name, config->read_only,
+					       volume->owner->base_event, volume, &volume->error);
 
-	if (rc == -EAGAIN && ++volume->claim_attempts < CLAIM_ATTEMPTS) {
-		volume->claim_timer = SPDK_POLLER_REGISTER(claim_again, volume, CLAIM_RETRY_US);
+	if (rc == -EAGAIN && ++volume->claim_attempts < VBDEV_MLS_CLAIM_ATTEMPTS) {
+		volume->claim_timer =
+			SPDK_POLLER_REGISTER(claim_again, volume, VBDEV_MLS_CLAIM_RETRY_US);
 	}
 	if (!volume->claim_timer) {
 		step_done(volume, rc == -EAGAIN ? -EBUSY : rc);
@@ -128,15 +120,9 @@ attach(struct vbdev_mls *volume, struct vbdev_mls_thread *thread, const char *pa
 		return mls_error_set(&volume->error, rc, "cannot start a poller: %s",
 				     spdk_strerror(-rc));
 	}
-	rc = vbdev_mls_queue_open(&thread->queue, &volume->base, thread->poller.thread, NULL);
-	if (rc != 0) {
-		return mls_error_set(&volume->error, rc,
-				     "base '%s' gives no I/O channel. Each thread takes a share of "
-				     "SPDK's buffers: raise the pool sizes in iobuf_set_options or "
-				     "bdev_set_options",
-				     volume->config.base_bdev_name);
-	}
-	return 0;
+	rc = vbdev_mls_queue_open(&thread->queue, is_mirror(volume) ? NULL : &volume->base,
+				  thread->poller.thread, NULL);
+	return rc == 0 ? 0 : vbdev_mls_queue_error(volume->config.base_bdev_name, &volume->error);
 }
 
 static void
@@ -165,7 +151,12 @@ read_identity(struct vbdev_mls *volume)
 static void
 reserve_identity(struct vbdev_mls *volume)
 {
-	step_done(volume, vbdev_mls_identity_reserve(volume));
+	int rc = vbdev_mls_identity_reserve(volume);
+
+	if (rc == 0 && is_mirror(volume)) {
+		vbdev_mls_members_hand_over(volume);
+	}
+	step_done(volume, rc);
 }
 
 static void
@@ -190,9 +181,13 @@ static void
 open_engine(struct vbdev_mls *volume)
 {
 	struct mls_volume_params params = vbdev_mls_params(volume);
-	int rc =
-		mls_volume_open(&params, &volume->engine, &volume->error, on_engine_opened, volume);
+	int rc = vbdev_mls_members_connect(volume, &volume->error);
 
+	if (rc != 0) {
+		step_done(volume, rc);
+		return;
+	}
+	rc = mls_volume_open(&params, &volume->engine, &volume->error, on_engine_opened, volume);
 	if (rc != 0) {
 		on_engine_opened(volume, mls_error_set(&volume->error, rc, "cannot open: %s",
 						       spdk_strerror(-rc)));
@@ -293,6 +288,7 @@ release(struct vbdev_mls *volume)
 	vbdev_mls_worker_put(volume->writer.worker);
 	vbdev_mls_worker_put(volume->compactor.worker);
 	vbdev_mls_base_close(&volume->base);
+	vbdev_mls_members_close(volume);
 	volume->owner->closed(volume);
 }
 

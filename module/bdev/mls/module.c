@@ -10,6 +10,7 @@
 #include "channel.h"
 #include "keys.h"
 #include "lifecycle.h"
+#include "mirror/change.h"
 #include "shutdown.h"
 #include "stack.h"
 
@@ -63,6 +64,7 @@ static void
 drop(struct vbdev_mls *volume)
 {
 	TAILQ_REMOVE(&g_vbdev_mls_volumes, volume, link);
+	vbdev_mls_members_close(volume);
 	vbdev_mls_name_guard_release(&volume->name_guard);
 	if (volume->opener.done && volume->status == 0) {
 		volume->status =
@@ -102,6 +104,7 @@ static void
 refuse(struct vbdev_mls *volume)
 {
 	volume->phase = VBDEV_MLS_REFUSED;
+	vbdev_mls_members_close(volume);
 	notify(&volume->opener, volume, volume->status);
 	watch_if_needed();
 }
@@ -111,6 +114,7 @@ on_opened(struct vbdev_mls *volume)
 {
 	end_open(volume);
 	notify(&volume->opener, volume, 0);
+	vbdev_mls_mirror_update(volume);
 	continue_shutdown();
 }
 
@@ -143,8 +147,26 @@ on_base_removed(struct vbdev_mls *volume)
 	}
 }
 
+static void
+on_base_event(enum spdk_bdev_event_type type, struct spdk_bdev *base, void *arg)
+{
+	struct vbdev_mls *volume = arg;
+
+	if (type == SPDK_BDEV_EVENT_REMOVE && base != volume->base.bdev) {
+		vbdev_mls_mirror_lose(vbdev_mls_member_of(volume, base));
+	} else if (type == SPDK_BDEV_EVENT_REMOVE) {
+		SPDK_NOTICELOG("%s: closing, because base '%s' is being removed\n",
+			       volume->config.name, spdk_bdev_get_name(base));
+		on_base_removed(volume);
+	} else if (type == SPDK_BDEV_EVENT_RESIZE) {
+		SPDK_NOTICELOG("%s: base '%s' has a new size: bdev_mls_grow takes it up\n",
+			       volume->config.name, spdk_bdev_get_name(base));
+	}
+}
+
 static const struct vbdev_mls_owner g_owner = {
 	.module = &g_module,
+	.base_event = on_base_event,
 	.base_removed = on_base_removed,
 	.opened = on_opened,
 	.closed = on_closed,
@@ -178,23 +200,31 @@ static void
 report_missing_base(struct vbdev_mls *volume)
 {
 	const struct vbdev_mls_config *config = &volume->config;
+	const char *missing = vbdev_mls_config_missing_base(config);
 	int status = 0;
 
 	if (volume->create_returned) {
 		status = mls_error_set(&volume->error, -ENODEV,
-				       "volume '%s' waits for base '%s', which is not there",
-				       config->name, config->base_bdev_name);
+				       "volume '%s' waits for base '%s', which is not there%s",
+				       config->name, missing,
+				       config->mirror_bdev_names[0] && !config->allow_degraded
+					       ? ". To go on without it, though it may have newer "
+						 "writes, use allow_degraded"
+					       : "");
 	} else {
-		SPDK_NOTICELOG("%s: waiting for base '%s'\n", config->name, config->base_bdev_name);
+		SPDK_NOTICELOG("%s: waiting for base '%s'\n", config->name, missing);
 	}
 	volume->create_returned = true;
 	notify(&volume->opener, volume, status);
 }
 
+/* With `last_chance`, no base is being attached and a call waits: a degraded mirror may open. */
 static bool
-open_if_base_is_there(struct vbdev_mls *volume)
+open_if_base_is_there(struct vbdev_mls *volume, bool last_chance)
 {
-	if (!spdk_bdev_get_by_name(volume->config.base_bdev_name)) {
+	if (vbdev_mls_config_missing_base(&volume->config) &&
+	    !(last_chance && volume->config.allow_degraded &&
+	      !LIST_EMPTY(&volume->mirror.members))) {
 		return false;
 	}
 	vbdev_mls_open(volume);
@@ -208,7 +238,10 @@ look_for_bases(void *unused)
 	struct vbdev_mls *volume;
 
 	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
-		if (still_waits(volume) && !open_if_base_is_there(volume) && volume->opener.done) {
+		vbdev_mls_mirror_look(volume);
+		if (still_waits(volume) &&
+		    !open_if_base_is_there(volume, volume->opener.done != NULL) &&
+		    volume->opener.done) {
 			report_missing_base(volume);
 		}
 	}
@@ -222,7 +255,7 @@ watch(void *unused)
 
 	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
 		if (still_waits(volume) && !volume->opener.done) {
-			open_if_base_is_there(volume);
+			open_if_base_is_there(volume, false);
 		}
 	}
 	watch_if_needed();
@@ -247,6 +280,17 @@ watch_if_needed(void)
 	}
 }
 
+static bool
+named_by_a_base(struct spdk_bdev *bdev, const struct vbdev_mls_config *config)
+{
+	bool named = false;
+
+	for (unsigned i = 0; vbdev_mls_config_base(config, i); i++) {
+		named |= vbdev_mls_named_by_base(bdev, vbdev_mls_config_base(config, i));
+	}
+	return named;
+}
+
 /* A raid that the base has named is let through, for still_waits to keep it from writers. */
 static int
 check_name(const struct vbdev_mls_config *config, struct mls_error *error)
@@ -257,8 +301,7 @@ check_name(const struct vbdev_mls_config *config, struct mls_error *error)
 	if (g_stopping) {
 		return mls_error_set(error, -ESHUTDOWN, "the target is shutting down");
 	}
-	if ((other && holds_base(other)) ||
-	    (bdev && !vbdev_mls_named_by_base(bdev, config->base_bdev_name))) {
+	if ((other && holds_base(other)) || (bdev && !named_by_a_base(bdev, config))) {
 		return mls_error_set(error, -EEXIST,
 				     "a bdev or a volume with the name '%s' already exists: delete "
 				     "it, or choose another name",
@@ -315,6 +358,7 @@ vbdev_mls_create(struct vbdev_mls_config *config, struct mls_key *key,
 	volume->config = *config;
 	volume->key = key;
 	volume->references = 1;
+	atomic_init(&volume->mirror.active, vbdev_mls_config_is_mirror(config));
 	rc = prepare(volume, error);
 	/* A new base is still open to the modules that examine it, and could not be claimed. */
 	if (rc == 0 && spdk_bdev_wait_for_examine(look_for_bases, NULL) != 0) {
@@ -371,6 +415,17 @@ vbdev_mls_delete(struct vbdev_mls *volume, struct vbdev_mls_waiter deleter, stru
 	return 0;
 }
 
+static bool
+is_base_of(const struct spdk_bdev *bdev, const struct vbdev_mls *volume)
+{
+	bool found = false;
+
+	for (unsigned i = 0; vbdev_mls_config_base(&volume->config, i); i++) {
+		found |= spdk_bdev_get_by_name(vbdev_mls_config_base(&volume->config, i)) == bdev;
+	}
+	return found;
+}
+
 /* Claims the base here, before any other module reads what an adversary may have put on it. */
 static void
 examine_config(struct spdk_bdev *bdev)
@@ -379,14 +434,14 @@ examine_config(struct spdk_bdev *bdev)
 	bool others_wait = false;
 
 	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
-		if (!still_waits(volume)) {
-			continue;
+		if (is_base_of(bdev, volume)) {
+			vbdev_mls_mirror_look(volume);
 		}
-		if (spdk_bdev_get_by_name(volume->config.base_bdev_name) == bdev) {
-			vbdev_mls_open(volume);
-		} else {
-			others_wait = true;
+		if (still_waits(volume) && is_base_of(bdev, volume)) {
+			open_if_base_is_there(volume, false);
 		}
+		others_wait |=
+			volume->phase == VBDEV_MLS_WAITING || atomic_load(&volume->mirror.active);
 	}
 	/* An lvol gets the alias that people know it by only after it has been examined. */
 	if (others_wait) {
@@ -402,7 +457,8 @@ examine_disk(struct spdk_bdev *bdev)
 	struct vbdev_mls *volume;
 
 	TAILQ_FOREACH(volume, &g_vbdev_mls_volumes, link) {
-		if (volume->phase == VBDEV_MLS_OPENING && volume->base.bdev == bdev &&
+		if (volume->phase == VBDEV_MLS_OPENING &&
+		    (volume->base.bdev == bdev || vbdev_mls_member_of(volume, bdev)) &&
 		    !volume->examine_pending) {
 			volume->examine_pending = true;
 			return;
@@ -411,15 +467,23 @@ examine_disk(struct spdk_bdev *bdev)
 	spdk_bdev_module_examine_done(&g_module);
 }
 
+/* An lvol is examined before it has its alias, so only its name lets us claim it in time. */
+static char *
+name_to_save(char *name)
+{
+	struct spdk_bdev *bdev = name ? spdk_bdev_get_by_name(name) : NULL;
+
+	return bdev && vbdev_mls_bdev_is(bdev, "lvol") ? bdev->name : name;
+}
+
 static void
 save_open(const struct vbdev_mls *volume, struct spdk_json_write_ctx *w)
 {
 	struct vbdev_mls_config config = volume->config;
 
-	/* An lvol is examined before it has its alias, so only its name lets us claim it in time.
-	 */
-	if (vbdev_mls_bdev_is(volume->base.bdev, "lvol")) {
-		config.base_bdev_name = volume->base.bdev->name;
+	config.base_bdev_name = name_to_save(config.base_bdev_name);
+	for (size_t i = 0; i < SPDK_COUNTOF(config.mirror_bdev_names); i++) {
+		config.mirror_bdev_names[i] = name_to_save(config.mirror_bdev_names[i]);
 	}
 	vbdev_mls_config_save(&config, &volume->info, w);
 }

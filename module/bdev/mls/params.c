@@ -24,6 +24,23 @@ decode_text(const struct vbdev_mls_param *param, const struct spdk_json_val *jso
 }
 
 static int
+decode_list(const struct vbdev_mls_param *param, const struct spdk_json_val *json, char **texts,
+	    struct mls_error *error)
+{
+	/* The length counts nested values too, but the first of those is refused as no string. */
+	bool sound = json->type == SPDK_JSON_VAL_ARRAY_BEGIN && json->len <= VBDEV_MLS_LIST_MAX;
+
+	for (uint32_t i = 0; sound && i < json->len; i++) {
+		sound = decode_text(param, json + 1 + i, &texts[i], NULL) == 0;
+	}
+	return sound ? 0
+		     : mls_error_set(error, -EINVAL,
+				     "%s must be a list of up to %u strings, each of 1 to %u bytes "
+				     "with no NUL",
+				     param->name, VBDEV_MLS_LIST_MAX, param->max);
+}
+
+static int
 decode_number(const struct vbdev_mls_param *param, const struct spdk_json_val *json,
 	      uint32_t *number, struct mls_error *error)
 {
@@ -63,6 +80,8 @@ decode_value(const struct vbdev_mls_param *param, const struct spdk_json_val *js
 	switch (param->kind) {
 	case VBDEV_MLS_TEXT:
 		return decode_text(param, json, field, error);
+	case VBDEV_MLS_LIST:
+		return decode_list(param, json, field, error);
 	case VBDEV_MLS_NUMBER:
 		return decode_number(param, json, field, error);
 	case VBDEV_MLS_CHOICE:
@@ -149,11 +168,25 @@ void
 vbdev_mls_params_free(const struct vbdev_mls_param *table, void *values)
 {
 	for (const struct vbdev_mls_param *param = table; param->name; param++) {
-		if (param->kind == VBDEV_MLS_TEXT) {
-			free(*text_field(param, values));
-			*text_field(param, values) = NULL;
+		const unsigned texts = param->kind == VBDEV_MLS_LIST
+					       ? VBDEV_MLS_LIST_MAX
+					       : param->kind == VBDEV_MLS_TEXT;
+
+		for (unsigned i = 0; i < texts; i++) {
+			free(text_field(param, values)[i]);
+			text_field(param, values)[i] = NULL;
 		}
 	}
+}
+
+static void
+write_list(const char *name, char *const *texts, struct spdk_json_write_ctx *w)
+{
+	spdk_json_write_named_array_begin(w, name);
+	for (unsigned i = 0; i < VBDEV_MLS_LIST_MAX && texts[i]; i++) {
+		spdk_json_write_string(w, texts[i]);
+	}
+	spdk_json_write_array_end(w);
 }
 
 static void
@@ -162,6 +195,9 @@ write_value(const struct vbdev_mls_param *param, const void *field, struct spdk_
 	switch (param->kind) {
 	case VBDEV_MLS_TEXT:
 		spdk_json_write_named_string(w, param->name, *(char *const *)field);
+		break;
+	case VBDEV_MLS_LIST:
+		write_list(param->name, field, w);
 		break;
 	case VBDEV_MLS_NUMBER:
 		spdk_json_write_named_uint32(w, param->name, *(const uint32_t *)field);
@@ -189,6 +225,7 @@ vbdev_mls_params_write(const struct vbdev_mls_param *table, const void *values,
 		[VBDEV_MLS_FLAG] = sizeof(bool),
 		[VBDEV_MLS_CHOICE] = sizeof(uint32_t),
 		[VBDEV_MLS_UUID] = sizeof(struct spdk_uuid),
+		[VBDEV_MLS_LIST] = VBDEV_MLS_LIST_MAX * sizeof(char *),
 	};
 
 	for (const struct vbdev_mls_param *param = table; param->name; param++) {

@@ -13,6 +13,7 @@
 #include "mls/types.h"
 
 #define VBDEV_MLS_NAME_MAX 255
+#define VBDEV_MLS_LIST_MAX 3u
 
 enum vbdev_mls_param_kind {
 	/* char *, from malloc, of 1 to `max` bytes */
@@ -25,6 +26,8 @@ enum vbdev_mls_param_kind {
 	VBDEV_MLS_CHOICE,
 	/* struct spdk_uuid, not nil */
 	VBDEV_MLS_UUID,
+	/* char *[VBDEV_MLS_LIST_MAX], each as a text; those not given are NULL */
+	VBDEV_MLS_LIST,
 };
 
 /* A table ends with an entry that has no name, and has at most 64 others. */

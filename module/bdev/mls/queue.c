@@ -55,12 +55,20 @@ report_ended(struct mls_task *task)
 	}
 }
 
+static void
+report_by_message(void *queue)
+{
+	report_ended(&((struct vbdev_mls_queue *)queue)->report);
+}
+
 /* The engine takes no completion from inside `submit`. A NULL device_data marks a failure. */
 static void
 end_later(struct vbdev_mls_queue *queue, struct mls_device_request *request, bool success)
 {
-	if (!queue->ended.head) {
+	if (!queue->ended.head && queue->thread) {
 		mls_thread_post(queue->thread, &queue->report);
+	} else if (!queue->ended.head) {
+		spdk_thread_send_msg(spdk_get_thread(), report_by_message, queue);
 	}
 	request->device_data = success ? queue : NULL;
 	push(&queue->ended, request);
@@ -224,6 +232,10 @@ int
 vbdev_mls_queue_open(struct vbdev_mls_queue *queue, const struct vbdev_mls_base *base,
 		     struct mls_thread *thread, struct vbdev_mls_queue *relay)
 {
+	if (!base) {
+		*queue = (struct vbdev_mls_queue){.thread = thread};
+		return 0;
+	}
 	*queue = (struct vbdev_mls_queue){
 		.queue.submit = submit,
 		.desc = base->desc,
@@ -237,12 +249,29 @@ vbdev_mls_queue_open(struct vbdev_mls_queue *queue, const struct vbdev_mls_base 
 	return queue->channel ? 0 : -ENOMEM;
 }
 
-void
-vbdev_mls_queue_close(struct vbdev_mls_queue *queue)
+int
+vbdev_mls_queue_error(const char *base_name, struct mls_error *error)
 {
-	if (queue->channel) {
-		assert(queue->in_flight == 0 && !queue->waiting.head && !queue->ended.head);
+	return mls_error_set(
+		error, -ENOMEM,
+		"base '%s' gives no I/O channel. Each thread takes a share of SPDK's "
+		"buffers: raise the pool sizes in iobuf_set_options or bdev_set_options",
+		base_name);
+}
+
+bool
+vbdev_mls_queue_close_if_idle(struct vbdev_mls_queue *queue)
+{
+	if (queue->channel && queue->in_flight == 0 && !queue->waiting.head && !queue->ended.head) {
 		spdk_put_io_channel(queue->channel);
 		queue->channel = NULL;
 	}
+	return !queue->channel;
+}
+
+void
+vbdev_mls_queue_close(struct vbdev_mls_queue *queue)
+{
+	vbdev_mls_queue_close_if_idle(queue);
+	assert(!queue->channel);
 }

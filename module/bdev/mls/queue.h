@@ -46,11 +46,19 @@ struct vbdev_mls_queue {
 	} relay;
 };
 
-/* Both on the SPDK thread that polls `thread`. Opening fails if SPDK gives no channel. */
+/*
+ * All on the SPDK thread that polls `thread`. Opening fails if SPDK gives no channel. With no
+ * `base` the queue stays closed, and only its port's thread is of use. With no `thread` it has no
+ * port and no relay, and may outlive the engine.
+ */
 int vbdev_mls_queue_open(struct vbdev_mls_queue *queue, const struct vbdev_mls_base *base,
 			 struct mls_thread *thread, struct vbdev_mls_queue *relay);
 /* Every request must have ended. Does nothing unless open. */
 void vbdev_mls_queue_close(struct vbdev_mls_queue *queue);
+/* Returns whether it is closed now. */
+bool vbdev_mls_queue_close_if_idle(struct vbdev_mls_queue *queue);
+/* Words a failure to open one, and returns -ENOMEM. */
+int vbdev_mls_queue_error(const char *base_name, struct mls_error *error);
 
 static inline struct mls_port
 vbdev_mls_queue_port(struct vbdev_mls_queue *queue)

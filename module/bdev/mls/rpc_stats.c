@@ -5,6 +5,7 @@
 #include "mls/admin.h"
 
 #include "describe.h"
+#include "mirror/report.h"
 #include "rpc.h"
 
 struct sample {
@@ -17,6 +18,7 @@ struct sample {
 	struct mls_info info;
 	struct mls_stats stats;
 	struct mls_redundancy redundancy;
+	struct mls_mirror_stats mirror;
 	size_t damage_count;
 	struct mls_range damage[MLS_DAMAGE_RANGES];
 };
@@ -46,6 +48,7 @@ write_sample(const struct sample *sample, struct spdk_json_write_ctx *w)
 		vbdev_mls_describe_info(&sample->info, w);
 		vbdev_mls_describe_stats(stats, w);
 		vbdev_mls_describe_redundancy(&sample->redundancy, w);
+		vbdev_mls_describe_mirror(&sample->mirror, w);
 		vbdev_mls_latency_describe(&sample->volume->latencies, w);
 		vbdev_mls_describe_damage(sample->damage, sample->damage_count, w);
 	} else {
@@ -84,6 +87,7 @@ take_sample(void *arg)
 	mls_volume_get_info(engine, &sample->info);
 	mls_volume_get_stats(engine, &sample->stats);
 	mls_volume_get_redundancy(engine, &sample->redundancy);
+	mls_volume_get_mirror_stats(engine, &sample->mirror);
 	sample->damage_count = mls_volume_get_damage(engine, sample->damage, MLS_DAMAGE_RANGES);
 	spdk_thread_send_msg(spdk_thread_get_app_thread(), reply_if_complete, sample->call);
 }

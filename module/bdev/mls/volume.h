@@ -17,6 +17,7 @@
 #include "config.h"
 #include "executor.h"
 #include "latency.h"
+#include "mirror/members.h"
 #include "name_guard.h"
 #include "poller.h"
 #include "queue.h"
@@ -43,6 +44,8 @@ struct vbdev_mls_waiter {
 struct vbdev_mls_owner {
 	/* Claims the base and registers the bdev. */
 	struct spdk_bdev_module *module;
+	/* For the descriptors of its bases, with the volume as the argument. */
+	spdk_bdev_event_cb_t base_event;
 	/* The base is being removed. The owner must close the volume, now or later. */
 	void (*base_removed)(struct vbdev_mls *volume);
 	/* The bdev is registered and serves I/O. */
@@ -71,6 +74,8 @@ struct vbdev_mls_identity {
 	const struct spdk_uuid *reserved;
 	struct mls_device_request request;
 	mls_done_fn done;
+	struct mls_approval *approval;
+	int verdict;
 };
 
 struct vbdev_mls {
@@ -86,7 +91,9 @@ struct vbdev_mls {
 	struct mls_anchor *anchor;
 	struct mls_anchor *previous_anchor;
 
+	/* Closed while the volume is a mirror. */
 	struct vbdev_mls_base base;
+	struct vbdev_mls_mirror mirror;
 	struct vbdev_mls_executor executor;
 	struct vbdev_mls_thread writer;
 	struct vbdev_mls_thread compactor;
