@@ -30,6 +30,7 @@ struct channel {
 	atomic_uint *queues;
 	struct vbdev_mls_poller poller;
 	struct vbdev_mls_latency latency;
+	struct vbdev_mls_latencies *latencies;
 };
 
 /* Our part of each spdk_bdev_io. */
@@ -86,6 +87,7 @@ free_channel(void *arg)
 	vbdev_mls_poller_stop(&channel->poller);
 	vbdev_mls_queue_close(&channel->queue);
 	leave_base(channel);
+	vbdev_mls_latency_leave(channel->latencies, &channel->latency);
 	if (channel->hold) {
 		spdk_put_io_channel(channel->hold);
 	}
@@ -320,6 +322,8 @@ create_channel(void *device, void *context)
 		return -ENOMEM;
 	}
 	*(struct channel **)context = channel;
+	channel->latencies = &volume->latencies;
+	vbdev_mls_latency_join(channel->latencies, &channel->latency);
 	channel->hold = spdk_get_io_channel(&volume->holds);
 	rc = channel->hold ? vbdev_mls_poller_start(&channel->poller, &volume->executor.executor,
 						    "mls_channel")
