@@ -53,12 +53,11 @@ struct mls_store {
 	/* Its ring has a write in flight, and so cannot be given up. */
 	struct mls_log *writing_parity;
 
-	/* Some log was flagged as damaged. Whoever moves logs clears this. */
+	/* Some log was flagged as damaged. */
 	_Atomic bool damaged;
 	/* Set and signalled after that, and when a log of the table is left without parity. */
 	bool moves_pending;
 	struct mls_event moves_wanted;
-	/* Set this to hear of each deletion too. */
 	bool room_awaited;
 	/* The writer, or NULL if nobody moves logs. */
 	struct mls_thread *thread;
@@ -95,6 +94,33 @@ mls_store_want_moves(struct mls_store *store)
 {
 	store->moves_pending = true;
 	mls_event_signal(&store->moves_wanted);
+}
+
+/* For whoever moves logs: it is about to look at all that want a move, or at the damaged ones. */
+static inline void
+mls_store_begin_moves(struct mls_store *store)
+{
+	store->room_awaited = store->moves_pending = false;
+}
+
+static inline void
+mls_store_begin_repairs(struct mls_store *store)
+{
+	store->damaged = false;
+}
+
+/* Until the next mls_store_begin_moves, each deletion signals `moves_wanted` too. */
+static inline void
+mls_store_await_room(struct mls_store *store)
+{
+	store->room_awaited = true;
+}
+
+/* No new log gets an id below this one. */
+static inline void
+mls_store_skip_ids(struct mls_store *store, uint64_t id)
+{
+	store->next_id = mls_max(store->next_id, id);
 }
 
 /* Whether a log has blocks, or room to grow, and no parity. */

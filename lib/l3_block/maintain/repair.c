@@ -129,7 +129,7 @@ repair_damaged(struct repair *repair)
 {
 	struct mls_log *log;
 
-	repair->common->store->damaged = false;
+	mls_store_begin_repairs(repair->common->store);
 	for (uint64_t id = 0; (log = next_log(repair, &id));) {
 		if (log->damaged) {
 			move_if_due(repair, log);
@@ -151,7 +151,7 @@ add_parity(struct repair *repair, uint32_t first, uint32_t end)
 		if (mls_store_affords_parity(log)) {
 			move_if_due(repair, log);
 		} else {
-			store->room_awaited = true;
+			mls_store_await_room(store);
 		}
 		if (store->damaged) {
 			repair_damaged(repair);
@@ -170,7 +170,7 @@ mls_repair_main(void *arg)
 	for (bool last = false; !last;) {
 		last = !mls_is_working(repair.common);
 		repair.due_ns = MLS_FOREVER;
-		store->room_awaited = store->moves_pending = false;
+		mls_store_begin_moves(store);
 		repair_damaged(&repair);
 		/* What the volume cannot do without comes first. */
 		if (store->policy != MLS_PARITY_NONE) {

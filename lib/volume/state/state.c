@@ -82,7 +82,7 @@ mls_state_open_meta(struct mls_volume_state *state, bool format)
 		.rekey_log_id = mls_load(log->meta + 8, 8),
 		.rekey_rate_mib = mls_load(log->meta + 16, 4),
 	};
-	state->store->next_id = mls_max(state->store->next_id, state->meta.rekey_log_id);
+	mls_store_skip_ids(state->store, state->meta.rekey_log_id);
 	return 0;
 }
 
