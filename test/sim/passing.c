@@ -158,8 +158,8 @@ scrub_through_misreads(struct world *world, bool lasting)
 	struct mls_stats stats;
 
 	/* A scrub makes more reads than this. */
-	fault.skip = sim_below(&world->rng, 2 * world->setup.size / 64);
-	fault.skip <<= lasting ? 0 : sim_below(&world->rng, 5);
+	fault.skip = sim_below(&world->rng, world->setup.size / 128 + 1);
+	fault.skip <<= lasting ? 0 : sim_below(&world->rng, 7);
 	fault.times = lasting ? SIM_FOREVER : sim_between(&world->rng, 1, 12);
 	mls_volume_scrub_start(world->v.volume, 1);
 	if (sim_one_in(&world->rng, 2)) {
@@ -186,6 +186,9 @@ scenario_misread_scrub(struct sim_rng *rng)
 {
 	struct world *world = start_used(rng);
 
+	/* With little data left, a scrub would end before the misreads began. */
+	workload_fill(world);
+	world_flush(world);
 	for (unsigned episode = 0; episode < 2 * EPISODES; episode++) {
 		if (episode == EPISODES) {
 			world_close(world);
