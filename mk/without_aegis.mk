@@ -9,7 +9,8 @@ $(WITHOUT_AEGIS)/aegis.o: lib/crypto/aegis.c $(call objects,$(FLAVOUR),lib/crypt
 	$(Q)$(CC) $(ENGINE_CPPFLAGS) -DMLS_WITHOUT_AEGIS $(MLS_CFLAGS) $(WERROR) -c -o $@ $<
 
 # That object comes first, so the linker has no use for the one in the archive.
-$(WITHOUT_AEGIS)/mlsctl: private ENGINE_LIBS := $(filter-out $(AEGIS_LIBS),$(ENGINE_LIBS)) $(CTL_LIBS)
+$(WITHOUT_AEGIS)/mlsctl: private ENGINE_LIBS := $(filter-out $(AEGIS_LIBS),$(ENGINE_LIBS)) \
+	$(CTL_LIBS) $(DEVICE_LIBS)
 $(WITHOUT_AEGIS)/mlsctl: $(WITHOUT_AEGIS)/aegis.o $(call objects,$(FLAVOUR),$(CTL_SRCS)) \
 		$(call engine,$(FLAVOUR))
 	$(call link,$(FLAVOUR))
