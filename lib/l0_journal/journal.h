@@ -102,6 +102,12 @@ uint64_t mls_journal_date(struct mls_journal *journal, const uint8_t *raw);
 /* The highest of those in all of the journal. -EIO if some part is readable in neither copy. */
 int mls_journal_date_all(struct mls_journal *journal, uint64_t *latest);
 
+/*
+ * On a mirror, after a recovery: durably writes the last commit to the members that lack it.
+ * Returns 0, -EIO if no member gives it any more, or the error of the flush.
+ */
+int mls_journal_spread_last(struct mls_journal *journal);
+
 /* Names the commits from here on. The epoch must be fresh: the key and nonces depend on it. */
 void mls_journal_begin_epoch(struct mls_journal *journal, const uint8_t *epoch);
 

@@ -69,6 +69,23 @@ draw_epoch(struct mls_volume *volume, struct mls_error *error)
 	return 0;
 }
 
+/* The anchor must not name a commit that a member lacks, or that member would pass for old. */
+static int
+take_over(struct mls_volume *volume, struct mls_error *error)
+{
+	const bool uneven = volume->mirroring && !volume->params.read_only &&
+			    mls_mirroring_is_uneven(volume->mirroring);
+	int rc;
+
+	volume->anchoring.claim_keeps_mark = uneven;
+	rc = mls_anchor_take_over(&volume->anchoring, error);
+	if (rc == 0 && uneven) {
+		rc = mls_mirroring_even_out(volume->mirroring, error);
+		rc = rc != 0 ? rc : mls_anchoring_update(&volume->anchoring, error);
+	}
+	return rc;
+}
+
 /* The first writes of an open. Its snapshot mends the journal. */
 static int
 take_charge(struct mls_volume *volume)
@@ -156,7 +173,7 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 			"the base fails to flush; the volume may still open with read_only");
 	}
 	if (rc == 0) {
-		rc = mls_anchor_take_over(&volume->anchoring, error);
+		rc = take_over(volume, error);
 	}
 	if (rc != 0 || params->read_only) {
 		return rc;

@@ -16,6 +16,8 @@ struct mls_anchoring {
 	struct mls_volume_state *state;
 	/* The id of this open's first epoch. A rekey leaves it as it is. */
 	uint8_t owner[MLS_EPOCH_SIZE];
+	/* The takeover leaves the commit that the anchor names, and an update must follow it. */
+	bool claim_keeps_mark;
 	/* Held for each update. */
 	struct mls_mutex updating;
 	/* What the anchor was last known to hold. */

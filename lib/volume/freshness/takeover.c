@@ -166,9 +166,15 @@ make_record(const struct mls_anchoring *anchoring, enum mls_anchor_state state,
 static int
 claim(struct mls_anchoring *anchoring, struct reading *reading, struct mls_error *error)
 {
-	int rc = store(anchoring, anchoring->state->params->anchor, reading,
-		       make_record(anchoring, MLS_ANCHOR_LIVE, anchoring->owner), error);
+	const struct mls_volume_params *params = anchoring->state->params;
+	struct mls_anchor_record record = make_record(anchoring, MLS_ANCHOR_LIVE, anchoring->owner);
+	int rc;
 
+	if (anchoring->claim_keeps_mark && !params->accept_rollback &&
+	    is_ours(anchoring, reading, MLS_ANCHOR_LIVE)) {
+		record.mark = reading->record.mark;
+	}
+	rc = store(anchoring, params->anchor, reading, record, error);
 	if (rc == 0) {
 		memcpy(anchoring->record, reading->bytes, MLS_ANCHOR_RECORD_SIZE);
 		anchoring->sync_id = reading->record.mark.commit.sync_id;

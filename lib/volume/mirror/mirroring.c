@@ -301,6 +301,41 @@ mls_mirroring_check_roots(struct mls_mirroring *mirroring)
 						      : bad;
 }
 
+bool
+mls_mirroring_is_uneven(const struct mls_mirroring *mirroring)
+{
+	MLS_FOR_SEATS(seat, &mirroring->mirror) {
+		if (seat->stats.state == MLS_MEMBER_CHECKING &&
+		    mls_mirror_has_other(&mirroring->mirror, seat, MLS_MEMBER_CHECKING)) {
+			return true;
+		}
+	}
+	return false;
+}
+
+int
+mls_mirroring_even_out(struct mls_mirroring *mirroring, struct mls_error *error)
+{
+	struct mls_seat *seats = mirroring->mirror.seats;
+	struct mls_seat before[MLS_MAX_MEMBERS];
+	int rc;
+
+	memcpy(before, seats, sizeof(before));
+	mirroring->serving = true;
+	rc = mls_journal_spread_last(mirroring->state->journal);
+	/* No member is to blame for a crash. */
+	for (unsigned i = 0; i < MLS_MAX_MEMBERS; i++) {
+		seats[i].stats.bad_blocks = before[i].stats.bad_blocks;
+		seats[i].stats.repaired_blocks = before[i].stats.repaired_blocks;
+		seats[i].suspicion = before[i].suspicion;
+	}
+	return rc == 0 ? 0
+		       : mls_error_set(
+				 error, -EIO,
+				 "the newest commit cannot be copied to the members that lack "
+				 "it; the volume may still open with read_only");
+}
+
 int
 mls_mirroring_take_charge(struct mls_mirroring *mirroring)
 {

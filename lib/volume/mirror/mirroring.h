@@ -80,6 +80,14 @@ struct mls_mirroring *mls_mirroring_create(struct mls_admin *admin,
 					   const struct mls_mirror_params *params);
 void mls_mirroring_destroy(struct mls_mirroring *mirroring);
 
+/* After the mount: whether a member that is to get commits may lack the last one. */
+bool mls_mirroring_is_uneven(const struct mls_mirroring *mirroring);
+/*
+ * Gives it that commit. This comes before any other write of the open, since those may overwrite
+ * the journal area, the header and the blocks of the commit before. 0 or -EIO.
+ */
+int mls_mirroring_even_out(struct mls_mirroring *mirroring, struct mls_error *error);
+
 /* Before the first commit of a writable open: mends each member's headers, and notes the roster. */
 int mls_mirroring_take_charge(struct mls_mirroring *mirroring);
 /* Starts the background work. Does not wait. 0 or -ENOMEM. */

@@ -26,6 +26,10 @@ MUTANTS = {
         "mirror_stale",
     ),
     "mirror_journals_not_merged": Mutant("elect", "present > 1", "false", "mirror_scattered"),
+    "mirror_left_uneven": Mutant(
+        "mls_journal_spread_last", "index-- > journal->mirrored_length", "false", "mirror_twice"
+    ),
+    "mirror_anchor_ahead": Mutant("claim", "anchoring->claim_keeps_mark", "false", "mirror_twice"),
     "mirror_copies_blind": Mutant(
         "judge_block",
         "mending->check(mending, i, copy_at(repair, seat, i))",

@@ -10,6 +10,7 @@
 	X(mirror_adversary, "the adversary owns all members but one, and no request fails") \
 	X(mirror_scattered, "each block is sound on one member only: all reads, and a scrub repairs all") \
 	X(mirror_crashes, "a crash at any write, in a resync too, keeps the last flush") \
+	X(mirror_twice, "a member that missed a commit in a crash stays whole if the next open crashes too") \
 	X(mirror_stale, "a member that was rolled back, wiped or swapped is brought up to date") \
 	X(mirror_refusals, "a fork, a lone member and what is not the volume's are refused, untouched") \
 	X(mirror_outage, "a member that fails or hangs is dropped in time, and then gets what changed") \
