@@ -40,6 +40,12 @@ mls_blocks_prepare_growth(struct mls_blocks *blocks, uint64_t base_blocks)
 	return mls_thin_prepare_growth(&blocks->thin, base_blocks);
 }
 
+void
+mls_blocks_unmap_again(struct mls_blocks *blocks)
+{
+	mls_thin_unmap_again(&blocks->thin);
+}
+
 int
 mls_blocks_open_channel(struct mls_blocks *blocks, struct mls_port port,
 			struct mls_channel **channel)

@@ -75,6 +75,8 @@ int mls_blocks_provision(struct mls_blocks *blocks);
 /* Takes storage for blocks outside the reserve and the data. If `blank`, it may write zeroes. */
 int mls_blocks_hold(struct mls_blocks *blocks, uint64_t block, uint64_t count, bool blank);
 int mls_blocks_prepare_growth(struct mls_blocks *blocks, uint64_t base_blocks);
+/* Has a thin base give back all unused storage again, for a member that has missed unmaps. */
+void mls_blocks_unmap_again(struct mls_blocks *blocks);
 
 /* Health. None of these waits. */
 

@@ -5,6 +5,7 @@
 #include "l3_block/space/bvt.h"
 
 #define NO_BLOCK UINT64_MAX
+#define GRAINS_PER_PAUSE 65536u
 
 static uint64_t
 start_of(const struct mls_grains *grains, uint64_t grain)
@@ -172,6 +173,19 @@ mls_grain_set_state(struct mls_grains *grains, uint64_t grain, enum mls_grain_st
 	record_state(grains, grain, state);
 	if (state == MLS_GRAIN_LENT) {
 		withhold_contents(grains, grain, false);
+	}
+}
+
+void
+mls_grains_doubt_returned(struct mls_grains *grains)
+{
+	for (uint64_t grain = 0; grain < grains->count; grain++) {
+		if (grains->states[grain] == MLS_GRAIN_RETURNED) {
+			grains->states[grain] = MLS_GRAIN_DIRTY;
+		}
+		if (grain % GRAINS_PER_PAUSE == GRAINS_PER_PAUSE - 1) {
+			mls_fiber_pause();
+		}
 	}
 }
 

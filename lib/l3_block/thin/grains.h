@@ -93,6 +93,9 @@ bool mls_grain_is_free(const struct mls_grains *grains, uint64_t grain);
 /* Withholds or releases what lies in it, as the state calls for. No log may be withheld. */
 void mls_grain_set_state(struct mls_grains *grains, uint64_t grain, enum mls_grain_state state);
 
+/* Makes the grains that were returned dirty again. Waits. */
+void mls_grains_doubt_returned(struct mls_grains *grains);
+
 /* The calls below wait, and return 0 or an errno. */
 
 /*

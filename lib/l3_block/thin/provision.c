@@ -266,6 +266,16 @@ sweep(struct mls_thin *thin)
 	return count > 0;
 }
 
+void
+mls_thin_unmap_again(struct mls_thin *thin)
+{
+	if (mls_is_thin(thin)) {
+		mls_grains_doubt_returned(&thin->grains);
+		thin->swept = 0;
+		mls_signal_progress(thin->common);
+	}
+}
+
 /* Under a load of plain writes a free grain is soon filled again, so it stays unless `eager`. */
 static bool
 can_spare(const struct mls_thin *thin, uint64_t grain, bool eager)

@@ -84,6 +84,9 @@ int mls_thin_grow(struct mls_thin *thin);
 /* After the open: as mls_grains_allocate_fixed, for the headers and the journal. */
 int mls_thin_hold(struct mls_thin *thin, uint64_t block, uint64_t count, bool blank);
 
+/* Has every unused grain unmapped once more, for a base that may have missed unmaps. Waits. */
+void mls_thin_unmap_again(struct mls_thin *thin);
+
 /* Adds to the other figures of L3, and corrects those that count withheld space. */
 void mls_thin_get_stats(const struct mls_thin *thin, struct mls_stats *stats);
 

@@ -164,6 +164,7 @@ begin(struct mls_mirroring *mirroring, struct mls_seat *seat)
 	}
 	if (seat->stats.state == MLS_MEMBER_STALE) {
 		mls_mirror_set_state(&mirroring->mirror, seat, MLS_MEMBER_RESYNCING, NULL);
+		mls_blocks_unmap_again(mirroring->state->blocks);
 	}
 	mls_mutex_unlock(&mirroring->admin->lock);
 }

@@ -30,6 +30,9 @@ MUTANTS = {
         "mls_journal_spread_last", "index-- > journal->mirrored_length", "false", "mirror_twice"
     ),
     "mirror_anchor_ahead": Mutant("claim", "anchoring->claim_keeps_mark", "false", "mirror_twice"),
+    "mirror_misses_unmaps": Mutant(
+        "mls_thin_unmap_again", "thin->swept = 0;", "", "mirror_thin"
+    ),
     "mirror_copies_blind": Mutant(
         "judge_block",
         "mending->check(mending, i, copy_at(repair, seat, i))",

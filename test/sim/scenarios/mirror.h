@@ -14,6 +14,8 @@
 	X(mirror_stale, "a member that was rolled back, wiped or swapped is brought up to date") \
 	X(mirror_refusals, "a fork, a lone member and what is not the volume's are refused, untouched") \
 	X(mirror_outage, "a member that fails or hangs is dropped in time, and then gets what changed") \
+	X(mirror_medley, "members come and go through growth, rekeys, moves and migration, on thin bases too") \
+	X(mirror_thin, "a thin member gives back what was unmapped while it was away") \
 	X(mirror_reads, "reads are spread over the members, and avoid a slow one") \
 	X(mirror_move, "a plain volume of either version moves to another base while it serves")
 /* clang-format on */
