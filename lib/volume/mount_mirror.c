@@ -11,6 +11,7 @@
 #include "base/secret.h"
 #include "volume/create.h"
 #include "volume/mirror/muster.h"
+#include "volume/mirror/roots.h"
 #include "volume/mount.h"
 
 /* What one member leads to. It is kept, since the member may answer differently next time. */

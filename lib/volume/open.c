@@ -5,6 +5,7 @@
 #include "volume/admin/rekey.h"
 #include "volume/freshness/receipt.h"
 #include "volume/freshness/takeover.h"
+#include "volume/mirror/roots.h"
 #include "volume/mount.h"
 #include "volume/mount_mirror.h"
 #include "volume/state/epoch.h"

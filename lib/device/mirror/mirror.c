@@ -6,9 +6,6 @@
 
 #include <stdio.h>
 
-#include "device/mirror/mend.h"
-#include "device/mirror/queue.h"
-
 /* A timeout is counted in ticks, so that a pause of the whole process does not use it up. */
 #define TICKS 8u
 
@@ -113,10 +110,13 @@ mls_seat_clear(struct mls_seat *seat)
 	*seat = (struct mls_seat){.stats.state = MLS_MEMBER_MISSING, .serial = seat->serial + 1};
 }
 
+static void watch(struct mls_task *task);
+
 static void
 arm_watchdog(struct mls_mirror *mirror)
 {
 	mirror->watching = true;
+	mirror->watchdog.task.fn = watch;
 	mls_timer_arm(mirror->copies.thread, &mirror->watchdog,
 		      mls_thread_now(mirror->copies.thread) + mirror->timeout_ms * MLS_MS / TICKS);
 }
@@ -165,62 +165,4 @@ watch(struct mls_task *task)
 	if (busy) {
 		arm_watchdog(mirror);
 	}
-}
-
-static uint64_t
-block_count(struct mls_device *device)
-{
-	const struct mls_mirror *mirror = MLS_CONTAINER(device, struct mls_mirror, device);
-	const struct mls_seat *view = mls_mirror_view(mirror);
-	uint64_t least = UINT64_MAX;
-
-	MLS_FOR_SEATS(seat, mirror) {
-		if (seat->member && (view ? seat == view : mls_seat_is_in_use(seat))) {
-			least = mls_min(least,
-					seat->member->device->block_count(seat->member->device));
-		}
-	}
-	return least == UINT64_MAX ? 0 : least;
-}
-
-static void *
-alloc_buffer(struct mls_device *device, size_t len)
-{
-	return aligned_alloc(MLS_BLOCK_SIZE, len);
-}
-
-static void
-free_buffer(struct mls_device *device, void *buf)
-{
-	free(buf);
-}
-
-int
-mls_mirror_init(struct mls_mirror *mirror, struct mls_thread *thread, uint64_t blocks)
-{
-	mirror->copies = (struct mls_copies){{mls_mirror_submit}, thread, mls_mirror_mend};
-	mirror->device = (struct mls_device){block_count, alloc_buffer, free_buffer, true, true};
-	mirror->watchdog.task.fn = watch;
-	MLS_FOR_SEATS(seat, mirror) {
-		mls_seat_clear(seat);
-	}
-	return mls_changes_init(&mirror->changes, blocks);
-}
-
-void
-mls_mirror_destroy(struct mls_mirror *mirror)
-{
-	struct mls_task *operation;
-
-	assert(!mirror->unsent && LIST_EMPTY(&mirror->repairs));
-	mls_timer_cancel(mirror->copies.thread, &mirror->watchdog);
-	while ((operation = mls_task_list_pop(&mirror->operations))) {
-		free(operation);
-	}
-	MLS_FOR_SEATS(seat, mirror) {
-		if (seat->lane) {
-			mls_lane_close(seat->lane);
-		}
-	}
-	mls_changes_destroy(&mirror->changes);
 }

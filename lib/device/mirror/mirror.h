@@ -97,11 +97,6 @@ struct mls_mirror {
 	for (struct mls_seat *seat = (struct mls_seat *)(mirror)->seats;                           \
 	     (seat) < (mirror)->seats + MLS_MAX_MEMBERS; (seat)++)
 
-/* Zero it, and set `owner`, `timeout_ms` and `read_back` first. 0 or -ENOMEM; destroy it anyway. */
-int mls_mirror_init(struct mls_mirror *mirror, struct mls_thread *thread, uint64_t blocks);
-/* Every request must have ended. Releases the members. */
-void mls_mirror_destroy(struct mls_mirror *mirror);
-
 static inline bool
 mls_seat_is_free(const struct mls_seat *seat)
 {

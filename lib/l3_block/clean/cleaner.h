@@ -9,27 +9,7 @@
 #ifndef MLS_BLOCK_CLEANER_H
 #define MLS_BLOCK_CLEANER_H
 
-#include "l3_block/order/order.h"
-
-/* Zero it, and set the pointers and flags. */
-struct mls_cleaner {
-	struct mls_common *common;
-	struct mls_space *space;
-	struct mls_commit *commit;
-	struct mls_maintenance *maintenance;
-	struct mls_order *order;
-	/* Whether to tidy, and whether to unmap free ones on the base. */
-	bool tidies;
-	bool unmaps_base;
-
-	/* For mls_victim_best. */
-	uint32_t cursor;
-	struct {
-		uint64_t cleaned_segments;
-		uint64_t moved_blocks;
-		enum mls_work_status status;
-	} stats;
-};
+#include "l3_block/clean/cleaning.h"
 
 /* Its fiber, which takes the struct mls_cleaner. */
 void mls_cleaner_main(void *cleaner);

@@ -3,7 +3,7 @@
 #include "l3_block/clean/mover.h"
 
 #include "l2_index/lookup.h"
-#include "l3_block/data/fetch.h"
+#include "l3_block/data/mend.h"
 #include "l3_block/order/intake.h"
 
 #define RETRIES 3u

@@ -4,7 +4,7 @@
 
 #include "base/secret.h"
 #include "l2_index/lookup.h"
-#include "l3_block/data/fetch.h"
+#include "l3_block/data/mend.h"
 #include "l3_block/order/bypass.h"
 
 #define WINDOWS 3u

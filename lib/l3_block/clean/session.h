@@ -5,7 +5,7 @@
 #ifndef MLS_BLOCK_SESSION_H
 #define MLS_BLOCK_SESSION_H
 
-#include "l3_block/clean/cleaner.h"
+#include "l3_block/clean/cleaning.h"
 
 /* The segment to tidy now, if any. */
 struct mls_span mls_cleaner_choose_to_tidy(const struct mls_cleaner *cleaner);

@@ -3,7 +3,7 @@
 /*
  * The one way to read data blocks from the base and check them, for hosts and background work
  * alike. Add the blocks' records, start the reads, and when they are done open each block. A block
- * that fails goes to mls_fetch_recheck.
+ * that fails goes to mls_fetch_recheck, in mend.h.
  *
  * Unless the caller is in a section of `common->reads` from before the look-up, a block may fail
  * its check only because it was freed meanwhile: see `common->frees`.
@@ -71,20 +71,5 @@ mls_fetch_ciphertext(const struct mls_fetch *fetch, uint32_t i)
  */
 int mls_fetch_open(const struct mls_fetch *fetch, uint32_t i, mls_lba lba,
 		   struct mls_cipher *cipher, uint8_t *out);
-
-/* How to read a block again. */
-struct mls_retry {
-	unsigned tries;
-	struct mls_cipher *cipher;
-	uint8_t *out;
-};
-
-/*
- * On the writer thread, after mls_fetch_open gave `status`. Waits. Returns 0 if a retry succeeds,
- * -EIO if the failure says nothing about the block, or else -EBADMSG. With no retries it is a
- * host's read, and that block is listed as damaged.
- */
-int mls_fetch_recheck(struct mls_fetch *fetch, uint32_t i, mls_lba lba, int status,
-		      struct mls_retry retry);
 
 #endif

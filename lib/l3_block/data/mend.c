@@ -58,3 +58,47 @@ mls_fetch_mend(struct mls_fetch *fetch, uint64_t mask, struct mls_keys *keys)
 	mls_secret_free(checker, sizeof(*checker));
 	return mask;
 }
+
+static int
+read_again(struct mls_fetch *fetch, uint32_t i, struct mls_keys *keys)
+{
+	struct mls_disk *disk = fetch->common->disk;
+
+	if (!mls_disk_copies(disk)) {
+		return mls_disk_read(disk, mls_record_hba(&fetch->records[i]).block, 1,
+				     mls_fetch_ciphertext(fetch, i));
+	}
+	mls_fetch_mend(fetch, mls_bit(i), keys);
+	return fetch->unread & mls_bit(i) ? -EIO : 0;
+}
+
+int
+mls_fetch_recheck(struct mls_fetch *fetch, uint32_t i, mls_lba lba, int status,
+		  struct mls_retry retry)
+{
+	struct mls_disk *disk = fetch->common->disk;
+	uint8_t *sealed = mls_fetch_ciphertext(fetch, i);
+
+	mls_count(&disk->errors, fetch->reads_failed);
+	fetch->reads_failed = 0;
+	if (status == -EIO && retry.tries == 0) {
+		mls_warn(fetch->common, "the base failed a read of the data at byte %" PRIu64,
+			 (uint64_t)mls_bytes(lba.block));
+		return -EIO;
+	}
+	if (retry.tries == 0) {
+		return mls_note_damage(fetch->common, lba, &fetch->records[i]) != 0 ? -EIO : status;
+	}
+	for (unsigned try = 1; try <= retry.tries && status != 0 && fetch->stored & mls_bit(i);
+	     try++) {
+		mls_fiber_sleep(status == -EIO ? MLS_MS << try : 0);
+		status = read_again(fetch, i, retry.cipher->keys);
+		if (status == 0) {
+			fetch->unread &= ~mls_bit(i);
+			status = mls_fetch_open(fetch, i, lba, retry.cipher, retry.out);
+		} else if (!mls_disk_answers(disk, sealed)) {
+			return -EIO;
+		}
+	}
+	return status == 0 ? 0 : -EBADMSG;
+}

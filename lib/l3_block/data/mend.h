@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A fetch's way to the other copies of a mirror. */
+/* A second try at blocks that a fetch could not open: read again, or from a mirror's other copies.
+ */
 
 #ifndef MLS_BLOCK_MEND_H
 #define MLS_BLOCK_MEND_H
@@ -13,5 +14,20 @@
  * on the writer thread. Returns the mask of those that have no sound copy.
  */
 uint64_t mls_fetch_mend(struct mls_fetch *fetch, uint64_t mask, struct mls_keys *keys);
+
+/* How to read a block again. */
+struct mls_retry {
+	unsigned tries;
+	struct mls_cipher *cipher;
+	uint8_t *out;
+};
+
+/*
+ * On the writer thread, after mls_fetch_open gave `status`. Waits. Returns 0 if a retry succeeds,
+ * -EIO if the failure says nothing about the block, or else -EBADMSG. With no retries it is a
+ * host's read, and that block is listed as damaged.
+ */
+int mls_fetch_recheck(struct mls_fetch *fetch, uint32_t i, mls_lba lba, int status,
+		      struct mls_retry retry);
 
 #endif

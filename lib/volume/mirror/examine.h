@@ -5,7 +5,7 @@
 #ifndef MLS_VOLUME_EXAMINE_H
 #define MLS_VOLUME_EXAMINE_H
 
-#include "volume/mirror/mirroring.h"
+#include "volume/mirror/membership.h"
 
 struct mls_findings {
 	/* The last commit, if the member's journal is whole. The caller may know it already. */

@@ -5,7 +5,7 @@
 #ifndef MLS_VOLUME_MEMBERS_H
 #define MLS_VOLUME_MEMBERS_H
 
-#include "volume/mirror/mirroring.h"
+#include "volume/mirror/membership.h"
 
 /* The fiber that tries failed members again. It takes the struct mls_mirroring. */
 void mls_members_main(void *mirroring);

@@ -5,13 +5,11 @@
 #include <stdio.h>
 
 #include "base/secret.h"
-#include "device/mirror/mend.h"
+#include "device/mirror/device.h"
 #include "volume/mirror/members.h"
 #include "volume/mirror/resync.h"
 #include "volume/mirror/roster.h"
 
-/* After so long without a setback, a member starts afresh. */
-#define FORGIVEN_NS (7200 * MLS_SECOND)
 #define LONGEST_BAN_NS (64 * MLS_SECOND)
 
 static struct mls_mirroring *
@@ -83,9 +81,7 @@ last_commit(struct mls_mirror *mirror)
 static bool
 may_repair(struct mls_mirror *mirror)
 {
-	const struct mls_mirroring *mirroring = mirroring_of(mirror);
-
-	return mirroring->serving && mls_blocks_writable(mirroring->state->blocks);
+	return mls_mirroring_may_repair(mirroring_of(mirror));
 }
 
 static void
@@ -99,17 +95,6 @@ log_state(struct mls_mirror *mirror, const struct mls_seat *seat)
 		 mls_member_state_name(seat->stats.state), current ? "" : ": ",
 		 current ? "" : seat->stats.reason.message);
 	executor->log(executor, current ? MLS_LOG_NOTICE : MLS_LOG_WARNING, line);
-}
-
-void
-mls_membership_set_back(struct mls_membership *membership, uint64_t now, uint64_t most_ns)
-{
-	if (now - membership->last_setback_ns > FORGIVEN_NS) {
-		membership->setbacks = 0;
-	}
-	membership->due_ns =
-		now + mls_min(MLS_SECOND << mls_min(membership->setbacks++, 16), most_ns);
-	membership->last_setback_ns = now;
 }
 
 static void
@@ -192,16 +177,6 @@ mls_mirror_params_check(const struct mls_mirror_params *params, struct mls_error
 	return 0;
 }
 
-void
-mls_members_release(struct mls_member *const *members, unsigned count)
-{
-	for (unsigned i = 0; i < mls_min(count, MLS_MAX_MEMBERS); i++) {
-		if (members[i] && members[i]->released) {
-			members[i]->released(members[i]);
-		}
-	}
-}
-
 struct mls_mirroring *
 mls_mirroring_create(struct mls_admin *admin, const struct mls_mirror_params *params)
 {
@@ -251,104 +226,6 @@ mls_mirroring_destroy(struct mls_mirroring *mirroring)
 		mls_mirror_destroy(&mirroring->mirror);
 		free(mirroring);
 	}
-}
-
-/* The journal is mended by the next commit, and a header by writing it to all. */
-static int
-check_roots(void *arg)
-{
-	struct mls_mirroring *mirroring = arg;
-	struct mls_mirror *mirror = &mirroring->mirror;
-	struct mls_volume_state *state = mirroring->state;
-	int total = 0;
-
-	MLS_FOR_SEATS(seat, mirror) {
-		int bad;
-
-		if (!mls_seat_has_commits(seat)) {
-			continue;
-		}
-		mls_mirror_set_view(mirror, seat);
-		bad = mls_state_check_headers(state, may_repair(mirror));
-		if (bad >= 0 && seat->stats.state == MLS_MEMBER_CURRENT) {
-			bad += (int)mls_journal_verify(state->journal);
-		}
-		mls_mirror_set_view(mirror, NULL);
-		if (bad < 0 && bad != -EAGAIN) {
-			return mls_blocks_fail(state->blocks, bad, "mending the header");
-		}
-		if (bad > 0 && mls_seat_has_commits(seat) &&
-		    mls_mirror_has_other(mirror, seat, MLS_MEMBER_CHECKING)) {
-			mls_mirror_blame(mirror, seat, bad);
-			seat->stats.repaired_blocks += may_repair(mirror) ? bad : 0;
-			total += bad;
-		}
-	}
-	return total;
-}
-
-int
-mls_mirroring_check_roots(struct mls_mirroring *mirroring)
-{
-	struct mls_blocks *blocks = mirroring->state->blocks;
-	int bad;
-
-	mls_mutex_lock(&mirroring->admin->lock);
-	bad = mls_blocks_between_commits(blocks, check_roots, mirroring);
-	mls_mutex_unlock(&mirroring->admin->lock);
-	return bad > 0 && mls_blocks_writable(blocks) ? mls_blocks_commit_snapshot(blocks)
-	       : bad > 0			      ? 0
-						      : bad;
-}
-
-bool
-mls_mirroring_is_uneven(const struct mls_mirroring *mirroring)
-{
-	MLS_FOR_SEATS(seat, &mirroring->mirror) {
-		if (seat->stats.state == MLS_MEMBER_CHECKING &&
-		    mls_mirror_has_other(&mirroring->mirror, seat, MLS_MEMBER_CHECKING)) {
-			return true;
-		}
-	}
-	return false;
-}
-
-int
-mls_mirroring_even_out(struct mls_mirroring *mirroring, struct mls_error *error)
-{
-	struct mls_seat *seats = mirroring->mirror.seats;
-	struct mls_seat before[MLS_MAX_MEMBERS];
-	int rc;
-
-	memcpy(before, seats, sizeof(before));
-	mirroring->serving = true;
-	rc = mls_journal_spread_last(mirroring->state->journal);
-	/* No member is to blame for a crash. */
-	for (unsigned i = 0; i < MLS_MAX_MEMBERS; i++) {
-		seats[i].stats.bad_blocks = before[i].stats.bad_blocks;
-		seats[i].stats.repaired_blocks = before[i].stats.repaired_blocks;
-		seats[i].suspicion = before[i].suspicion;
-	}
-	return rc == 0 ? 0
-		       : mls_error_set(
-				 error, -EIO,
-				 "the newest commit cannot be copied to the members that lack "
-				 "it; the volume may still open with read_only");
-}
-
-int
-mls_mirroring_take_charge(struct mls_mirroring *mirroring)
-{
-	int rc;
-
-	mirroring->serving = true;
-	MLS_FOR_SEATS(seat, &mirroring->mirror) {
-		if (mls_seat_has_commits(seat)) {
-			mls_roster_enrol(mirroring, seat);
-		}
-	}
-	rc = check_roots(mirroring);
-	return rc < 0 ? rc : mls_roster_update(mirroring);
 }
 
 int

@@ -12,6 +12,7 @@
 #include "device/mirror/transfer.h"
 #include "volume/admin/retry.h"
 #include "volume/format/marker.h"
+#include "volume/mirror/roots.h"
 #include "volume/mirror/roster.h"
 
 /* After so many passes with unreadable blocks, a member joins with all that there is. */

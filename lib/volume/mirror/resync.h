@@ -5,7 +5,7 @@
 #ifndef MLS_VOLUME_RESYNC_H
 #define MLS_VOLUME_RESYNC_H
 
-#include "volume/mirror/mirroring.h"
+#include "volume/mirror/membership.h"
 
 /* The fiber that does so. It takes the struct mls_mirroring. */
 void mls_resync_main(void *mirroring);

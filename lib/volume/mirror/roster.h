@@ -14,7 +14,7 @@
 #ifndef MLS_VOLUME_ROSTER_H
 #define MLS_VOLUME_ROSTER_H
 
-#include "volume/mirror/mirroring.h"
+#include "volume/mirror/membership.h"
 
 #define MLS_BUCKET_ROSTER 6u
 
