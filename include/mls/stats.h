@@ -109,8 +109,9 @@ enum mls_work_status {
 	X(write_buffer, waits, COUNTER, "Times that writes waited because the buffer was full") \
 	X(write_buffer, rewritten_blocks, COUNTER, "Acknowledged blocks that the base refused, and that were sent again") \
 	X(placement, policy, GAUGE, "Where writes go when free segments run out: 1 gaps, 2 segments") \
-	X(placement, small_read_ns, GAUGE, "The base's time for each 4 KiB read, as last measured") \
-	X(placement, large_read_ns, GAUGE, "The same for 256 KiB; 0 if small reads are cheap") \
+	X(placement, base_iops, GAUGE, "Reads of 4 KiB a second, as last measured; 0 if not, or over 100,000") \
+	X(placement, base_bandwidth, GAUGE, "Bytes a second in reads of 256 KiB, measured with those") \
+	X(defrag, running, GAUGE, "1 while a defragmentation that was asked for is under way") \
 	X(defrag, status, GAUGE, "The latest defragmentation asked for" MLS_WORK_STATUS_HELP) \
 	X(defrag, position_bytes, GAUGE, "Logical offset that it has reached") \
 	X(defrag, moved_bytes, COUNTER, "Moved into logical order, asked or unasked") \
@@ -143,7 +144,7 @@ struct mls_stats {
 	/* An enum mls_data_cipher: that of new writes. */
 	uint64_t cipher;
 	/* Later releases take new figures from here, so that the size stays. */
-	uint64_t unused[11];
+	uint64_t unused[10];
 };
 
 /* "online", "read_only", "failed", "fenced" or "full". */

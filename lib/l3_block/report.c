@@ -33,12 +33,18 @@ add_space(struct mls_stats *stats, const struct mls_blocks *blocks)
 static void
 add_placement(struct mls_stats *stats, const struct mls_blocks *blocks)
 {
+	const struct mls_costs *costs = &blocks->policy.costs;
+
 	stats->cleaner_segments = blocks->cleaner.stats.cleaned_segments;
 	stats->cleaner_moved_blocks = blocks->cleaner.stats.moved_blocks;
 	stats->placement_policy =
 		blocks->order.supply.for_hosts ? MLS_PLACEMENT_SEGMENTS : MLS_PLACEMENT_GAPS;
-	stats->placement_small_read_ns = blocks->policy.costs.small_ns;
-	stats->placement_large_read_ns = blocks->policy.costs.large_ns;
+	if (!mls_requests_are_cheap(costs)) {
+		stats->placement_base_iops = MLS_SECOND / costs->small_ns;
+		stats->placement_base_bandwidth =
+			mls_bytes(MLS_DEVICE_MAX_BLOCKS) * MLS_SECOND / costs->large_ns;
+	}
+	stats->defrag_running = mls_defrag_is_under_way(&blocks->defrag);
 	stats->defrag_status = blocks->defrag.status;
 	stats->defrag_position_bytes = mls_bytes(blocks->defrag.position);
 	stats->defrag_moved_bytes = mls_bytes(blocks->defrag.moved_blocks);

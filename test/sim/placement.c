@@ -9,7 +9,7 @@
 #include "sim/workload.h"
 
 #define LONG_READ 32u
-#define FOLLOW_NS (4 * SIM_SECOND)
+#define FOLLOW_NS (5 * SIM_SECOND)
 
 static struct mls_stats
 stats_of(const struct world *world)
@@ -142,10 +142,9 @@ require_policy(struct world *world, struct sim_limit limit, enum mls_placement p
 	while (stats_of(world).placement_policy != policy) {
 		SIM_REQUIRE(world->v.executor.now < deadline_ns,
 			    "`auto` keeps the wrong policy at %" PRIu64 " IOPS and %" PRIu64
-			    " MiB/s: it measures %" PRIu64 " and %" PRIu64 " ns",
-			    limit.iops, limit.mib_per_second,
-			    stats_of(world).placement_small_read_ns,
-			    stats_of(world).placement_large_read_ns);
+			    " MiB/s: it measures %" PRIu64 " and %" PRIu64 " B/s",
+			    limit.iops, limit.mib_per_second, stats_of(world).placement_base_iops,
+			    stats_of(world).placement_base_bandwidth);
 		overwrite(world, 150);
 		sim_run_for(&world->v.executor, 100 * SIM_MS);
 	}
@@ -162,7 +161,8 @@ scenario_place_auto(struct sim_rng *rng)
 	SIM_REQUIRE(stats_of(world).written_cleaner_bytes == 0, "`auto` cleans on a fast base");
 	require_policy(world, (struct sim_limit){.iops = 10000}, MLS_PLACEMENT_SEGMENTS);
 	require_policy(world, (struct sim_limit){.mib_per_second = 100}, MLS_PLACEMENT_GAPS);
-	require_policy(world, (struct sim_limit){.iops = 5000}, MLS_PLACEMENT_SEGMENTS);
+	require_policy(world, (struct sim_limit){.iops = 20000, .slice_ns = 5 * SIM_MS},
+		       MLS_PLACEMENT_SEGMENTS);
 	require_policy(world, (struct sim_limit){0}, MLS_PLACEMENT_GAPS);
 	finish(world);
 }

@@ -12,6 +12,8 @@
 struct sim_limit {
 	uint64_t iops;
 	uint64_t mib_per_second;
+	/* Unless it is 0, requests are let go in bunches, this far apart. */
+	uint64_t slice_ns;
 	uint64_t busy_until_ns;
 };
 
@@ -28,7 +30,8 @@ sim_limit_wait_ns(struct sim_limit *limit, uint64_t now, const struct mls_device
 		return 0;
 	}
 	limit->busy_until_ns = SIM_MAX(limit->busy_until_ns, now) + SIM_MAX(for_request, for_bytes);
-	return limit->busy_until_ns - now;
+	return limit->busy_until_ns - now +
+	       (limit->slice_ns ? limit->slice_ns - limit->busy_until_ns % limit->slice_ns : 0);
 }
 
 #endif

@@ -17,6 +17,7 @@
 #define LONGEST_DELAY_NS (60 * MLS_SECOND)
 /* A stretch in which most blocks fail is tried so often. Then they stay where they are. */
 #define TRIES 8u
+#define PROBE_ROUNDS 4u
 
 struct pass {
 	struct mls_defrag *defrag;
@@ -267,7 +268,7 @@ move_due_regions(struct pass *pass)
 	uint64_t first;
 	uint64_t end;
 
-	mls_probe_costs(pass->common->disk, &pass->supply->space->segments, &costs);
+	mls_probe_costs(pass->common->disk, &pass->supply->space->segments, PROBE_ROUNDS, &costs);
 	if (mls_costs_are_by_bytes(&costs)) {
 		mls_scatter_forget(scatter, 0, pass->common->size);
 	}

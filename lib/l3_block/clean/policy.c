@@ -6,9 +6,11 @@
 #include "l3_block/maintain/scheduler.h"
 #include "l3_block/space/bvt.h"
 
-#define INTERVAL_NS MLS_SECOND
-/* A measurement that speaks for a change is repeated this soon, and has to agree. */
-#define CONFIRM_NS (100 * MLS_MS)
+/* Between measurements. Under `segments` they take requests that hosts would have used. */
+#define GAPS_INTERVAL_NS MLS_SECOND
+#define SEGMENTS_INTERVAL_NS (2 * MLS_SECOND)
+/* A measurement that speaks for a change is followed by a longer one, which has to agree. */
+#define CONFIRMING_ROUNDS 6u
 /* Hosts write at least so much between two measurements, which would outweigh a trickle. */
 #define LEAST_BLOCKS 1024u
 #define SEGMENTS 8u
@@ -69,16 +71,17 @@ gain_by_cleaning(const struct mls_policy *policy, struct gaps gaps, double seque
 
 /* Returns whether the other policy looks better. */
 static bool
-speaks_for_change(struct mls_policy *policy, double sequential)
+speaks_for_change(struct mls_policy *policy, double sequential, unsigned rounds)
 {
 	struct mls_order *order = policy->order;
 	struct gaps gaps;
 	double gain;
 
-	if (mls_probe_costs(order->common->disk, &order->space->segments, &policy->costs) != 0) {
+	if (mls_probe_costs(order->common->disk, &order->space->segments, rounds, &policy->costs) !=
+	    0) {
 		return false;
 	}
-	if (policy->costs.large_ns == 0) {
+	if (mls_requests_are_cheap(&policy->costs)) {
 		return order->supply.for_hosts;
 	}
 	gaps = count_gaps(order->space);
@@ -109,7 +112,6 @@ mls_policy_main(void *arg)
 	while (policy->chooses && mls_is_working(common)) {
 		const uint64_t blocks = order->stats.host_blocks - seen_blocks;
 		double sequential;
-		bool change;
 
 		/* With segments to spare, both policies do the same. Hosts' writes bring commits.
 		 */
@@ -123,15 +125,13 @@ mls_policy_main(void *arg)
 		sequential = sequential < 1 ? sequential : 1;
 		seen_blocks = order->stats.host_blocks;
 		seen_sequential = order->stats.sequential_blocks;
-		change = speaks_for_change(policy, sequential);
-		if (change) {
-			sleep_until(common, mls_fiber_now() + CONFIRM_NS);
-			change = mls_is_working(common) && speaks_for_change(policy, sequential);
-		}
-		if (change) {
+		if (speaks_for_change(policy, sequential, 1) && mls_is_working(common) &&
+		    speaks_for_change(policy, sequential, CONFIRMING_ROUNDS)) {
 			mls_supply_want_for_hosts(&order->supply, !order->supply.for_hosts);
 			mls_signal_progress(common);
 		}
-		sleep_until(common, mls_fiber_now() + INTERVAL_NS);
+		sleep_until(common,
+			    mls_fiber_now() + (order->supply.for_hosts ? SEGMENTS_INTERVAL_NS
+								       : GAPS_INTERVAL_NS));
 	}
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * `placement: auto`. While hosts write and free segments are few, it measures the base about once a
- * second. It works out what a block would cost there in the gaps of the emptiest segments, and what
+ * `placement: auto`. While hosts write and free segments are few, it measures the base every second
+ * or two. It works out what a block would cost there in the gaps of the emptiest segments, and what
  * it would cost to clean them first, and asks for the supply of segments if that is less.
  */
 

@@ -2,8 +2,6 @@
 
 #include "l3_block/clean/probe.h"
 
-/* Requests that take less are not worth saving: moving a block takes a core about a quarter. */
-#define CHEAP_REQUEST_NS (10 * MLS_US)
 /* Limits are commonly enforced each millisecond, so a burst has to last for several. */
 #define BURST_NS (12 * MLS_MS)
 #define FEWEST_SMALL 32u
@@ -23,7 +21,6 @@ struct burst {
 	uint32_t ended;
 	int status;
 	uint64_t first_ns;
-	uint64_t middle_ns;
 	uint64_t last_ns;
 	struct mls_device_request requests[MOST_SMALL];
 };
@@ -36,7 +33,6 @@ read_done(struct mls_device_request *request, int status)
 	burst->status = status != 0 ? -EIO : burst->status;
 	burst->last_ns = mls_thread_now(burst->thread);
 	burst->first_ns = burst->ended == 0 ? burst->last_ns : burst->first_ns;
-	burst->middle_ns = burst->ended == burst->count / 2 ? burst->last_ns : burst->middle_ns;
 	if (++burst->ended == burst->count) {
 		mls_fiber_resume(burst->fiber);
 	}
@@ -82,32 +78,26 @@ burst_length(uint64_t each_ns, uint32_t fewest, uint32_t most)
 static struct mls_costs
 measure(struct burst *burst, const struct mls_costs *last)
 {
-	const uint32_t count = last->large_ns == 0
-				       ? USUAL_SMALL
-				       : burst_length(last->small_ns, FEWEST_SMALL, MOST_SMALL);
-	struct mls_costs costs = {.small_ns = run_burst(burst, count, 1)};
-	/* A slow base is slow in both halves. A thread that lost its core is not. */
-	uint64_t faster_half_ns =
-		mls_min(burst->middle_ns - burst->first_ns, burst->last_ns - burst->middle_ns) /
-		(count / 2);
+	const bool was_cheap = mls_requests_are_cheap(last);
+	struct mls_costs costs = {0};
 
-	if (faster_half_ns < CHEAP_REQUEST_NS / 2) {
-		costs.small_ns = faster_half_ns;
-	}
-	if (costs.small_ns >= CHEAP_REQUEST_NS && burst->status == 0) {
+	costs.small_ns = run_burst(
+		burst,
+		was_cheap ? USUAL_SMALL : burst_length(last->small_ns, FEWEST_SMALL, MOST_SMALL),
+		1);
+	if ((!was_cheap || !mls_requests_are_cheap(&costs)) && burst->status == 0) {
 		costs.large_ns =
 			run_burst(burst, burst_length(last->large_ns, FEWEST_LARGE, MOST_LARGE),
 				  MLS_DEVICE_MAX_BLOCKS);
-		costs.large_ns = mls_max(costs.large_ns, costs.small_ns);
 	}
 	return costs;
 }
 
-int
-mls_probe_costs(struct mls_disk *disk, const struct mls_segments *segments, struct mls_costs *costs)
+static int
+probe(struct mls_disk *disk, const struct mls_segments *segments, const struct mls_costs *last,
+      struct mls_costs *costs)
 {
 	const uint32_t used = mls_segment_pick_victim(segments, MLS_NO_SEGMENT);
-	struct mls_costs found;
 	struct burst *burst;
 	int rc;
 
@@ -122,9 +112,32 @@ mls_probe_costs(struct mls_disk *disk, const struct mls_segments *segments, stru
 	burst->thread = mls_fiber_thread();
 	burst->disk = disk;
 	burst->span = mls_segment_span(segments, used);
-	found = measure(burst, costs);
+	*costs = measure(burst, last);
 	rc = burst->status;
-	*costs = rc == 0 ? found : *costs;
 	free(burst);
 	return rc;
+}
+
+int
+mls_probe_costs(struct mls_disk *disk, const struct mls_segments *segments, unsigned rounds,
+		struct mls_costs *costs)
+{
+	struct mls_costs sum = {0};
+
+	for (unsigned i = 0; i < rounds; i++) {
+		struct mls_costs found;
+		int rc;
+
+		mls_fiber_sleep(i > 0 ? BURST_NS : 0);
+		rc = probe(disk, segments, costs, &found);
+		if (rc != 0) {
+			return rc;
+		}
+		sum.small_ns += found.small_ns;
+		sum.large_ns += found.large_ns;
+	}
+	costs->small_ns = sum.small_ns / rounds;
+	costs->large_ns =
+		mls_requests_are_cheap(costs) ? 0 : mls_max(sum.large_ns / rounds, costs->small_ns);
+	return 0;
 }

@@ -4,6 +4,9 @@
  * Measuring what requests and bytes cost on the base, with two short bursts of reads: one of single
  * blocks, and one of the largest requests. The measure is the time from a burst's first completion
  * to its last, so neither latency nor a queue in front of the burst counts, only the base's rate.
+ *
+ * Completions come in bunches if the base enforces its limit in long slices, or if the thread loses
+ * its core. One burst then seems too short or too long, but the mean of several is right.
  */
 
 #ifndef MLS_BLOCK_PROBE_H
@@ -19,6 +22,13 @@ struct mls_costs {
 	uint64_t large_ns;
 };
 
+/* Too cheap to be worth saving: moving a block takes a core about a quarter of this time. */
+static inline bool
+mls_requests_are_cheap(const struct mls_costs *costs)
+{
+	return costs->small_ns < 10 * MLS_US;
+}
+
 /* Whether a large request costs about as much as its blocks would one by one. */
 static inline bool
 mls_costs_are_by_bytes(const struct mls_costs *costs)
@@ -26,9 +36,11 @@ mls_costs_are_by_bytes(const struct mls_costs *costs)
 	return costs->large_ns > costs->small_ns * MLS_DEVICE_MAX_BLOCKS / 2;
 }
 
-/* Reads in a segment that is in use, and sizes the bursts by the last `costs`. Waits. 0 or errno.
+/*
+ * Sets `costs` to the mean of so many rounds, which read in a segment that is in use and are sized
+ * by the last `costs`. Waits. 0, or an errno and no change.
  */
-int mls_probe_costs(struct mls_disk *disk, const struct mls_segments *segments,
+int mls_probe_costs(struct mls_disk *disk, const struct mls_segments *segments, unsigned rounds,
 		    struct mls_costs *costs);
 
 #endif

@@ -11,6 +11,8 @@
 #define SAMPLE_STRIDE 7919u
 /* With less than this share of room, cleaning takes more requests than filling the gaps. */
 #define LEAST_ROOM_SHARE 32u
+/* The best for skewed writes in simulation. Uniform ones do not care. */
+#define AGE_EXPONENT 0.6
 #define NO_LBA UINT64_MAX
 
 static bool
@@ -46,7 +48,8 @@ mls_victim_emptiest(const struct mls_segments *segments)
 	return span;
 }
 
-/* Room gained for each block moved, weighted by age. 0 if the segment is not worth cleaning. */
+/* Room gained for each block read or written, weighted by age. 0 if the segment is not worth
+ * cleaning. */
 static double
 worth(const struct mls_segments *segments, uint32_t number, uint16_t clock)
 {
@@ -60,7 +63,8 @@ worth(const struct mls_segments *segments, uint32_t number, uint16_t clock)
 	if (room * LEAST_ROOM_SHARE < room + segment->busy) {
 		return 0;
 	}
-	return sqrt(1.0 + (uint16_t)(clock - segment->opened_at)) * room / segment->busy;
+	return pow(1.0 + (uint16_t)(clock - segment->opened_at), AGE_EXPONENT) * room /
+	       (room + 2.0 * segment->busy);
 }
 
 struct mls_span
