@@ -311,6 +311,8 @@ scenario_defrag(struct sim_rng *rng)
 	await_defrag(world, MLS_WORK_CLEAN);
 	overwrite(world, 200);
 	world_flush(world);
+	/* Old data keys may be being shed, which moves blocks too. */
+	world_settle(world);
 	world->at_crash_point = recovery_at_random_points;
 	start_defrag(world, 0);
 	await_defrag(world, MLS_WORK_CLEAN);
