@@ -265,6 +265,32 @@ refuse_to_lose_newer(struct rig *rig, const struct sim_image *old)
 	sim_device_clear_faults(newer);
 }
 
+/* That key opens only the stale member. Advice to keep one of the two would lose the newer. */
+static void
+refuse_removed_key(struct rig *rig)
+{
+	struct world *world = rig->world;
+	struct rig_snapshot past = rig_snapshot(rig, false);
+	const struct mls_key removed = world->v.key, kept = sim_key(1);
+
+	rig_open(rig, false);
+	mls_volume_add_key(world->v.volume, &kept, sim_volume_call(&world->v));
+	world_expect(world, 0, "adding a key");
+	world_close(world);
+	world->v.key = kept;
+	rig_open(rig, false);
+	mls_volume_remove_key(world->v.volume, &removed, NULL, sim_volume_call(&world->v));
+	world_expect(world, 0, "removing a key");
+	world_close(world);
+	member_load(&rig->members[1], &past.images[1]);
+	world->v.key = removed;
+	rig_expect_refusal(rig, 3, true, -ESTALE, "another key");
+	world->v.key = kept;
+	rig_open(rig, false);
+	rig_require_current(rig);
+	rig_snapshot_free(&past);
+}
+
 void
 scenario_mirror_refusals(struct sim_rng *rng)
 {
@@ -297,6 +323,7 @@ scenario_mirror_refusals(struct sim_rng *rng)
 	rig_require_current(rig);
 	world_close(world);
 	refuse_forks(rig, rng);
+	refuse_removed_key(rig);
 	rig_snapshot_free(&past);
 	rig_destroy(rig);
 }

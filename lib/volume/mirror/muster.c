@@ -124,6 +124,18 @@ refuse_fork(struct mls_mirroring *mirroring, const struct mls_seat *forked,
 		findings[forked - mirroring->mirror.seats].commit.sync_id);
 }
 
+/* It lost the election only because it did not open, so it is likely the one to keep. */
+static int
+refuse_unopened(const struct mls_seat *seat, const struct mls_findings *findings,
+		struct mls_error *error)
+{
+	return mls_error_set(error, -ESTALE,
+			     "member '%.128s' has a later commit (%" PRIu64
+			     ") than the others, but did not open: the key was removed, or its "
+			     "header is damaged; use another key, or check that member alone",
+			     seat->stats.name, findings->commit.sync_id);
+}
+
 static int
 require_all(struct mls_mirroring *mirroring, const char *unseated, struct mls_error *error)
 {
@@ -175,7 +187,9 @@ mls_muster(struct mls_mirroring *mirroring, struct mls_findings *findings, bool 
 							 &reasons[i]);
 		}
 		if (verdicts[i] == -ESTALE) {
-			return refuse_fork(mirroring, &mirror->seats[i], findings, error);
+			return findings[i].commit.sync_id > last.sync_id
+				       ? refuse_unopened(&mirror->seats[i], &findings[i], error)
+				       : refuse_fork(mirroring, &mirror->seats[i], findings, error);
 		}
 	}
 	/* Nothing waits from here on, so no request finds the mirror without a member. */
