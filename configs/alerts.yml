@@ -35,6 +35,12 @@ groups:
         annotations:
           summary: "{{ $labels.volume }}: takes no more writes. See last_error in the stats."
 
+      - alert: MlsPoolFull
+        expr: mls_state{state="full"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.volume }}: its thin base has no more storage. Grow the pool, or unmap."
+
       - alert: MlsNotOpen
         expr: mls_state{state=~"waiting|refused"} == 1
         for: 2m

@@ -74,6 +74,7 @@ CREATE = [
     flag("--accept-rollback", "open in spite of the anchor, and reset it"),
     flag("--read-only", "write nothing to the base"),
     flag("--verify-commits", "read back what each flush of the base covers"),
+    choice("--provisioning", ["auto", "thin", "thick"], "whether the base is thin (default auto)"),
     switch("--base-unmap", "unmap freed segments on the base (default on)"),
     switch("--cleaner", "make whole free segments in the background (default on)"),
     number("--writer-core", "reactor of the writer (default: the main core)"),

@@ -135,6 +135,7 @@ HEALTHY = {
         ({'mls_scrub_status{volume="v"}': "4x20"}, "MlsScrubNotClean"),
         ({'mls_state{volume="v",state="fenced"}': "1x20"}, "MlsFenced"),
         ({'mls_state{volume="v",state="failed"}': "1x20"}, "MlsTurnedReadOnly"),
+        ({'mls_state{volume="v",state="full"}': "1x20"}, "MlsPoolFull"),
         ({'mls_state{volume="v",state="refused"}': "1x20"}, "MlsNotOpen"),
         ({'mls_member_state{volume="v",member="m",state="failed"}': "1x20"}, "MlsMemberNotCurrent"),
         ({'mls_member_bad_blocks_total{volume="v",member="m"}': "1x20"}, "MlsMemberBadBlocks"),

@@ -148,8 +148,14 @@ on_io_done(struct mls_io *io, int status)
 		mls_channel_submit(channel->engine, io);
 		return;
 	}
-	vbdev_mls_latency_count(&channel->latency, io->type,
-				vbdev_mls_ns_since(spdk_bdev_io_get_submit_tsc(bdev_io)));
+	if (spdk_likely(io->type <= MLS_IO_FLUSH)) {
+		vbdev_mls_latency_count(&channel->latency, io->type,
+					vbdev_mls_ns_since(spdk_bdev_io_get_submit_tsc(bdev_io)));
+	} else {
+		const uint64_t block = io->offset >> channel->block_shift;
+
+		bdev_io->u.bdev.seek.offset = block < bdev_io->bdev->blockcnt ? block : UINT64_MAX;
+	}
 	channel->in_flight--;
 	spdk_trace_record(MLS_TRACE_IO_DONE, 0, 0, (uintptr_t)io, (uint64_t)-status);
 	if (spdk_likely(status == 0)) {
@@ -255,6 +261,12 @@ vbdev_mls_submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_i
 		break;
 	case SPDK_BDEV_IO_TYPE_FLUSH:
 		start(channel, bdev_io, MLS_IO_FLUSH, false);
+		break;
+	case SPDK_BDEV_IO_TYPE_SEEK_DATA:
+		start(channel, bdev_io, MLS_IO_SEEK_DATA, false);
+		break;
+	case SPDK_BDEV_IO_TYPE_SEEK_HOLE:
+		start(channel, bdev_io, MLS_IO_SEEK_HOLE, false);
 		break;
 	case SPDK_BDEV_IO_TYPE_RESET:
 		context_of(bdev_io)->reset_poller = NULL;

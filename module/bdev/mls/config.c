@@ -28,6 +28,13 @@ static const char *const g_sync_modes[] = {
 	NULL,
 };
 
+static const char *const g_provisionings[] = {
+	[VBDEV_MLS_PROVISIONING_AUTO] = "auto",
+	[VBDEV_MLS_PROVISIONING_THIN] = "thin",
+	[VBDEV_MLS_PROVISIONING_THICK] = "thick",
+	NULL,
+};
+
 const char *const g_vbdev_mls_ciphers[] = {"aes256-gcm", "aegis", NULL};
 
 #define PARAM(field, kind) VBDEV_MLS_PARAM(struct vbdev_mls_config, field, kind)
@@ -58,6 +65,7 @@ static const struct vbdev_mls_param g_params[] = {
 	{PARAM(accept_rollback, FLAG)},
 	{PARAM(read_only, FLAG)},
 	{PARAM(verify_commits, FLAG)},
+	{PARAM(provisioning, CHOICE), .choices = g_provisionings},
 	{PARAM(base_unmap, FLAG)},
 	{PARAM(cleaner, FLAG)},
 	{PARAM(writer_core, NUMBER), .max = UINT16_MAX},

@@ -12,6 +12,12 @@
 
 #include "params.h"
 
+enum vbdev_mls_provisioning {
+	VBDEV_MLS_PROVISIONING_AUTO,
+	VBDEV_MLS_PROVISIONING_THIN,
+	VBDEV_MLS_PROVISIONING_THICK,
+};
+
 /* Each field is the parameter of that name. The strings are owned, and NULL if not given. */
 struct vbdev_mls_config {
 	char *name;
@@ -40,6 +46,8 @@ struct vbdev_mls_config {
 	bool accept_rollback;
 	bool read_only;
 	bool verify_commits;
+	/* An enum vbdev_mls_provisioning. */
+	uint32_t provisioning;
 	bool base_unmap;
 	bool cleaner;
 	uint32_t writer_core;

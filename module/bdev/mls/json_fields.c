@@ -37,8 +37,13 @@ search(char *text, size_t len, const char *field, vbdev_mls_json_visit_fn visit,
 	}
 	spdk_json_parse(text, len, values, count, NULL, SPDK_JSON_PARSE_FLAG_DECODE_IN_PLACE);
 	for (ssize_t i = 0; rc == 0 && i + 1 < count; i++) {
-		if (values[i].type == SPDK_JSON_VAL_NAME && spdk_json_strequal(&values[i], field) &&
-		    values[i + 1].type == SPDK_JSON_VAL_STRING) {
+		if (values[i].type != SPDK_JSON_VAL_NAME ||
+		    !spdk_json_strequal(&values[i], field)) {
+			continue;
+		}
+		if (values[i + 1].type == SPDK_JSON_VAL_TRUE) {
+			rc = visit(arg, "true");
+		} else if (values[i + 1].type == SPDK_JSON_VAL_STRING) {
 			char *value = spdk_json_strdup(&values[i + 1]);
 
 			rc = value ? visit(arg, value) : -ENOMEM;

@@ -13,8 +13,8 @@ typedef void (*vbdev_mls_json_write_fn)(void *subject, struct spdk_json_write_ct
 typedef int (*vbdev_mls_json_visit_fn)(void *arg, const char *value);
 
 /*
- * Visits each string that `write` gives the name `field`, at any depth. Returns 0, the result
- * that ended the search, or -ENOMEM.
+ * Visits each string, or `true`, that `write` gives the name `field`, at any depth. Returns 0, the
+ * result that ended the search, or -ENOMEM.
  */
 int vbdev_mls_json_each(vbdev_mls_json_write_fn write, void *subject, const char *field,
 			vbdev_mls_json_visit_fn visit, void *arg);

@@ -12,6 +12,7 @@
 #include "bdev.h"
 #include "channel.h"
 #include "identity.h"
+#include "thin.h"
 
 enum step_thread {
 	ON_APP,
@@ -50,6 +51,7 @@ vbdev_mls_params(struct vbdev_mls *volume)
 	if (volume->compactor.worker != volume->writer.worker) {
 		params.compactor = vbdev_mls_queue_port(&volume->compactor.queue);
 	}
+	params.thin = volume->thin.unit_blocks > 0 ? &volume->thin : NULL;
 	params.key = volume->key;
 	params.anchor = volume->anchor;
 	params.previous_anchor = volume->previous_anchor;
@@ -153,6 +155,7 @@ reserve_identity(struct vbdev_mls *volume)
 {
 	int rc = vbdev_mls_identity_reserve(volume);
 
+	vbdev_mls_thin_examine(volume);
 	if (rc == 0 && is_mirror(volume)) {
 		vbdev_mls_members_hand_over(volume);
 	}

@@ -14,7 +14,7 @@
 
 bool vbdev_mls_bdev_is(const struct spdk_bdev *bdev, const char *module);
 
-/* Visits the strings of that name in the bdev's `driver_specific`, as vbdev_mls_json_each does. */
+/* Visits the values of that name in the bdev's `driver_specific`, as vbdev_mls_json_each does. */
 int vbdev_mls_bdev_each_field(struct spdk_bdev *bdev, const char *field,
 			      vbdev_mls_json_visit_fn visit, void *arg);
 

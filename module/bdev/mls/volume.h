@@ -94,6 +94,8 @@ struct vbdev_mls {
 	/* Closed while the volume is a mirror. */
 	struct vbdev_mls_base base;
 	struct vbdev_mls_mirror mirror;
+	/* All zero unless a base is thin. */
+	struct mls_thin_base thin;
 	struct vbdev_mls_executor executor;
 	struct vbdev_mls_thread writer;
 	struct vbdev_mls_thread compactor;
