@@ -23,7 +23,8 @@ def copy_image(source, destination):
 
 def contains(path, needle):
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as view:
-        return view.find(needle) >= 0
+        # Python 3.11.2 reads one byte past the end of a search, which may be unmapped.
+        return view.find(needle, 0, len(view) - 1) >= 0 or view[-len(needle) :] == needle
 
 
 def changed_blocks(before, after):
