@@ -20,19 +20,14 @@ MUTANTS = {
         "deliver", "is_mirrored(piece) && !piece->mended", "false", "mirror_scattered"
     ),
     "mirror_one_copy_of_parity": Mutant(
-        "parity_is_right",
-        "return mend(reader, address, NULL, NULL) == 0;",
-        "return true;",
-        "mirror_stale",
+        "parity_is_right", "mls_disk_copies(reader->disk)", "false", "mirror_stale"
     ),
     "mirror_journals_not_merged": Mutant("elect", "present > 1", "false", "mirror_scattered"),
     "mirror_left_uneven": Mutant(
         "mls_journal_spread_last", "index-- > journal->mirrored_length", "false", "mirror_twice"
     ),
     "mirror_anchor_ahead": Mutant("claim", "anchoring->claim_keeps_mark", "false", "mirror_twice"),
-    "mirror_misses_unmaps": Mutant(
-        "mls_thin_unmap_again", "thin->swept = 0;", "", "mirror_thin"
-    ),
+    "mirror_misses_unmaps": Mutant("mls_thin_unmap_again", "thin->swept = 0;", "", "mirror_thin"),
     "mirror_copies_blind": Mutant(
         "judge_block",
         "mending->check(mending, i, copy_at(repair, seat, i))",
