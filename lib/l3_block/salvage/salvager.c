@@ -4,6 +4,7 @@
 
 #include "base/bitmap.h"
 #include "base/secret.h"
+#include "l3_block/data/mend.h"
 
 #define RETRIES 3u
 /* With these, nothing shows that the commit in hand is the volume's last. */
@@ -108,7 +109,9 @@ decrypt_patiently(struct pass *pass, uint32_t i)
 
 	for (unsigned try = 1; try <= tries && rc != 0; try++) {
 		mls_fiber_sleep(rc == -EIO ? MLS_MS << try : 0);
-		if (mls_disk_read(disk, mls_record_hba(record).block, 1, sealed) == 0) {
+		if ((mls_disk_copies(disk) &&
+		     mls_fetch_mend(&pass->fetch, mls_bit(i), pass->salvager->keys) == 0) ||
+		    mls_disk_read(disk, mls_record_hba(record).block, 1, sealed) == 0) {
 			pass->fetch.unread &= ~mls_bit(i);
 			rc = mls_fetch_open(&pass->fetch, i, lba, &pass->cipher, pass->plain[i]);
 		} else if (!mls_disk_answers(disk, sealed)) {
