@@ -18,6 +18,8 @@ int command_rekey(struct ctl *ctl);
 int command_erase(struct ctl *ctl);
 int command_import(struct ctl *ctl);
 int command_export(struct ctl *ctl);
+int command_add_mirror(struct ctl *ctl);
+int command_remove_mirror(struct ctl *ctl);
 int command_open(struct ctl *ctl);
 int command_close(struct ctl *ctl);
 int command_status(struct ctl *ctl);
@@ -31,6 +33,8 @@ int online_grow(struct ctl *ctl);
 int online_add_key(struct ctl *ctl);
 int online_remove_key(struct ctl *ctl);
 int online_rekey(struct ctl *ctl);
+int online_add_mirror(struct ctl *ctl);
+int online_remove_mirror(struct ctl *ctl);
 
 /* What a command says in both of its forms. */
 #define REVOCATION_ADVICE                                                                          \

@@ -16,6 +16,7 @@
 #include "mls/posix.h"
 #include "mls/slot.h"
 
+#include "mirror/members.h"
 #include "options.h"
 
 /* The size of one read or write in import and export. */
@@ -54,7 +55,13 @@ struct ctl {
 	bool stdin_claimed;
 
 	struct mls_loop *loop;
+	struct members members;
+	/* One of those. */
 	struct mls_file *file;
+	/* The volume is opened as a mirror, even if it is plain. */
+	bool changes_members;
+	/* For a format: the least size that hosts must get, or 0. */
+	uint64_t volume_bytes;
 	struct mls_volume_params params;
 	struct mls_volume *volume;
 	struct mls_channel *channel;

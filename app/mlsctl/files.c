@@ -88,7 +88,7 @@ claim_stdin(struct ctl *ctl)
 	return 0;
 }
 
-static bool
+bool
 is_same_file(const struct stat *known, const char *path)
 {
 	struct stat other;
@@ -100,20 +100,28 @@ is_same_file(const struct stat *known, const char *path)
 }
 
 int
+refuse_key_file(struct ctl *ctl, const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status) == 0 && is_same_file(&status, source_path(ctl->options.keys))) {
+		return mls_error_set(&ctl->error, -EINVAL, "%s is the key file", path);
+	}
+	return 0;
+}
+
+int
 refuse_image_or_key_file(struct ctl *ctl, const char *path)
 {
 	struct stat status;
 
-	if (stat(path, &status) != 0) {
-		return 0;
+	for (size_t i = 0; i <= ctl->options.mirror_count && stat(path, &status) == 0; i++) {
+		if (is_same_file(&status, options_image(&ctl->options, i))) {
+			return mls_error_set(&ctl->error, -EINVAL, "%s is the volume's own image",
+					     path);
+		}
 	}
-	if (is_same_file(&status, ctl->options.image)) {
-		return mls_error_set(&ctl->error, -EINVAL, "%s is the volume's own image", path);
-	}
-	if (is_same_file(&status, source_path(ctl->options.keys))) {
-		return mls_error_set(&ctl->error, -EINVAL, "%s is the key file", path);
-	}
-	return 0;
+	return refuse_key_file(ctl, path);
 }
 
 int

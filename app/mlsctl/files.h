@@ -5,6 +5,8 @@
 #ifndef MLSCTL_FILES_H
 #define MLSCTL_FILES_H
 
+#include <sys/stat.h>
+
 #include "ctl.h"
 
 /* Sets `ctl->error` to "cannot VERB PATH" and the text of errno. Returns -EIO. */
@@ -30,7 +32,10 @@ int reserve_standard_fds(struct ctl *ctl);
 /* Reserves standard input for one file. A second call fails. */
 int claim_stdin(struct ctl *ctl);
 
-/* Fails if `path` is the image or the key file, under any name. */
+bool is_same_file(const struct stat *known, const char *path);
+
+/* Fails if `path` is the key file, or one of the images, under any name. */
+int refuse_key_file(struct ctl *ctl, const char *path);
 int refuse_image_or_key_file(struct ctl *ctl, const char *path);
 
 /* Makes the directory entry of a new file durable. */

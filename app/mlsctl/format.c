@@ -43,32 +43,46 @@ check_size(struct ctl *ctl)
 	return 0;
 }
 
-/* Sets `*size` to what the image must have for hosts to get `volume_bytes`. */
+/* The size that the image must have: for hosts to get `ctl->volume_bytes`, or else --size. */
 static int
-fit_volume(struct ctl *ctl, uint64_t volume_bytes, uint64_t *size)
+size_needed(struct ctl *ctl, uint64_t *size)
+{
+	*size = ctl->options.number[OPT_SIZE];
+	return ctl->volume_bytes > 0
+		       ? base_size_for(ctl, NULL, ctl->volume_bytes, image_size(ctl), size)
+		       : 0;
+}
+
+static int
+check_volume_fits(struct ctl *ctl)
 {
 	const uint64_t present = image_size(ctl);
 	struct stat status;
-	int rc = base_size_for(ctl, NULL, volume_bytes, present, size);
+	uint64_t size;
+	int rc = size_needed(ctl, &size);
 
-	if (rc == 0 && *size > present &&
+	if (rc == 0 && size > present &&
 	    (fstat(mls_file_fd(ctl->file), &status) != 0 || !S_ISREG(status.st_mode))) {
 		return mls_error_set(&ctl->error, -EINVAL,
 				     "%s has %s, and a volume of %s needs a base of %" PRIu64
 				     " MiB",
 				     ctl->options.image, size_text(present).text,
-				     size_text(volume_bytes).text, (uint64_t)(*size / MLS_MIB));
+				     size_text(ctl->volume_bytes).text, (uint64_t)(size / MLS_MIB));
 	}
 	return rc;
 }
 
 static int
-apply_size(struct ctl *ctl, uint64_t size)
+apply_size(struct ctl *ctl)
 {
-	if (size > image_size(ctl) && ftruncate(mls_file_fd(ctl->file), (off_t)size) != 0) {
+	uint64_t size;
+	int rc = size_needed(ctl, &size);
+
+	if (rc == 0 && size > image_size(ctl) &&
+	    ftruncate(mls_file_fd(ctl->file), (off_t)size) != 0) {
 		return fail_with_errno(ctl, "extend", ctl->options.image);
 	}
-	return 0;
+	return rc;
 }
 
 /* The same test as MLS_FORMAT_IF_BLANK. That mode would open an existing volume, not report it. */
@@ -88,9 +102,9 @@ is_blank(int fd)
 }
 
 bool
-image_is_vacant(struct ctl *ctl)
+path_is_vacant(const char *path)
 {
-	int fd = open(ctl->options.image, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	uint8_t copy_b[MLS_BLOCK_SIZE] = {0};
 	bool vacant;
 
@@ -105,25 +119,38 @@ image_is_vacant(struct ctl *ctl)
 	return vacant;
 }
 
+bool
+image_is_vacant(struct ctl *ctl)
+{
+	bool vacant = true;
+
+	for (size_t i = 0; i <= ctl->options.mirror_count; i++) {
+		vacant &= path_is_vacant(options_image(&ctl->options, i));
+	}
+	return vacant;
+}
+
 static int
 choose_format_mode(struct ctl *ctl)
 {
 	struct header copies[HEADER_COPIES];
-	const char *path = ctl->options.image;
+	const bool blank = is_blank(mls_file_fd(ctl->file));
 
-	ctl->params.format = MLS_FORMAT_FORCE;
 	headers_read(ctl, copies);
-	if (headers_present(copies)) {
-		return confirm(ctl, "destroy the volume in %s, which is not blank", path);
+	/* Otherwise the engine refuses an anchor that holds another volume. */
+	if (headers_present(copies) || !blank || ctl->options.text[OPT_FORCE] != NULL) {
+		ctl->params.format = MLS_FORMAT_FORCE;
 	}
-	if (!is_blank(mls_file_fd(ctl->file))) {
-		return confirm(ctl, "destroy the data in %s, which is not blank", path);
-	}
-	/* This way the engine refuses an anchor that holds another volume. */
-	if (ctl->options.text[OPT_FORCE] == NULL) {
-		ctl->params.format = MLS_FORMAT_IF_BLANK;
-	}
-	return 0;
+	return headers_present(copies) || !blank
+		       ? confirm(ctl, "destroy the %s in %s, which is not blank",
+				 headers_present(copies) ? "volume" : "data", ctl->options.image)
+		       : 0;
+}
+
+static int
+has_content(struct ctl *ctl)
+{
+	return !is_blank(mls_file_fd(ctl->file));
 }
 
 /*
@@ -152,62 +179,85 @@ wipe_signatures(struct ctl *ctl)
 }
 
 static int
-format_image(struct ctl *ctl, uint64_t volume_bytes, bool may_destroy)
+format_image(struct ctl *ctl, bool may_destroy)
 {
-	uint64_t size = ctl->options.number[OPT_SIZE];
 	bool was_blank;
 	int rc;
 
 	ctl->params.format = MLS_FORMAT_IF_BLANK;
-	if ((rc = image_open(ctl, READ_WRITE)) != 0 || (rc = check_size(ctl)) != 0 ||
+	if ((rc = image_open(ctl, READ_WRITE)) != 0 ||
+	    (rc = for_each_image(ctl, check_size)) != 0 ||
 	    (rc = mls_volume_params_check(&ctl->params, &ctl->error)) != 0 ||
-	    (volume_bytes > 0 && (rc = fit_volume(ctl, volume_bytes, &size)) != 0) ||
-	    (may_destroy && (rc = choose_format_mode(ctl)) != 0)) {
+	    (rc = for_each_image(ctl, check_volume_fits)) != 0 ||
+	    (may_destroy && (rc = for_each_image(ctl, choose_format_mode)) != 0)) {
 		return rc;
 	}
 	if (!may_destroy && !image_is_vacant(ctl)) {
 		return mls_error_set(&ctl->error, -EBUSY, "another program has written to %s",
 				     ctl->options.image);
 	}
-	was_blank = is_blank(mls_file_fd(ctl->file));
-	if ((rc = apply_size(ctl, size)) != 0 || (rc = volume_open(ctl, READ_WRITE)) != 0) {
+	was_blank = for_each_image(ctl, has_content) == 0;
+	if ((rc = for_each_image(ctl, apply_size)) != 0 ||
+	    (rc = volume_open(ctl, READ_WRITE)) != 0) {
 		return rc;
 	}
 	ctl->params.format = MLS_FORMAT_NEVER;
-	return may_destroy && !was_blank ? wipe_signatures(ctl) : 0;
+	return may_destroy && !was_blank ? for_each_image(ctl, wipe_signatures) : 0;
+}
+
+static bool
+is_missing(const char *path)
+{
+	return access(path, F_OK) != 0 && errno == ENOENT;
+}
+
+/* Creates the images that are missing, and deletes those again if the format fails. */
+static int
+create_and_format(struct ctl *ctl, bool may_destroy)
+{
+	const char *created[MLS_MAX_MEMBERS], *path;
+	size_t count = 0;
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && (path = options_image(&ctl->options, i)) != NULL; i++) {
+		if (is_missing(path)) {
+			const int fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0666);
+
+			if (fd < 0) {
+				rc = fail_with_errno(ctl, "create", path);
+			} else {
+				created[count++] = path;
+				close(fd);
+			}
+		}
+	}
+	rc = rc ?: format_image(ctl, may_destroy);
+	for (size_t i = 0; i < count && rc != 0; i++) {
+		unlink(created[i]);
+	}
+	for (size_t i = 0; i < count && rc == 0; i++) {
+		rc = sync_parent_directory(ctl, created[i]);
+	}
+	return rc;
 }
 
 int
 volume_make(struct ctl *ctl, uint64_t volume_bytes, bool may_destroy)
 {
-	const char *path = ctl->options.image;
-	const bool exists = access(path, F_OK) == 0 || errno != ENOENT;
-	int fd, rc;
+	const char *path;
+	int rc;
 
-	if (!exists && volume_bytes == 0 && ctl->options.number[OPT_SIZE] == 0) {
-		return mls_error_set(&ctl->error, -EINVAL,
-				     "%s does not exist; give %s to create it", path,
-				     may_destroy ? "--size or --volume-size" : "--volume-size");
+	ctl->volume_bytes = volume_bytes;
+	for (size_t i = 0; (path = options_image(&ctl->options, i)) != NULL; i++) {
+		if (is_missing(path) && volume_bytes == 0 && ctl->options.number[OPT_SIZE] == 0) {
+			return mls_error_set(
+				&ctl->error, -EINVAL, "%s does not exist; give %s to create it",
+				path, may_destroy ? "--size or --volume-size" : "--volume-size");
+		}
 	}
 	rc = key_create(ctl, ctl->options.keys, NULL, ctl->keys->given, &ctl->keys->new_slot);
-	if (rc != 0) {
-		return rc;
-	}
 	ctl->params.first_slot = &ctl->keys->new_slot;
-	if (exists) {
-		return format_image(ctl, volume_bytes, may_destroy);
-	}
-	fd = open(path, O_WRONLY | O_CREAT | O_EXCL, 0666);
-	if (fd < 0) {
-		return fail_with_errno(ctl, "create", path);
-	}
-	close(fd);
-	rc = format_image(ctl, volume_bytes, may_destroy);
-	if (rc != 0) {
-		unlink(path);
-		return rc;
-	}
-	return sync_parent_directory(ctl, path);
+	return rc ?: create_and_format(ctl, may_destroy);
 }
 
 static int
@@ -254,9 +304,10 @@ command_grow(struct ctl *ctl)
 	struct mls_info before, after;
 	int rc;
 
-	if ((rc = image_open(ctl, READ_WRITE)) != 0 || (rc = check_size(ctl)) != 0 ||
+	if ((rc = image_open(ctl, READ_WRITE)) != 0 ||
+	    (rc = for_each_image(ctl, check_size)) != 0 ||
 	    (rc = volume_open(ctl, READ_WRITE)) != 0 ||
-	    (rc = apply_size(ctl, ctl->options.number[OPT_SIZE])) != 0) {
+	    (rc = for_each_image(ctl, apply_size)) != 0) {
 		return rc;
 	}
 	mls_volume_get_info(ctl->volume, &before);

@@ -9,6 +9,8 @@
 
 /* Whether the image is missing, or has only zeroes in its first and last MiB. */
 bool image_is_vacant(struct ctl *ctl);
+/* The same for one member. */
+bool path_is_vacant(const char *path);
 
 /*
  * Gets the new key, formats the image and leaves the volume open. An image file is made or

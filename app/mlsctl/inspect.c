@@ -149,7 +149,7 @@ command_check(struct ctl *ctl)
 {
 	struct header copies[HEADER_COPIES];
 	struct mls_stats stats;
-	bool bad_metadata, bad_data;
+	bool bad_metadata, bad_data, bad_member;
 	int rc = volume_open(ctl, READ_ONLY);
 
 	if (rc != 0 || (rc = scrub(ctl, &stats)) != 0) {
@@ -170,13 +170,20 @@ command_check(struct ctl *ctl)
 	report_number(ctl, "damaged_bytes", stats.failed_damaged_bytes);
 	bad_data = report_damage(ctl) > 0 || stats.failed_data_checks > 0 ||
 		   stats.failed_damaged_bytes > 0;
-	report_flag(ctl, "sound", !bad_metadata && !bad_data);
+	bad_member = members_report(ctl) > 0;
+	report_flag(ctl, "sound", !bad_metadata && !bad_data && !bad_member);
 	if (bad_data) {
 		return mls_error_set(
 			&ctl->error, -EBADMSG,
 			"%s is damaged: %s cannot be read. Write those ranges again, or get "
 			"the rest out with \"mlsctl export --salvage\"",
 			ctl->options.image, size_text(stats.failed_damaged_bytes).text);
+	}
+	if (bad_member) {
+		return mls_error_set(
+			&ctl->error, -EBADMSG,
+			"a member is damaged or out of date, though all data can be "
+			"read. To repair it, open the volume and check it by its name");
 	}
 	if (bad_metadata) {
 		return mls_error_set(&ctl->error, -EBADMSG,

@@ -185,36 +185,52 @@ command_rekey(struct ctl *ctl)
 	return 0;
 }
 
-int
-command_erase(struct ctl *ctl)
+/* A damaged header may still hold a whole slot. An unknown one may keep them elsewhere. */
+static int
+confirm_erasure(struct ctl *ctl)
 {
-	const char *path = ctl->options.image;
 	struct header copies[HEADER_COPIES];
 	const struct mls_info *info;
-	int fd, rc = ctl->options.key_count > 0 ? volume_preview(ctl) : image_open(ctl, READ_WRITE);
+	int rc;
 
-	if (rc != 0 || (rc = volume_close(ctl)) != 0) {
-		return rc;
-	}
 	headers_read(ctl, copies);
 	rc = headers_newest(ctl, copies, &info);
-	/* A damaged header may still hold a whole slot. An unknown one may keep them elsewhere. */
 	if (rc == -ENODATA || rc == -ENOTSUP) {
 		return rc;
 	}
-	rc = confirm(ctl, "destroy every key slot of %s, and so all its data, for good", path);
-	if (rc != 0) {
-		return rc;
-	}
-	fd = mls_file_fd(ctl->file);
+	return confirm(ctl, "destroy every key slot of %s, and so all its data, for good",
+		       ctl->options.image);
+}
+
+static int
+erase_slots(struct ctl *ctl)
+{
+	const int fd = mls_file_fd(ctl->file);
+	struct header copies[HEADER_COPIES];
+	int rc = 0;
+
+	headers_read(ctl, copies);
 	for (struct header *copy = copies; copy < copies + HEADER_COPIES; copy++) {
 		mls_header_erase_slots(copy->block);
 		if (pwrite(fd, copy->block, MLS_BLOCK_SIZE, (off_t)copy->offset) !=
 			    MLS_BLOCK_SIZE ||
 		    fdatasync(fd) != 0) {
-			rc = fail_with_errno(ctl, "erase a header of", path);
+			rc = fail_with_errno(ctl, "erase a header of", ctl->options.image);
 		}
 	}
+	return rc;
+}
+
+int
+command_erase(struct ctl *ctl)
+{
+	int rc = ctl->options.key_count > 0 ? volume_preview(ctl) : image_open(ctl, READ_WRITE);
+
+	rc = rc ?: volume_close(ctl) ?: for_each_image(ctl, confirm_erasure);
+	if (rc != 0) {
+		return rc;
+	}
+	rc = for_each_image(ctl, erase_slots);
 	report_flag(ctl, "erased", rc == 0);
 	return rc;
 }

@@ -175,6 +175,29 @@ static const struct command COMMANDS[] = {
 		.run = command_export,
 	},
 	{
+		.name = "add-mirror",
+		.operands = {"IMAGE", "MEMBER"},
+		.allowed = OPEN_OPTIONS | OPT(FORCE),
+		.required = OPT(KEY_FILE),
+		.summary = "Copy the volume to one more member, and keep it there",
+		.details = "MEMBER is created if it is not there. It must be blank, or an older\n"
+			   "copy of the volume, unless --force is given.",
+		.example = "--key-file disk.key disk.img second.img",
+		.run = command_add_mirror,
+		.run_online = online_add_mirror,
+	},
+	{
+		.name = "remove-mirror",
+		.operands = {"IMAGE", "MEMBER"},
+		.allowed = OPEN_OPTIONS | OPT(FORCE),
+		.required = OPT(KEY_FILE),
+		.summary = "Drop a member of a mirror",
+		.details = "With one left, the volume is plain again. MEMBER keeps its content.",
+		.example = "--key-file disk.key --mirror second.img disk.img second.img",
+		.run = command_remove_mirror,
+		.run_online = online_remove_mirror,
+	},
+	{
 		.name = "erase",
 		.operands = {"IMAGE"},
 		.allowed = OPEN_OPTIONS | OPT(FORCE),
@@ -246,7 +269,7 @@ print_help(void)
 	       "Makes, opens and looks after bdev_mls volumes in files or on block devices.\n"
 	       "\nCommands:\n");
 	for (size_t i = 0; i < MLS_COUNT_OF(COMMANDS); i++) {
-		printf("  %-12s%s\n", COMMANDS[i].name, COMMANDS[i].summary);
+		printf("  %-15s%s\n", COMMANDS[i].name, COMMANDS[i].summary);
 	}
 	printf("\nExamples:\n");
 	for (size_t i = 0; i < 4; i++) {

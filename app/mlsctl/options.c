@@ -107,6 +107,11 @@ static const struct option_spec {
 	[OPT_DEAD_DEVICE] = {"dead-device", NULL,
 			     .help = "only remove the device of a process that has died"},
 	[OPT_UNITS] = {"units", "FOLDER", .help = "write a systemd unit for each line there"},
+	[OPT_MIRROR] = {"mirror", "IMAGE", .help = "another member of the mirror; up to 3 times",
+			.with = OPT(UUID)},
+	[OPT_ALLOW_DEGRADED] = {"allow-degraded", NULL,
+				.help = "go on without missing members, which may be newer",
+				.with = OPT(RECEIPT)},
 	[OPT_FORCE] = {"force", NULL, .help = "do not ask before destroying anything"},
 	[OPT_JSON] = {"json", NULL, .help = "print the result, or the error, as one JSON object"},
 	[OPT_HELP] = {"help", NULL, .help = "print this help"},
@@ -116,6 +121,15 @@ bool
 is_stdio_path(const char *path)
 {
 	return path != NULL && strcmp(path, "-") == 0;
+}
+
+const char *
+options_image(const struct options *options, size_t index)
+{
+	if (index == 0) {
+		return options->image;
+	}
+	return index <= options->mirror_count ? options->mirrors[index - 1] : NULL;
 }
 
 static bool
@@ -220,7 +234,8 @@ parse_option(struct options *options, const struct command *command, enum option
 	     const char *text, struct mls_error *error)
 {
 	const struct option_spec *spec = &OPTIONS[id];
-	bool repeats = spec->argument == NULL || (spec->form != KEY_NONE && command->many_keys);
+	bool repeats = spec->argument == NULL || id == OPT_MIRROR ||
+		       (spec->form != KEY_NONE && command->many_keys);
 
 	if (!is_allowed(command, id)) {
 		return mls_error_set(error, -EINVAL, "%s does not take --%s", command->name,
@@ -236,6 +251,13 @@ parse_option(struct options *options, const struct command *command, enum option
 	options->text[id] = spec->argument != NULL ? text : "";
 	if (spec->form != KEY_NONE) {
 		return parse_key(options, command, spec, text, error);
+	}
+	if (id == OPT_MIRROR && options->mirror_count == MLS_COUNT_OF(options->mirrors)) {
+		return mls_error_set(error, -EINVAL, "--mirror: a volume has %u members at most",
+				     MLS_MAX_MEMBERS);
+	}
+	if (id == OPT_MIRROR) {
+		options->mirrors[options->mirror_count++] = text;
 	}
 	if (id == OPT_CIPHER) {
 		return parse_cipher(options, text, error);

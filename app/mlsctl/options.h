@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "mls/key.h"
+#include "mls/mirror.h"
 
 enum option_id {
 	OPT_KEY_FILE,
@@ -46,6 +47,8 @@ enum option_id {
 	OPT_FOREGROUND,
 	OPT_DEAD_DEVICE,
 	OPT_UNITS,
+	OPT_MIRROR,
+	OPT_ALLOW_DEGRADED,
 	OPT_FORCE,
 	OPT_JSON,
 	OPT_HELP,
@@ -117,6 +120,8 @@ struct options {
 	/* As the command says. */
 	bool own_keys;
 	const char *image;
+	const char *mirrors[MLS_MAX_MEMBERS - 1];
+	size_t mirror_count;
 	/* The operand that is not IMAGE. */
 	const char *path;
 	/* The name of the open volume that IMAGE stood for, or NULL. */
@@ -135,6 +140,9 @@ int options_require(struct options *options, const struct command *command,
 int option_set(struct options *options, enum option_id id, const char *text,
 	       struct mls_error *error);
 const char *option_name(enum option_id id);
+
+/* IMAGE, then each --mirror, then NULL. */
+const char *options_image(const struct options *options, size_t index);
 
 void options_print_help(const struct command *command);
 

@@ -11,8 +11,7 @@
 #define LABEL_WIDTH 22
 #define BYTES_SUFFIX "_bytes"
 
-/* A JSON string of any bytes. What is not UTF-8 becomes "?". */
-static json_t *
+json_t *
 json_text(const char *text)
 {
 	json_t *string = json_string(text);
@@ -133,6 +132,7 @@ report_volume(struct ctl *ctl)
 	report_text(ctl, "cipher", mls_cipher_name(stats.cipher));
 	mls_volume_get_receipt(ctl->volume, receipt);
 	report_text(ctl, "receipt", receipt);
+	members_report(ctl);
 }
 
 static void

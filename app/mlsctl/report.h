@@ -10,6 +10,9 @@
 
 #include "ctl.h"
 
+/* A JSON string of any bytes. What is not UTF-8 becomes "?". */
+json_t *json_text(const char *text);
+
 void report_number(struct ctl *ctl, const char *name, uint64_t value);
 void report_flag(struct ctl *ctl, const char *name, bool value);
 void report_text(struct ctl *ctl, const char *name, const char *text);
@@ -29,7 +32,7 @@ void report_header(struct ctl *ctl, const struct mls_info *info, const struct ml
 /* A new entry for a list: the number and the name of a slot. */
 json_t *report_slot(const struct mls_info *info, int slot);
 
-/* Adds the header and the receipt of the open volume. */
+/* Adds the header, the receipt and the members of the open volume. */
 void report_volume(struct ctl *ctl);
 
 void report_print(struct ctl *ctl);

@@ -116,7 +116,7 @@ session_end(struct ctl *ctl, int rc)
 	if (ctl->params.anchor != NULL) {
 		ctl->params.anchor->destroy(ctl->params.anchor);
 	}
-	mls_file_close(ctl->file);
+	members_close(ctl);
 	mls_loop_destroy(ctl->loop);
 	mls_secret_free(ctl->keys, sizeof(*ctl->keys));
 	return rc != 0 ? rc : close_rc;
@@ -125,44 +125,71 @@ session_end(struct ctl *ctl, int rc)
 int
 image_open(struct ctl *ctl, enum access access)
 {
-	int rc = mls_file_open(ctl->loop, ctl->options.image, access == READ_ONLY, &ctl->file,
-			       &ctl->error);
-
-	if (rc != 0) {
-		return rc == -EBUSY || rc == -EINVAL ? rc : -EIO;
-	}
-	mls_file_fill_params(ctl->file, &ctl->params);
-	return 0;
+	return members_open(ctl, access == READ_ONLY);
 }
 
 uint64_t
 image_size(struct ctl *ctl)
 {
-	return mls_bytes(ctl->params.device->block_count(ctl->params.device));
+	struct mls_volume_params port;
+
+	mls_file_fill_params(ctl->file, &port);
+	return mls_bytes(port.device->block_count(port.device));
+}
+
+int
+explain_refusal(struct ctl *ctl, int rc)
+{
+	const char *message = ctl->error.message, *hint = "";
+
+	if (rc == -ESTALE && ctl->params.read_only && strstr(message, "give the anchor") != NULL) {
+		hint = ", or --ignore-anchor to read a backup";
+	} else if (strstr(message, "allow_degraded") != NULL) {
+		hint = " (mlsctl has --mirror IMAGE, --allow-degraded and add-mirror)";
+	}
+	return mls_error_set(&ctl->error, rc, "%s: %s%s", ctl->options.image, message, hint);
+}
+
+static int
+open_engine(struct ctl *ctl, const struct mls_mirror_params *mirror)
+{
+	struct mls_volume_params params = ctl->params;
+	struct mls_volume *volume;
+	int rc;
+
+	params.mirror = mirror;
+	mls_error_set(&ctl->error, 0, "out of memory");
+	rc = mls_volume_open(&params, &volume, &ctl->error, mls_loop_done, ctl->loop)
+		     ?: mls_loop_wait(ctl->loop);
+	ctl->volume = rc == 0 ? volume : NULL;
+	return rc;
 }
 
 int
 volume_open(struct ctl *ctl, enum access access)
 {
-	struct mls_volume *volume;
+	const bool degraded = ctl->options.text[OPT_ALLOW_DEGRADED] != NULL;
+	const bool mirror = ctl->options.mirror_count > 0 || degraded || ctl->changes_members;
 	int rc = ctl->file == NULL ? image_open(ctl, access) : volume_close(ctl);
 
 	if (rc != 0) {
 		return rc;
 	}
 	ctl->params.read_only = access == READ_ONLY;
-	mls_error_set(&ctl->error, 0, "out of memory");
-	rc = mls_volume_open(&ctl->params, &volume, &ctl->error, mls_loop_done, ctl->loop);
-	if (rc != 0 || (rc = mls_loop_wait(ctl->loop)) != 0) {
-		bool lacks_anchor = rc == -ESTALE && access == READ_ONLY &&
-				    strstr(ctl->error.message, "give the anchor") != NULL;
-
-		return mls_error_set(&ctl->error, rc, "%s: %s%s", ctl->options.image,
-				     ctl->error.message,
-				     lacks_anchor ? ", or --ignore-anchor to read a backup" : "");
+	rc = open_engine(ctl, mirror ? members_params(ctl, degraded) : NULL);
+	/* Reading one member by itself cannot make the mirror fork. */
+	if (rc == -ENXIO && !mirror && access == READ_ONLY &&
+	    (rc = open_engine(ctl, members_params(ctl, true))) == 0) {
+		print_message(
+			"this is one member of a mirror, and the others may have newer writes");
+		members_report(ctl);
 	}
-	ctl->volume = volume;
-	return mls_channel_open(volume, ctl->params.writer, &ctl->channel);
+	if (rc != 0) {
+		return explain_refusal(ctl, rc);
+	}
+	return mls_channel_open(ctl->volume, ctl->params.writer, &ctl->channel)
+		       ?: access == READ_WRITE ? members_await(ctl)
+					       : 0;
 }
 
 int

@@ -23,12 +23,20 @@ int session_read_keys(struct ctl *ctl);
 /* Closes everything. Returns `rc`, or the result of closing the volume if `rc` is 0. */
 int session_end(struct ctl *ctl, int rc);
 
-/* Opens and locks the image file or block device. */
+/* Opens and locks the image file or block device, and those of --mirror. */
 int image_open(struct ctl *ctl, enum access access);
+/* Of `ctl->file`. */
 uint64_t image_size(struct ctl *ctl);
 
-/* Opens the volume, and the image if necessary. If the volume is open already, reopens it. */
+/*
+ * Opens the volume, and the image if necessary. If the volume is open already, reopens it. For
+ * writing, it first brings a mirror's members up to date.
+ */
 int volume_open(struct ctl *ctl, enum access access);
+
+/* Adds to the error of a refused open the image, and the way out in mlsctl's words. Returns `rc`.
+ */
+int explain_refusal(struct ctl *ctl, int rc);
 
 /* Locks the image for writing but opens the volume read-only, to inspect it before a prompt. */
 int volume_preview(struct ctl *ctl);

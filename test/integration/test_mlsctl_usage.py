@@ -14,7 +14,17 @@ from harness.offline import Exit, Volume, report, run_mlsctl
 from key_support import Terminal
 
 COMMANDS = ["keygen", "format", "open", "close", "status", "info", "check", "add-key", "remove-key"]
-COMMANDS += ["rekey", "grow", "import", "export", "erase", "table", "start"]
+COMMANDS += [
+    "rekey",
+    "grow",
+    "import",
+    "export",
+    "add-mirror",
+    "remove-mirror",
+    "erase",
+    "table",
+    "start",
+]
 # test/system runs the examples of these.
 NEED_A_KERNEL = {"open", "close", "status", "table", "start"}
 MANUAL = (REPO / "docs/man/mlsctl.1").read_text().replace("\\-", "-")
@@ -164,7 +174,11 @@ def test_closed_streams_do_not_let_messages_into_the_image(lab):
 
 @pytest.mark.parametrize(
     ("line", "offered"),
-    [("re", "remove-key rekey"), ("export --sa", "--salvage"), ("keygen --encoding b", "base64")],
+    [
+        ("re", "remove-key rekey remove-mirror"),
+        ("export --sa", "--salvage"),
+        ("keygen --encoding b", "base64"),
+    ],
 )
 def test_completion_offers_the_words(lab, line, offered):
     script = """

@@ -22,7 +22,8 @@ def test_a_table_as_an_editor_saves_it_gives_a_unit_for_each_line(lab):
         lab,
         "\ufeff# volumes\r\n\r\n"
         f'my-data\tUUID="{UUID}"  credential:disk  Read-Only,cache-mib=8  # first\r\n'
-        "far /srv/100%\\040a.img /keys/k anchor=etcd:/v?endpoints=https://a\\,https://b,_netdev\r\n"
+        "far /srv/100%\\040a.img /keys/k anchor=etcd:/v?endpoints=https://a\\,https://b,_netdev"
+        ",mirror=/far/b.img\r\n"
         "  later /dev/vdc none ephemeral,noauto",
     )
 
@@ -40,7 +41,8 @@ def test_a_table_as_an_editor_saves_it_gives_a_unit_for_each_line(lab):
     }
     assert "LoadCredential=disk\n" in (units / "mls@my-data.service").read_text()
     far = (units / "mls@far.service").read_text()
-    assert 'RequiresMountsFor="/srv/100%% a.img"\nRequiresMountsFor="/keys/k"\n' in far
+    assert 'RequiresMountsFor="/srv/100%% a.img"\nRequiresMountsFor="/far/b.img"\n' in far
+    assert 'RequiresMountsFor="/keys/k"\n' in far
 
 
 @pytest.mark.parametrize(
@@ -65,6 +67,9 @@ def test_a_table_as_an_editor_saves_it_gives_a_unit_for_each_line(lab):
         ("bad /a /k cache-mib=0", "from 1"),
         ("bad /a /k anchor=file:a", "absolute"),
         ("bad /a /k anchor=fiel:/a", "anchor"),
+        ("bad /a /k mirror=b", "absolute"),
+        ("bad /a /k mirror=/b,mirror=/c,mirror=/d,mirror=/e", "at most"),
+        (f"bad UUID={UUID} /k mirror=/b", "same UUID"),
         ("good /b", "line 1"),
         ("b/d /a", "no name"),
     ],
@@ -97,4 +102,4 @@ def test_a_file_that_is_no_table_is_refused(lab, content, cause):
 
 def test_the_example_of_the_manual_is_sound(lab):
     example = re.search(r"^\.nf\n(.*?)^\.fi", (REPO / "docs/man/mlstab.5").read_text(), re.S | re.M)
-    assert len(units_of(lab, example[1].replace("\\-", "-"))[0]["volumes"]) == 3
+    assert len(units_of(lab, example[1].replace("\\-", "-"))[0]["volumes"]) == 4

@@ -96,7 +96,9 @@ start_entry(struct ctl *ctl, const struct table_entry *entry)
 	}
 	ctl->options = entry->options;
 	ctl->options.text[OPT_FOREGROUND] = "";
-	await_device(ctl, ctl->options.image);
+	for (size_t i = 0; i <= ctl->options.mirror_count; i++) {
+		await_device(ctl, options_image(&ctl->options, i));
+	}
 	rc = command_open(ctl);
 	ctl->options = own;
 	return rc;

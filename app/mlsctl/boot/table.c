@@ -191,6 +191,26 @@ check_for_boot(const struct table_entry *entry, struct mls_error *error)
 }
 
 static int
+check_mirrors(const struct table_entry *entry, struct mls_error *error)
+{
+	const struct options *options = &entry->options;
+
+	for (size_t i = 0; i < options->mirror_count; i++) {
+		if (options->mirrors[i][0] != '/' ||
+		    strlen(options->mirrors[i]) >= MLS_MEMBER_NAME_SIZE) {
+			return mls_error_set(error, -EINVAL,
+					     "a mirror must be an absolute path of up to %u bytes",
+					     MLS_MEMBER_NAME_SIZE - 1);
+		}
+	}
+	if (options->mirror_count > 0 && starts_with(options->image, "/dev/disk/by-uuid/")) {
+		return mls_error_set(error, -EINVAL,
+				     "all members have the same UUID, so name each by its path");
+	}
+	return 0;
+}
+
+static int
 parse_line(const struct table *table, struct table_entry *entry, char *line,
 	   struct mls_error *error)
 {
@@ -224,7 +244,7 @@ parse_line(const struct table *table, struct table_entry *entry, char *line,
 	}
 	rc = rc ?: unescape(fields[1], error) ?: parse_image(entry, fields[1], error);
 	rc = rc ?: unescape(fields[2] ?: none, error) ?: parse_key(entry, fields[2] ?: "none", error);
-	return rc ?: open_check_options(&entry->options, error) ?: check_for_boot(entry, error);
+	return rc ?: open_check_options(&entry->options, error) ?: check_for_boot(entry, error) ?: check_mirrors(entry, error);
 }
 
 static size_t

@@ -68,7 +68,9 @@ print_order(FILE *unit, const struct table_entry *entry, const char *device)
 		fprintf(unit, "Before=%s-fs.target\n", entry->netdev ? "remote" : "local");
 	}
 	if (entry->status == 0) {
-		print_need(unit, options->image);
+		for (size_t i = 0; i <= options->mirror_count; i++) {
+			print_need(unit, options_image(options, i));
+		}
 		print_need(unit, source_path(options->keys));
 		print_need(unit, after_prefix(options->text[OPT_ANCHOR], "file:"));
 	}

@@ -20,22 +20,40 @@ newest_first(const void *a, const void *b)
 	return (rank(a) < rank(b)) - (rank(a) > rank(b));
 }
 
-int
-slot_table_read(struct ctl *ctl, const char *image, struct slot_table *table)
+static int
+read_headers(struct ctl *ctl, const char *image, struct header *copies)
 {
 	int fd = open(image, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-	const struct header *worst = table->copies;
 
-	table->count = 0;
 	if (fd < 0) {
 		return fail_with_errno(ctl, "open", image);
 	}
 	/* Whoever wrote the header last may have gone past this cache. */
 	posix_fadvise(fd, 0, (off_t)mls_bytes(MLS_HEADER_B_BLOCK + 1), POSIX_FADV_DONTNEED);
-	headers_read_fd(fd, table->copies);
+	headers_read_fd(fd, copies);
 	close(fd);
-	qsort(table->copies, HEADER_COPIES, sizeof(table->copies[0]), newest_first);
-	for (size_t i = 0; i < HEADER_COPIES; i++) {
+	return 0;
+}
+
+int
+slot_table_read(struct ctl *ctl, const char *image, struct slot_table *table)
+{
+	const size_t mirrors = image == ctl->options.image ? ctl->options.mirror_count : 0;
+	const struct header *worst = table->copies;
+	size_t read = 0;
+
+	table->count = 0;
+	for (size_t i = 0; i <= mirrors; i++) {
+		if (read_headers(ctl, i == 0 ? image : ctl->options.mirrors[i - 1],
+				 table->copies + read) == 0) {
+			read += HEADER_COPIES;
+		}
+	}
+	if (read == 0) {
+		return -EIO;
+	}
+	qsort(table->copies, read, sizeof(table->copies[0]), newest_first);
+	for (size_t i = 0; i < read; i++) {
 		table->count += table->copies[i].status == 0;
 		worst = worst->status == -ENODATA ? &table->copies[i] : worst;
 	}

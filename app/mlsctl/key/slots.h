@@ -10,13 +10,13 @@
 
 #include "../header.h"
 
-/* The sound copies of the header, newest first. */
+/* The sound copies of the header, of every member of a mirror, newest first. */
 struct slot_table {
 	size_t count;
-	struct header copies[HEADER_COPIES];
+	struct header copies[HEADER_COPIES * MLS_MAX_MEMBERS];
 };
 
-/* Fails unless there is a sound copy. */
+/* Fails unless there is a sound copy. If `image` is the command's IMAGE, its mirrors count too. */
 int slot_table_read(struct ctl *ctl, const char *image, struct slot_table *table);
 
 /* Whether there is a slot for a passphrase or a recovery key. */

@@ -7,8 +7,9 @@
 
 #include "record.h"
 
-/* The volume's base, as a bdev. No volume can have this name. */
+/* The bdev of an image whose path is too long for a name. No volume can have this one. */
 #define BASE_BDEV "/base"
+#define SECTOR_SIZE 512
 
 /*
  * Takes `params`, which is NULL if json_pack failed. The caller owns `*result`, unless that is

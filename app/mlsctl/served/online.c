@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <uuid/uuid.h>
 
+#include "../mirror/served.h"
 #include "../report.h"
 #include "../session.h"
 #include "../terminal.h"
@@ -13,7 +14,9 @@
 #define POLL_US 100000
 
 /* These say how to open a volume, which is past. */
-#define OPENING_OPTIONS (OPT(ANCHOR) | OPT(ACCEPT_ROLLBACK) | OPT(IGNORE_ANCHOR))
+#define OPENING_OPTIONS                                                                            \
+	(OPT(ANCHOR) | OPT(ACCEPT_ROLLBACK) | OPT(IGNORE_ANCHOR) | OPT(MIRROR) |                   \
+	 OPT(ALLOW_DEGRADED))
 
 static bool
 is_another_image(const char *path, const struct record *record)
@@ -149,6 +152,8 @@ online_begin(struct ctl *ctl, struct online *online)
 			&ctl->error, -EIO,
 			"the process that served %s has died; open it again, or close it", name);
 	}
+	rc = rc ?: client_stats(ctl, name, &online->stats);
+	served_take_images(ctl, online->stats);
 	/* A prompt comes before the lock, so that it holds up no shutdown. */
 	if (rc != 0 || (rc = session_read_keys(ctl)) != 0) {
 		return rc;
@@ -219,6 +224,7 @@ online_report(struct ctl *ctl, struct online *online)
 		json_object_del(slot, "opened_by");
 	}
 	json_object_set_new(ctl->report, "key_slots", slots);
+	served_report_members(ctl, online->stats);
 	return json_object_update_new(ctl->report, receipt) == 0 ? 0 : -ENOMEM;
 }
 

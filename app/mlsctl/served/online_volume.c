@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "../files.h"
+#include "../mirror/served.h"
 #include "../report.h"
 #include "../session.h"
 #include "../terminal.h"
@@ -88,6 +89,7 @@ report_check(struct ctl *ctl, const struct online *online)
 	report_number(ctl, "damaged_bytes", damaged);
 	json_object_set(ctl->report, "damaged_ranges", json_object_get(stats, "damaged_ranges"));
 	report_flag(ctl, "sound", sound);
+	served_report_members(ctl, stats);
 	if (damaged > 0) {
 		return mls_error_set(&ctl->error, -EBADMSG,
 				     "%s is damaged: %s cannot be read. Write those ranges again",
@@ -109,10 +111,9 @@ online_check(struct ctl *ctl)
 }
 
 static int
-extend_image(struct ctl *ctl)
+extend_image(struct ctl *ctl, const char *image)
 {
 	const uint64_t size = ctl->options.number[OPT_SIZE];
-	const char *image = ctl->options.image;
 	struct stat status;
 
 	if (size == 0) {
@@ -131,6 +132,22 @@ extend_image(struct ctl *ctl)
 	return truncate(image, (off_t)size) == 0 ? 0 : fail_with_errno(ctl, "extend", image);
 }
 
+static int
+extend_bases(struct ctl *ctl, const struct online *online)
+{
+	const char *image;
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && (image = options_image(&ctl->options, i)) != NULL; i++) {
+		const struct member_name bdev = served_find_bdev(online, image);
+
+		rc = extend_image(ctl, image)
+			     ?: client_call(ctl, online->record.name, "bdev_aio_rescan",
+					    json_pack("{ss}", "name", bdev.text), NULL);
+	}
+	return rc;
+}
+
 int
 online_grow(struct ctl *ctl)
 {
@@ -139,10 +156,7 @@ online_grow(struct ctl *ctl)
 	const uint64_t before = stats_figure(online.stats, "space", "size_bytes");
 	uint64_t after;
 
-	rc = rc ?: extend_image(ctl);
-	rc = rc
-		     ?: client_call(ctl, online.record.name, "bdev_aio_rescan",
-				    json_pack("{ss}", "name", BASE_BDEV), NULL);
+	rc = rc ?: extend_bases(ctl, &online);
 	rc = rc ?: online_call(ctl, &online, "bdev_mls_grow", json_object());
 	rc = rc ?: online_report(ctl, &online);
 	if (rc != 0) {

@@ -15,6 +15,7 @@
 #include "../format.h"
 #include "../key/prompt.h"
 #include "../key/slots.h"
+#include "../mirror/served.h"
 #include "../report.h"
 #include "../session.h"
 #include "../terminal.h"
@@ -24,7 +25,6 @@
 #include "server.h"
 #include "systemd.h"
 
-#define SECTOR_SIZE 512
 #define EPHEMERAL_LABEL "ephemeral (key not stored)"
 
 /* What the supervisor tells the command that forked it. */
@@ -81,24 +81,35 @@ require_free_name(struct ctl *ctl, const char *name, struct record *record)
 	return 0;
 }
 
+static int
+check_member(struct ctl *ctl)
+{
+	const char *image = ctl->options.image;
+
+	if (ctl->options.mirror_count > 0 &&
+	    strlen(member_name(image).text) >= MLS_MEMBER_NAME_SIZE) {
+		return mls_error_set(&ctl->error, -EINVAL,
+				     "a member's absolute path may have %u bytes at most: %s",
+				     MLS_MEMBER_NAME_SIZE - 1, image);
+	}
+	if (lseek(mls_file_fd(ctl->file), 0, SEEK_END) % SECTOR_SIZE != 0) {
+		return mls_error_set(&ctl->error, -EINVAL,
+				     "%s is not a whole number of sectors; round it up with "
+				     "\"truncate -s %%4096\"",
+				     image);
+	}
+	return 0;
+}
+
 /* So that nobody types a passphrase for an image that cannot be opened. */
 static int
 check_image(struct ctl *ctl, struct record *record)
 {
-	const char *image = ctl->options.image;
-	int rc = image_open(ctl, is_given(&ctl->options, OPT_READ_ONLY) ? READ_ONLY : READ_WRITE);
+	int rc = image_open(ctl, is_given(&ctl->options, OPT_READ_ONLY) ? READ_ONLY : READ_WRITE)
+			 ?: for_each_image(ctl, check_member);
 
-	if (rc == 0 && realpath(image, record->image.text) == NULL) {
-		rc = fail_with_errno(ctl, "find", image);
-	}
-	if (rc == 0 && lseek(mls_file_fd(ctl->file), 0, SEEK_END) % SECTOR_SIZE != 0) {
-		rc = mls_error_set(&ctl->error, -EINVAL,
-				   "%s is not a whole number of sectors; round it up with "
-				   "\"truncate -s %%4096\"",
-				   image);
-	}
-	mls_file_close(ctl->file);
-	ctl->file = NULL;
+	record->image = path_printf("%s", member_name(ctl->options.image).text);
+	members_close(ctl);
 	return rc;
 }
 
@@ -121,6 +132,21 @@ holds_ephemeral_volume(struct ctl *ctl)
 	return ephemeral;
 }
 
+/* The table of slots covers every member, but not one that holds no volume. */
+static bool
+nothing_would_be_lost(struct ctl *ctl)
+{
+	bool safe = holds_ephemeral_volume(ctl);
+
+	for (size_t i = 0; i <= ctl->options.mirror_count && safe; i++) {
+		const struct member_name image = member_name(options_image(&ctl->options, i));
+		struct slot_table table;
+
+		safe = path_is_vacant(image.text) || slot_table_read(ctl, image.text, &table) == 0;
+	}
+	return safe;
+}
+
 /* Formats here, as `format` does, so the serving process only ever opens a volume. */
 static int
 format_ephemeral(struct ctl *ctl)
@@ -131,7 +157,7 @@ format_ephemeral(struct ctl *ctl)
 	/* A recovery key is a random one, and this one is never printed. */
 	options->keys[0].form = KEY_RECOVERY;
 	options->text[OPT_KEY_NAME] = EPHEMERAL_LABEL;
-	if (holds_ephemeral_volume(ctl)) {
+	if (nothing_would_be_lost(ctl)) {
 		options->text[OPT_FORCE] = "";
 	}
 	ctl->params.block_size = (uint32_t)options->number[OPT_BLOCK_SIZE];
@@ -140,8 +166,7 @@ format_ephemeral(struct ctl *ctl)
 	memcpy(ctl->params.uuid, options->uuid, MLS_UUID_SIZE);
 	rc = volume_make(ctl, 0, true) ?: volume_close(ctl);
 	if (rc == 0) {
-		mls_file_close(ctl->file);
-		ctl->file = NULL;
+		members_close(ctl);
 	}
 	return rc;
 }
@@ -184,11 +209,11 @@ absolute_anchor(const char *spec)
 static json_t *
 create_params(const struct options *options, const char *key_name)
 {
-	json_t *params = json_pack("{ss ss ss sb sb ss* ss*}", "name", options->path,
-				   "base_bdev_name", BASE_BDEV, "key_name", key_name, "read_only",
-				   is_given(options, OPT_READ_ONLY), "accept_rollback",
-				   is_given(options, OPT_ACCEPT_ROLLBACK), "uuid",
-				   options->text[OPT_UUID], "receipt", options->text[OPT_RECEIPT]);
+	json_t *params =
+		json_pack("{ss ss sb sb ss* ss*}", "name", options->path, "key_name", key_name,
+			  "read_only", is_given(options, OPT_READ_ONLY), "accept_rollback",
+			  is_given(options, OPT_ACCEPT_ROLLBACK), "uuid", options->text[OPT_UUID],
+			  "receipt", options->text[OPT_RECEIPT]);
 	int rc = 0;
 
 	if (is_given(options, OPT_ANCHOR)) {
@@ -213,32 +238,17 @@ create_params(const struct options *options, const char *key_name)
 }
 
 static int
-add_base(struct ctl *ctl, const char *name, const char *bdev, const char *image)
-{
-	json_t *params = json_pack("{ss ss sb sb}", "name", bdev, "filename", image, "readonly",
-				   is_given(&ctl->options, OPT_READ_ONLY), "fallocate",
-				   is_given(&ctl->options, OPT_BASE_UNMAP));
-	struct stat status;
-
-	/* A device has a block size of its own. */
-	if (stat(image, &status) == 0 && S_ISREG(status.st_mode)) {
-		json_object_set_new(params, "block_size", json_integer(SECTOR_SIZE));
-	}
-	return client_call(ctl, name, "bdev_aio_create", params, NULL);
-}
-
-static int
 open_volume(struct ctl *ctl, const struct record *record, struct device_shape *shape)
 {
 	const char *name = record->name;
 	struct lent_key key = {0};
 	json_t *stats = NULL;
-	int rc = add_base(ctl, name, BASE_BDEV, record->image.text);
+	int rc = client_lend_key(ctl, name, ctl->keys->given, "given", &key);
+	json_t *params = rc == 0 ? create_params(&ctl->options, key.label) : NULL;
 
-	rc = rc ?: client_lend_key(ctl, name, ctl->keys->given, "given", &key);
-	rc = rc
-		     ?: client_call(ctl, name, "bdev_mls_create",
-				    create_params(&ctl->options, key.label), NULL);
+	rc = params != NULL ? served_add_bases(ctl, name, params) : rc;
+	rc = rc ?: client_call(ctl, name, "bdev_mls_create", json_incref(params), NULL);
+	json_decref(params);
 	client_take_back(ctl, name, &key);
 	explicit_bzero(ctl->keys, sizeof(*ctl->keys));
 	rc = rc ?: client_stats(ctl, name, &stats);
@@ -246,9 +256,7 @@ open_volume(struct ctl *ctl, const struct record *record, struct device_shape *s
 	shape->block_size = (uint32_t)json_integer_value(json_object_get(stats, "block_size"));
 	shape->read_only = is_given(&ctl->options, OPT_READ_ONLY);
 	json_decref(stats);
-	return rc == 0 ? 0
-		       : mls_error_set(&ctl->error, rc, "%s: %s", ctl->options.image,
-				       ctl->error.message);
+	return rc == 0 ? 0 : explain_refusal(ctl, rc);
 }
 
 static int

@@ -4,6 +4,7 @@
 
 #include "../commands.h"
 
+#include "../mirror/served.h"
 #include "../report.h"
 #include "../text.h"
 #include "client.h"
@@ -72,6 +73,7 @@ report_status(struct ctl *ctl, const char *name)
 	report_flag(ctl, "ephemeral", record.ephemeral);
 	if (json_object_get(stats, "uuid") != NULL) {
 		report_figures(ctl, stats);
+		served_report_members(ctl, stats);
 	}
 	if (*stats_text(stats, "last_error") != '\0') {
 		report_text(ctl, "last_error", stats_text(stats, "last_error"));
@@ -134,6 +136,9 @@ print_table(json_t *volumes)
 		if (number_in(volume, "damaged_bytes") > 0) {
 			printf("  %s damaged", size_text(number_in(volume, "damaged_bytes")).text);
 		}
+		if (json_is_true(json_object_get(volume, "degraded"))) {
+			fputs("  degraded", stdout);
+		}
 		print_bar(volume, "scrub");
 		print_bar(volume, "rekey");
 		putchar('\n');
@@ -152,6 +157,10 @@ judge(struct ctl *ctl, const char *name)
 	if (number_in(ctl->report, "damaged_bytes") > 0) {
 		return mls_error_set(&ctl->error, -EBADMSG,
 				     "%s is damaged: \"mlsctl check %s\" lists the ranges", name,
+				     name);
+	}
+	if (json_is_true(json_object_get(ctl->report, "degraded"))) {
+		return mls_error_set(&ctl->error, -EBADMSG, "%s has a member that is not current",
 				     name);
 	}
 	return 0;
