@@ -76,6 +76,12 @@ mls_journal_takes_edit(const struct mls_journal *journal, size_t len)
 		       mls_journal_reach(journal, journal->snapshot_blocks);
 }
 
+bool
+mls_journal_fits_with_edits(const struct mls_journal *journal, uint64_t len)
+{
+	return mls_journal_blocks(len) + journal->layout.edit_blocks <= journal->layout.area_blocks;
+}
+
 void
 mls_journal_on_refusal(struct mls_journal *journal, mls_journal_refusal_fn fn, void *arg)
 {

@@ -116,6 +116,9 @@ void mls_journal_want_snapshot(struct mls_journal *journal);
 /* Whether the next commit may be an edit of `len` bytes, or must be a snapshot. */
 bool mls_journal_takes_edit(const struct mls_journal *journal, size_t len);
 
+/* Whether a snapshot of `len` bytes leaves an area all of its room for edits. */
+bool mls_journal_fits_with_edits(const struct mls_journal *journal, uint64_t len);
+
 /*
  * Flushes the base, writes the commit to both copies and flushes again. One copy of each block is
  * enough. After a failure the commit may or may not stand, and the journal takes no other.

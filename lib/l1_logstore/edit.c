@@ -71,6 +71,23 @@ mls_store_snapshot_bytes(unsigned fanout, uint64_t blocks)
 	return bytes;
 }
 
+uint64_t
+mls_store_snapshot_size(const struct mls_store *store)
+{
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < store->log_count; i++) {
+		const struct mls_log *log = store->logs[i];
+		const bool has_tail = mls_bucket_grows(log->bucket) && log->capacity > 0;
+
+		bytes += mls_store_snapshot_bytes(log->fanout, log->capacity) + log->meta_len +
+			 (has_tail ? MLS_BLOCK_SIZE : log->length % MLS_BLOCK_SIZE) +
+			 (log->parity.present ? MLS_PARITY_SNAPSHOT_BYTES : 0) +
+			 (uint64_t)(log->extents.count + log->parity.ring.count) * MLS_EXTENT_BYTES;
+	}
+	return bytes;
+}
+
 static void
 encode_op(struct mls_encoder *encoder, enum op op, const struct mls_log *log)
 {

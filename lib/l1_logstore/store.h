@@ -176,6 +176,9 @@ uint64_t mls_store_snapshot_bytes(unsigned fanout, uint64_t blocks);
 /* What parity adds to that, besides its extents. */
 #define MLS_PARITY_SNAPSHOT_BYTES 23u
 
+/* The most that a snapshot of the table takes, until a log is added. */
+uint64_t mls_store_snapshot_size(const struct mls_store *store);
+
 /* The most that parity takes of the chunks, for a log of up to `span` positions. */
 uint64_t mls_store_parity_room(bool grows, uint64_t span, uint32_t chunk_blocks);
 

@@ -46,6 +46,9 @@ search_memory(struct search *search, uint32_t first, uint32_t count)
 	for (uint32_t i = 0; i < count; i++) {
 		uint64_t key = mls_record_key(entries[i].record.bytes);
 
+		if (mls_record_settled(entries[i].record.bytes)) {
+			continue;
+		}
 		if (entries[i].previous) {
 			hints[i] = search->entries[entries[i].previous - 1].record.bytes;
 			mls_prefetch(hints[i] + MLS_HEAD_SIZE);
@@ -58,13 +61,17 @@ search_memory(struct search *search, uint32_t first, uint32_t count)
 		following = key + 1;
 	}
 	for (uint32_t i = 0; i < count; i++) {
-		const uint8_t *older =
-			entries[i].previous
+		const uint8_t *older;
+
+		if (mls_record_settled(entries[i].record.bytes)) {
+			search->found[first + i - search->from] = NO_BLOCK_REF;
+			continue;
+		}
+		older = entries[i].previous
 				? hints[i]
 				: mls_index_try_get_older(search->index, view,
 							  mls_record_key(entries[i].record.bytes),
 							  hints[i], fingers);
-
 		search->found[first + i - search->from] = older ? block_ref_of(older) : UNKNOWN;
 		search->unknown += !older;
 	}

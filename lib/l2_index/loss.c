@@ -6,12 +6,20 @@
 struct inquiry {
 	struct mls_scan scan;
 	const struct mls_goal *goal;
+	uint64_t size;
 };
 
 static bool
-is_given_up(const struct mls_goal *goal, uint64_t first, uint64_t end)
+is_given_up(const struct inquiry *inquiry, uint64_t first, uint64_t end)
 {
-	return (first >= goal->erase_first && end <= goal->erase_end) ||
+	const struct mls_goal *goal = inquiry->goal;
+	const uint64_t slots = (UINT64_MAX << first / MLS_SLOT_KEYS) &
+			       (UINT64_MAX >> (63 - (end - 1) / MLS_SLOT_KEYS));
+
+	if (!(slots & goal->loss.needed_slots)) {
+		end = mls_min(end, inquiry->size);
+	}
+	return first >= end || (first >= goal->erase_first && end <= goal->erase_end) ||
 	       (goal->loss.given_up && goal->loss.given_up(goal->loss.arg, first, end));
 }
 
@@ -22,7 +30,7 @@ refuse_if_needed(struct mls_scan *scan, const uint8_t *records, size_t count)
 
 	for (const uint8_t *record = records; count-- > 0; record += MLS_RECORD_SIZE) {
 		if (mls_record_unread(record) &&
-		    !is_given_up(inquiry->goal, mls_record_key(record), mls_record_end(record))) {
+		    !is_given_up(inquiry, mls_record_key(record), mls_record_end(record))) {
 			return -EBADMSG;
 		}
 	}
@@ -41,6 +49,7 @@ require_unneeded(struct mls_index *index, const struct mls_goal *goal,
 			 .visit = refuse_if_needed,
 			 .dropped = dropped},
 		.goal = goal,
+		.size = index->params.shape.keys[MLS_FAMILY_MAIN],
 	};
 
 	return mls_index_scan(index, &inquiry.scan);

@@ -28,6 +28,8 @@ struct mls_loss_policy {
 	/* Whether the operator gave up all of these keys. May be NULL. */
 	bool (*given_up)(const void *arg, uint64_t first, uint64_t end);
 	const void *arg;
+	/* A bit for each slot that a snapshot needs. Nobody needs other keys past the addresses. */
+	uint64_t needed_slots;
 };
 
 #endif

@@ -10,6 +10,9 @@
  * exactly once, when the put is superseded. The SETTLED flag is what makes it once. It says that
  * the next older record of the same key has been reported already, so that a merge must not report
  * it again.
+ *
+ * A put can also *inherit* the block reference of another key's. The next record of that key then
+ * comes right after it, and is settled from the start, so the reference is still reported once.
  */
 
 #ifndef MLS_INDEX_RECORD_H
@@ -18,6 +21,8 @@
 #include "base/codec.h"
 
 #define MLS_KEY_LIMIT (UINT64_C(1) << 44)
+/* Hosts' addresses lie below this key, and so do those of each slot that snapshots have above. */
+#define MLS_SLOT_KEYS (UINT64_C(1) << 38)
 /* Above every key: what a source that has run out shows. */
 #define MLS_NO_KEY UINT64_MAX
 
@@ -41,6 +46,8 @@ enum mls_kind {
 #define MLS_SETTLED 4u
 /* Never stored. It marks a poisoned range that stands for a block that could not be read now. */
 #define MLS_UNREAD 8u
+/* On a put in the WAL or a memtable. */
+#define MLS_INHERITED 16u
 
 /* A record of the main family. */
 struct mls_record {
@@ -69,6 +76,22 @@ static inline bool
 mls_record_unread(const uint8_t *record)
 {
 	return record[0] & MLS_UNREAD;
+}
+
+static inline bool
+mls_record_inherited(const uint8_t *record)
+{
+	return record[0] & MLS_INHERITED;
+}
+
+/* Whether a WAL may have this record, on a volume whose addresses end at `size`. */
+static inline bool
+mls_record_fits_wal(const uint8_t *record, uint64_t size)
+{
+	const uint64_t key = mls_record_key(record);
+
+	return ((record[0] & ~MLS_SETTLED) <= MLS_LOST || record[0] == (MLS_PUT | MLS_INHERITED)) &&
+	       (key < size || (key >= MLS_SLOT_KEYS && key < MLS_KEY_LIMIT));
 }
 
 /* A put's block reference, a poisoned range's end, or the whole value in a family of words. */

@@ -109,10 +109,16 @@ add_poison(struct mls_source *source, uint32_t at, uint64_t first, uint64_t end)
 static void
 show_sifted_poison(struct mls_source *source)
 {
-	const uint64_t end = mls_min(source->poison_end, source->floor + SIFTED_AT_ONCE);
+	const uint64_t end = mls_min(mls_min(source->poison_end, source->sift_end),
+				     source->floor + SIFTED_AT_ONCE);
 	uint64_t key = source->floor;
 	uint32_t count = 0;
 
+	/* The leaf reaches from the addresses into the keys of snapshots. */
+	if (key >= source->sift_end) {
+		add_poison(source, count++, key, source->poison_end);
+		key = source->poison_end;
+	}
 	for (; key < end && count < MLS_BLOCK_SIZE / source->record_size; key++) {
 		if (!mls_table_filter_excludes(source->group.table, source->index_block, key)) {
 			add_poison(source, count++, key, key + 1);
@@ -136,7 +142,7 @@ show_poison(struct mls_source *source, const struct mls_table_block *block, bool
 		table->rewrite = true;
 	}
 	if (is_leaf && table->summary.filtered && table->summary.poisoned == 0 &&
-	    block->end <= source->sift_end) {
+	    block->first < source->sift_end) {
 		source->floor = mls_max(source->floor, block->first);
 		source->poison_end = block->end;
 		show_sifted_poison(source);

@@ -76,8 +76,7 @@ play_entries(struct player *player, size_t count)
 		return rc;
 	}
 	for (size_t i = 0; i < count; i++) {
-		if (records[i].bytes[0] > MLS_LOST ||
-		    mls_record_key(records[i].bytes) >= player->key_limit) {
+		if (!mls_record_fits_wal(records[i].bytes, player->key_limit)) {
 			return -EBADMSG;
 		}
 	}

@@ -47,10 +47,13 @@ mls_blocks_unmap_again(struct mls_blocks *blocks)
 }
 
 int
-mls_blocks_open_channel(struct mls_blocks *blocks, struct mls_port port,
+mls_blocks_open_channel(struct mls_blocks *blocks, uint64_t snapshot, struct mls_port port,
 			struct mls_channel **channel)
 {
-	return mls_channel_create(&blocks->links, port, channel);
+	struct mls_channel_links links = blocks->links;
+
+	links.snapshot = snapshot;
+	return mls_channel_create(&links, port, channel);
 }
 
 void

@@ -15,6 +15,7 @@
 #include "l2_index/shape.h"
 #include "l3_block/common/limits.h"
 #include "l3_block/common/requests.h"
+#include "l3_block/common/snapshot.h"
 #include "mls/admin.h"
 #include "mls/io.h"
 #include "mls/salvage.h"
@@ -56,8 +57,8 @@ int mls_blocks_format(struct mls_blocks *blocks);
 int mls_blocks_recover(struct mls_blocks *blocks, bool salvage, struct mls_error *error);
 /* Starts the fibers of a writable volume. */
 int mls_blocks_start(struct mls_blocks *blocks);
-/* On the port's thread. Does not wait. */
-int mls_blocks_open_channel(struct mls_blocks *blocks, struct mls_port port,
+/* To a snapshot or to MLS_LIVE. On the port's thread. Does not wait. */
+int mls_blocks_open_channel(struct mls_blocks *blocks, uint64_t snapshot, struct mls_port port,
 			    struct mls_channel **channel);
 /* Waits for background work and then every fiber to end. Nothing may be submitted any more. */
 void mls_blocks_stop(struct mls_blocks *blocks);
@@ -160,6 +161,48 @@ int mls_blocks_compare(struct mls_blocks *blocks, struct mls_comparison *compari
 /* As mls_volume_check and mls_volume_list_mapped. */
 int mls_blocks_check(struct mls_blocks *blocks, struct mls_error *error);
 int mls_blocks_list_mapped(struct mls_blocks *blocks, struct mls_mapped_query *query);
+
+/* Snapshots. One fiber at a time changes them, but the oldest may be dropped at any wait. */
+
+struct mls_snapshot_use {
+	/* The data blocks that its delta owns. */
+	uint64_t blocks;
+	/* Hosts have changed something since it was taken; some of it is listed as damaged. */
+	bool changed;
+	bool damaged;
+};
+
+/* These four do not wait. The first gives the oldest snapshot after an id, until the next wait. */
+const struct mls_snapshot *mls_blocks_next_snapshot(const struct mls_blocks *blocks,
+						    uint64_t after);
+struct mls_snapshot_use mls_blocks_snapshot_use(const struct mls_blocks *blocks, uint64_t id);
+void mls_blocks_get_snapshot_space(const struct mls_blocks *blocks,
+				   struct mls_snapshot_space *space);
+/* The snapshot that has MLS_SNAPSHOT_REVERTING, or MLS_LIVE. While there is one, none is dropped.
+ */
+uint64_t mls_blocks_reverting(const struct mls_blocks *blocks);
+
+/* As mls_blocks_commit. -ENOENT; or -ENOSPC if the index has no room for another snapshot. */
+int mls_blocks_change_snapshots(struct mls_blocks *blocks,
+				const struct mls_snapshot_change *change);
+/* Waits until what deleted snapshots held, and all else that is dead, has been found so. */
+int mls_blocks_await_release(struct mls_blocks *blocks);
+/* NULL if memory is short. Does not wait. */
+struct mls_listing *mls_blocks_listing(struct mls_blocks *blocks,
+				       const struct mls_listing_params *params);
+
+/* A leaf that was lost between the addresses and the snapshots' keys must not cover new addresses.
+ */
+int mls_blocks_clear_new_addresses(struct mls_blocks *blocks);
+
+/* The steps of a revert, during which hosts change nothing. */
+
+/* Makes sure that all changes since a snapshot can be listed: 0, -EBADMSG, -ENOENT or an errno. */
+int mls_blocks_prepare_revert(struct mls_blocks *blocks, uint64_t id);
+/* Makes the newest snapshot the live content. It copies no data, and may be tried again. */
+int mls_blocks_undo_changes(struct mls_blocks *blocks);
+/* Has reads of a live block fail. */
+int mls_blocks_lose_block(struct mls_blocks *blocks, uint64_t address);
 
 /* Salvage, of a volume that was recovered for it. */
 

@@ -3,6 +3,7 @@
 /* Wiring the parts of L3 together, and starting and stopping their fibers. */
 
 #include "l3_block/clean/survey.h"
+#include "l3_block/delta/preserve.h"
 #include "l3_block/maintain/index_client.h"
 #include "l3_block/maintain/repair.h"
 #include "l3_block/maintain/scheduler.h"
@@ -10,6 +11,7 @@
 #include "l3_block/order/intake.h"
 #include "l3_block/order/place.h"
 #include "l3_block/parts.h"
+#include "l3_block/snapshot/reclaim.h"
 
 static void
 wake_all(struct mls_common *common)
@@ -22,6 +24,7 @@ wake_all(struct mls_common *common)
 	mls_event_signal(&blocks->order.to_apply);
 	mls_event_signal(&blocks->commit.wanted);
 	mls_event_signal(&blocks->maintenance.wanted);
+	mls_event_signal(&blocks->deltas.wanted);
 	mls_store_want_moves(common->store);
 	blocks->order.alert(blocks->order.arg);
 }
@@ -58,10 +61,18 @@ connect_parts(struct mls_blocks *blocks, const struct mls_blocks_params *params)
 				    &order->to_apply, params->flushed,
 				    params->arg,      .atomic = {.common = common, .space = space}};
 	*maintenance = (struct mls_maintenance){common, space, keys, .commit = commit};
-	*order = (struct mls_order){
-		common,	     space,	      keys,
-		commit,	     maintenance,     params->alert,
-		params->arg, &blocks->buffer, .buffers_writes = !given->no_write_buffer};
+	blocks->deltas =
+		(struct mls_deltas){common, space, maintenance, .journal = params->journal};
+	*order = (struct mls_order){common,
+				    space,
+				    keys,
+				    commit,
+				    maintenance,
+				    params->alert,
+				    params->arg,
+				    &blocks->buffer,
+				    &blocks->deltas,
+				    .buffers_writes = !given->no_write_buffer};
 	blocks->cleaner = (struct mls_cleaner){common,
 					       space,
 					       commit,
@@ -78,10 +89,11 @@ connect_parts(struct mls_blocks *blocks, const struct mls_blocks_params *params)
 	}
 	blocks->seeker.order = order;
 	blocks->jobs.common = common;
-	blocks->links = (struct mls_channel_links){
-		common,		 keys,		&space->segments, &commit->atomic,
-		&blocks->buffer, &blocks->jobs, &blocks->leaves,  &blocks->seeker,
-		&blocks->scatter};
+	blocks->links = (struct mls_channel_links){common,	     keys,
+						   &space->segments, &commit->atomic,
+						   &blocks->buffer,  &blocks->jobs,
+						   &blocks->leaves,  &blocks->seeker,
+						   &blocks->scatter, .deltas = &blocks->deltas};
 }
 
 static void
@@ -162,6 +174,7 @@ mls_blocks_start(struct mls_blocks *blocks)
 	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_defrag_main, &blocks->defrag);
 	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_repair_main, &blocks->maintenance);
 	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_recheck_main, &blocks->order);
+	rc = rc != 0 ? rc : mls_blocks_spawn(blocks, mls_reclaim_main, &blocks->order);
 	if (rc == 0 && mls_atomic_must_find_dead(&blocks->commit.atomic)) {
 		rc = mls_blocks_request(
 			blocks, (struct mls_work){.kind = MLS_WORK_FIND_ALL_DEAD, .wait = true});
@@ -199,6 +212,7 @@ void
 mls_blocks_destroy(struct mls_blocks *blocks)
 {
 	mls_intake_destroy(&blocks->order);
+	mls_preserver_destroy(&blocks->deltas);
 	mls_encoder_free(&blocks->commit.bytes);
 	mls_damage_clear(&blocks->common.damage);
 	mls_damage_clear(&blocks->common.suspects);

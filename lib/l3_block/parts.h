@@ -7,15 +7,19 @@
  *   salvage/   reading what survives of a damaged volume
  *   io/        channels: each core's buffers, and its encryption and decryption
  *   thin/      taking storage from a thin base, and giving it back
- *   clean/     moving live blocks: the cleaner, defragmentation, and the sweeps of a scrub or a
- * rekey order/     the one order of changes: placing, writing and indexing them maintain/
- * compaction, finding dead blocks, rebuilding after damage commit/    the cut, waiting flushes, and
- * the rules of atomic mode buffer/    the write buffer: hosts' blocks from their encryption until
- * they are indexed data/      reading and checking data blocks space/     free space; and beside it
- * keys/, the data keys and the cipher common/    addresses, health, and what the parts can ask for
+ *   snapshot/  folding deleted snapshots, dropping the oldest, and reverting
+ *   clean/     moving live blocks: the cleaner, defragmentation, a scrub's or a rekey's sweeps
+ *   order/     the one order of changes: placing, writing and indexing them
+ *   delta/     what each snapshot holds: keeping old records for it, and reading them
+ *   maintain/  compaction, finding dead blocks, rebuilding after damage
+ *   commit/    the cut, waiting flushes, and the rules of atomic mode
+ *   buffer/    the write buffer: hosts' blocks from their encryption until they are indexed
+ *   data/      reading and checking data blocks
+ *   space/     free space; and beside it keys/, the data keys and the cipher
+ *   common/    addresses, health, and what the parts can ask for
  *
- * Three locks order the fibers of the writer thread. They are taken in this order: the maintenance
- * lock, the commit lock, the state lock.
+ * Four locks order the fibers of the writer thread. They are taken in this order: the deltas' lock,
+ * the maintenance lock, the commit lock, the state lock.
  */
 
 #ifndef MLS_BLOCK_PARTS_H
@@ -37,6 +41,7 @@ struct mls_blocks {
 	struct mls_buffer buffer;
 	struct mls_commit commit;
 	struct mls_maintenance maintenance;
+	struct mls_deltas deltas;
 	struct mls_order order;
 	struct mls_cleaner cleaner;
 	struct mls_policy policy;

@@ -51,7 +51,7 @@ replay_added(void *arg, const struct mls_record *records, size_t count)
 	int rc = 0;
 
 	for (size_t i = 0; i < count && rc == 0; i++) {
-		if (mls_record_is_put(&records[i])) {
+		if (mls_record_adds_block(&records[i])) {
 			rc = replay_block_ref(blocks, mls_record_word(records[i].bytes), true);
 		}
 	}
@@ -108,7 +108,12 @@ mls_blocks_recover(struct mls_blocks *blocks, bool salvage, struct mls_error *er
 	const char *what = "log of data keys";
 	int rc;
 
-	if (mls_maintenance_open(&blocks->maintenance, false) != 0) {
+	rc = mls_maintenance_open(&blocks->maintenance, false);
+	rc = rc != 0 ? rc : mls_deltas_load(&blocks->deltas);
+	if (rc == -ENOMEM) {
+		return explain(error, rc, "snapshots");
+	}
+	if (rc != 0) {
 		return mls_error_set(
 			error, -EBADMSG,
 			"the volume's table of logs is damaged; restore the base from a backup");

@@ -3,6 +3,7 @@
 /* What L3 tells of itself: its figures, its damage, and which ranges hold data. */
 
 #include "l3_block/clean/walk.h"
+#include "l3_block/delta/preserve.h"
 #include "l3_block/order/intake.h"
 #include "l3_block/parts.h"
 
@@ -80,13 +81,30 @@ add_index(struct mls_stats *stats, const struct mls_blocks *blocks)
 	stats->memory_cache_bytes = mls_cache_bytes(&index->cache) + mls_cache_bytes(&nodes->pages);
 	stats->memory_other_bytes = mls_index_memory(index) + mls_space_memory(&blocks->space) +
 				    mls_grace_tally(&blocks->common.writes) +
-				    mls_buffer_memory(&blocks->buffer);
+				    mls_buffer_memory(&blocks->buffer) +
+				    mls_preserver_memory(&blocks->deltas);
+}
+
+/* Gives a range of the list of damage, unless it is past the live content. */
+static bool
+live_damage(const struct mls_common *common, size_t i, struct mls_range *range)
+{
+	const struct mls_damage_range *ranges = common->damage.ranges;
+
+	if (i >= common->damage.count || ranges[i].first >= common->size) {
+		return false;
+	}
+	*range = (struct mls_range){
+		mls_bytes(ranges[i].first),
+		mls_bytes(mls_min(ranges[i].end, common->size) - ranges[i].first)};
+	return true;
 }
 
 void
 mls_blocks_get_stats(const struct mls_blocks *blocks, struct mls_stats *stats)
 {
 	const struct mls_common *common = &blocks->common;
+	struct mls_range range;
 
 	stats->state = common->state;
 	stats->last_error = common->last_error;
@@ -98,8 +116,11 @@ mls_blocks_get_stats(const struct mls_blocks *blocks, struct mls_stats *stats)
 	stats->commit_count = blocks->commit.stats.commits;
 	stats->commit_snapshots = blocks->commit.stats.snapshots;
 	stats->failed_data_checks = common->failed_checks;
-	stats->failed_damaged_bytes = mls_bytes(mls_damage_blocks(&common->damage));
-	stats->failed_damaged_ranges = common->damage.count;
+	stats->failed_damaged_bytes = stats->failed_damaged_ranges = 0;
+	while (live_damage(common, stats->failed_damaged_ranges, &range)) {
+		stats->failed_damaged_bytes += range.length;
+		stats->failed_damaged_ranges++;
+	}
 	stats->index_status = mls_maintenance_status(&blocks->maintenance);
 	stats->cleaner_status = stats->index_status == MLS_WORK_FAILED
 					? MLS_WORK_FAILED
@@ -131,13 +152,11 @@ mls_blocks_served(const struct mls_blocks *blocks)
 size_t
 mls_blocks_get_damage(const struct mls_blocks *blocks, struct mls_range *ranges, size_t max)
 {
-	const struct mls_damage *damage = &blocks->common.damage;
-	size_t count = mls_min(mls_min(damage->count, MLS_DAMAGE_RANGES), max);
+	size_t count = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		ranges[i] = (struct mls_range){
-			mls_bytes(damage->ranges[i].first),
-			mls_bytes(damage->ranges[i].end - damage->ranges[i].first)};
+	while (count < mls_min(MLS_DAMAGE_RANGES, max) &&
+	       live_damage(&blocks->common, count, &ranges[count])) {
+		count++;
 	}
 	return count;
 }
@@ -168,7 +187,8 @@ int
 mls_blocks_list_mapped(struct mls_blocks *blocks, struct mls_mapped_query *query)
 {
 	const uint64_t size = blocks->common.size;
-	struct mls_walk *walk = mls_walk_create(mls_min(query->offset / MLS_BLOCK_SIZE, size));
+	struct mls_walk *walk =
+		mls_walk_create(&blocks->common, mls_min(query->offset / MLS_BLOCK_SIZE, size));
 	int rc = walk ? 0 : -ENOMEM;
 
 	mls_order_drain(&blocks->order);

@@ -12,13 +12,15 @@
 int
 mls_channel_open(struct mls_volume *volume, struct mls_port port, struct mls_channel **channel)
 {
-	return mls_blocks_open_channel(volume->state.blocks, port, channel);
+	return mls_blocks_open_channel(volume->state.blocks, volume->shown, port, channel);
 }
 
 void
 mls_volume_get_receipt(const struct mls_volume *volume, char *receipt)
 {
-	mls_receipt_format(&volume->state, receipt);
+	const struct mls_mark mark = mls_last_mark(&volume->state);
+
+	mls_receipt_format(&mark, receipt);
 }
 
 static int
@@ -142,6 +144,10 @@ void
 mls_volume_list_mapped(struct mls_volume *volume, struct mls_mapped_query *query,
 		       struct mls_call *call)
 {
+	if (volume->shown != MLS_LIVE) {
+		mls_volume_list_snapshot_mapped(volume, volume->shown, query, call);
+		return;
+	}
 	mls_admin_call(&volume->admin, call, list_mapped, (struct mls_call_args){.data = query});
 }
 

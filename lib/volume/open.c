@@ -8,6 +8,7 @@
 #include "volume/mirror/roots.h"
 #include "volume/mount.h"
 #include "volume/mount_mirror.h"
+#include "volume/snapshot/revert.h"
 #include "volume/state/epoch.h"
 #include "volume/state/parity.h"
 #include "volume/state/provision.h"
@@ -177,6 +178,7 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 		rc = take_over(volume, error);
 	}
 	if (rc != 0 || params->read_only) {
+		volume->shown = rc == 0 ? mls_blocks_reverting(volume->state.blocks) : MLS_LIVE;
 		return rc;
 	}
 	rc = mls_state_provision_open(&volume->state);
@@ -185,6 +187,9 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 	}
 	if (rc == 0) {
 		rc = start_work(volume);
+	}
+	if (rc == 0) {
+		rc = mls_revert_resume(&volume->admin);
 	}
 	if (rc == -EROFS) {
 		return mls_error_set(error, -EIO, "%s",

@@ -5,6 +5,8 @@
  * close it. Each part has a folder, which includes only those listed after it:
  *
  *   mirror/     what each member of a mirror holds, and bringing it up to date
+ *   stream/     sending a snapshot, and receiving one
+ *   snapshot/   taking, deleting and reverting to snapshots
  *   admin/      the queue of calls: key slots, rekey, scrub, growth
  *   freshness/  the anchor and receipts
  *   state/      the live header, the volume key, epochs and their lineage
@@ -36,6 +38,9 @@ struct mls_volume {
 	/* NULL for a plain volume. Until it is made, the parameters have the members. */
 	struct mls_mirroring *mirroring;
 	struct mls_mirror_params mirror_params;
+
+	/* What hosts read: MLS_LIVE, or if read-only the snapshot of an unfinished revert. */
+	uint64_t shown;
 
 	/* How an open or a close ends. */
 	struct mls_task ending;

@@ -2,6 +2,7 @@
 
 #include "sim/recovery.h"
 
+#include "sim/album.h"
 #include "sim/view.h"
 
 #define MAX_AFTERSHOCKS 24u
@@ -71,6 +72,9 @@ recover(struct world *copy, struct view *view)
 	require_identity(copy);
 	*view = view_some(copy);
 	view_require_flushed(copy, view);
+	if (copy->album != NULL) {
+		album_require(copy, false);
+	}
 	world_check(copy);
 	return true;
 }
@@ -161,7 +165,8 @@ try_case(struct world *world, enum sim_loss loss, bool killed)
 			try_aftershock(world, &snapshot, &view);
 			snapshot_free(&snapshot);
 		}
-		if (honest && !copy->v.params.read_only && sim_one_in(&world->rng, 40)) {
+		if (honest && !copy->v.params.read_only && !copy->may_run_out &&
+		    sim_one_in(&world->rng, 40)) {
 			live_on(copy, &view);
 		}
 		view_free(&view);

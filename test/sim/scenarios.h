@@ -13,6 +13,7 @@
 #include "sim/scenarios/mirror.h"
 #include "sim/scenarios/placement.h"
 #include "sim/scenarios/salvage.h"
+#include "sim/scenarios/snapshots.h"
 #include "sim/scenarios/speed.h"
 #include "sim/scenarios/thin.h"
 #include "support/rng.h"
@@ -25,6 +26,7 @@
 	EXPOSURE_SCENARIOS(X) \
 	BACKGROUND_SCENARIOS(X) \
 	SALVAGE_SCENARIOS(X) \
+	SNAPSHOT_SCENARIOS(X) \
 	MIRROR_SCENARIOS(X) \
 	PLACEMENT_SCENARIOS(X) \
 	SPEED_SCENARIOS(X) \

@@ -28,6 +28,10 @@
 	X(failed_volumes, "volumes turned read-only") \
 	X(fenced_volumes, "volumes fenced") \
 	X(resumed_rekeys, "rekeys resumed after a crash") \
+	X(snapshots, "snapshots taken") \
+	X(dropped_snapshots, "  of them dropped for space") \
+	X(reverts, "reverts") \
+	X(streams, "streams received or refused") \
 	X(seals, "distinct (key, nonce) pairs")
 
 /* Fields of struct mls_stats. */

@@ -127,13 +127,17 @@ begin(struct reader *reader, struct world *world)
 struct view
 view_all(struct world *world)
 {
+	void (*at_crash_point)(struct world *) = world->at_crash_point;
 	struct reader reader;
 
+	/* A crash case would read into the same buffer. */
+	world->at_crash_point = NULL;
 	begin(&reader, world);
 	for (uint64_t block = 0; block < reader.view.unit_count / units_per_block(world); block++) {
 		want(&reader, block);
 	}
 	read_runs(&reader);
+	world->at_crash_point = at_crash_point;
 	return reader.view;
 }
 

@@ -70,7 +70,8 @@ judge_failure(const struct request *request, int status)
 		allowed = world->model->atomic && (type == MLS_IO_WRITE || type == MLS_IO_UNMAP) &&
 			  (world->conduct != CONDUCT_HONEST ||
 			   model_may_be_full(world->model, request->op));
-		allowed |= world->base_may_be_full && type != MLS_IO_READ && type != MLS_IO_FLUSH;
+		allowed |= (world->base_may_be_full || world->may_run_out) && type != MLS_IO_READ &&
+			   type != MLS_IO_FLUSH;
 		request->host->out_of_space = true;
 		g_tally.capacity_errors++;
 	} else if (status == -EBADMSG) {

@@ -167,6 +167,8 @@ world_spawn(struct world *parent, const struct snapshot *snapshot)
 	world->conduct = parent->conduct == CONDUCT_HOSTILE ? CONDUCT_HOSTILE : CONDUCT_HONEST;
 	world->identity = parent->identity;
 	world->model = parent->model;
+	world->album = parent->album;
+	world->may_run_out = parent->may_run_out;
 	memcpy(world->relatives, parent->relatives, sizeof(world->relatives));
 	world->v.key = sim_key(__builtin_ctz(keys));
 	world_restore(world, snapshot);

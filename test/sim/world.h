@@ -71,6 +71,9 @@ struct world {
 	/* A spawned world only looks at its parent's. */
 	struct model *model;
 	bool owns_model;
+	/* The model of its snapshots, or NULL; and whether they may make a write fail for space. */
+	struct album *album;
+	bool may_run_out;
 	/* Other volumes whose blocks tampering may have put in its place, or NULL. */
 	const struct model *relatives[2];
 

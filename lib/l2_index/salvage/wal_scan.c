@@ -34,11 +34,15 @@ is_item(const struct span *span, const uint8_t *at, size_t size)
 	if (size == MLS_BLOCK_REF_SIZE) {
 		return limits->is_block_ref(limits->arg, mls_load(at, 8));
 	}
-	if (at[0] > MLS_LOST || mls_record_key(at) >= limits->key_limit) {
+	if (!mls_record_fits_wal(at, limits->key_limit)) {
 		return false;
 	}
-	return at[0] == MLS_PUT ? limits->is_block_ref(limits->arg, mls_record_word(at))
-				: mls_is_zero(at + MLS_HEAD_SIZE, size - MLS_HEAD_SIZE);
+	if (mls_record_kind(at) == MLS_PUT) {
+		return limits->is_block_ref(limits->arg, mls_record_word(at));
+	}
+	/* A snapshot's record of holes has sixteen bytes of value. */
+	size -= at[0] == MLS_LOST && mls_record_key(at) >= MLS_SLOT_KEYS ? 16 : 0;
+	return mls_is_zero(at + MLS_RECORD_SIZE + MLS_HEAD_SIZE - size, size - MLS_HEAD_SIZE);
 }
 
 static void

@@ -68,7 +68,7 @@ compare_addresses(struct comparer *comparer)
 	struct mls_comparison *comparison = comparer->comparison;
 	int rc = 0;
 
-	comparison->position = comparer->addresses[0].block;
+	comparison->position = mls_min(comparer->addresses[0].block, comparer->fetch.common->size);
 	comparison->checked += comparer->count;
 	for (unsigned i = 0; i < TRIES && rc == 0 && comparer->count > 0; i++) {
 		rc = comparison->goes_on(comparison) ? try_addresses(comparer) : -ECANCELED;
@@ -108,10 +108,10 @@ compare_all(struct comparer *comparer, struct mls_walk *walk)
 	struct mls_common *common = comparer->fetch.common;
 	int rc = 0;
 
-	while (rc == 0 && walk->position < common->size) {
+	while (rc == 0 && mls_walk_goes_on(walk, common)) {
 		rc = comparison->goes_on(comparison) ? mls_walk_next(walk, common) : -ECANCELED;
 		rc = rc != 0 ? rc : compare_stretch(comparer, walk);
-		comparison->position = walk->position;
+		comparison->position = mls_min(walk->position, common->size);
 		mls_fiber_pause();
 	}
 	return rc;
@@ -122,7 +122,7 @@ mls_compare_data(struct mls_order *order, struct mls_comparison *comparison)
 {
 	struct mls_grace_reader *reading = mls_grace_join(&order->common->reads);
 	struct comparer *comparer = calloc(1, sizeof(*comparer));
-	struct mls_walk *walk = mls_walk_create(0);
+	struct mls_walk *walk = mls_walk_create(order->common, 0);
 	int rc = -ENOMEM;
 
 	if (reading && comparer && walk) {

@@ -296,7 +296,7 @@ run_pass(struct mls_defrag *defrag, bool asked)
 			    &order->supply,
 			    asked,
 			    .relocation = {MLS_HEAD_DEFRAG, admit},
-			    .walk = mls_walk_create(0)};
+			    .walk = mls_walk_create(defrag->order->common, 0)};
 	enum mls_work_status status = MLS_WORK_CLEAN;
 
 	pass.relocator = mls_relocator_create(order, &pass.relocation);

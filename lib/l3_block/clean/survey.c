@@ -33,7 +33,7 @@ create(struct mls_order *order, const struct mls_damage *only, const enum mls_mo
 	survey->common = order->common;
 	survey->only = only;
 	survey->mover = move ? mls_mover_create(order, *move) : NULL;
-	survey->walk = mls_walk_create(0);
+	survey->walk = mls_walk_create(order->common, 0);
 	if ((move && !survey->mover) || !survey->walk) {
 		mls_survey_destroy(survey);
 		return NULL;
@@ -61,7 +61,7 @@ mls_survey_destroy(struct mls_survey *survey)
 uint64_t
 mls_survey_position(const struct mls_survey *survey)
 {
-	return survey->position;
+	return mls_min(survey->position, survey->common->size);
 }
 
 /* All blocks from the position up to `first` read, be they holes or data; those up to `end` may
@@ -93,12 +93,12 @@ next_stretch(struct mls_survey *survey)
 
 	pass(survey, walk->position, walk->position);
 	if (first > walk->position) {
-		mls_walk_skip(walk, mls_min(first, survey->common->size));
-		survey->position = walk->position;
+		mls_walk_skip(walk, mls_min(first, MLS_KEY_LIMIT));
 	}
-	if (walk->position >= survey->common->size) {
+	if (!mls_walk_goes_on(walk, survey->common)) {
 		return 0;
 	}
+	survey->position = walk->position;
 	survey->at = 0;
 	rc = mls_walk_next(walk, survey->common);
 	return rc != 0 ? rc : 1;
@@ -229,7 +229,7 @@ recheck(struct mls_order *order, uint64_t from)
 		       ? 0
 		       : mls_damage_next(&common->damage, survey->position - 1).end;
 	mls_survey_destroy(survey);
-	return mls_damage_next(&common->damage, from).first < common->size ? from : 0;
+	return mls_damage_next(&common->damage, from).first < MLS_KEY_LIMIT ? from : 0;
 }
 
 void

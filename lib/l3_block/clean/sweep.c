@@ -25,7 +25,7 @@ mls_sweep_create(struct mls_order *order)
 	}
 	sweep->order = order;
 	sweep->mover = mls_mover_create(order, MLS_MOVE_REKEY);
-	sweep->walk = mls_walk_create(0);
+	sweep->walk = mls_walk_create(order->common, 0);
 	if (!sweep->mover || !sweep->walk) {
 		mls_sweep_destroy(sweep);
 		return NULL;
@@ -70,7 +70,8 @@ mls_sweep_next(struct mls_sweep *sweep, struct mls_progress *progress)
 
 	*progress = (struct mls_progress){0};
 	if (sweep->done == sweep->count) {
-		return sweep->walk->position < sweep->order->common->size ? next_stretch(sweep) : 0;
+		return mls_walk_goes_on(sweep->walk, sweep->order->common) ? next_stretch(sweep)
+									   : 0;
 	}
 	taken = mls_mover_run(sweep->mover, sweep->candidates + sweep->done,
 			      sweep->count - sweep->done, &moved);

@@ -150,7 +150,7 @@ mls_victim_list(struct mls_victim *victim, struct mls_order *order)
 		rc = mls_bvt_load(order->space, (mls_hba){span.start});
 	}
 	for (uint32_t i = 0; i < span.blocks && rc == 0; i++) {
-		if (victim->candidates[i].lba.block < order->common->size &&
+		if (victim->candidates[i].lba.block < MLS_KEY_LIMIT &&
 		    mls_bit_test(mls_space_page(order->space, span.start)->valid,
 				 (span.start + i) % MLS_PAGE_BLOCKS)) {
 			victim->candidates[count++] = victim->candidates[i];

@@ -2,18 +2,52 @@
 
 #include "l3_block/clean/walk.h"
 
+#include "l3_block/delta/deltas.h"
+
 struct mls_walk *
-mls_walk_create(uint64_t position)
+mls_walk_create(const struct mls_common *common, uint64_t position)
 {
 	struct mls_walk *walk = malloc(sizeof(*walk));
 
 	if (walk) {
 		walk->position = position;
 		walk->repair = false;
+		walk->shuffles = common->shuffles;
+		walk->live_shuffles = common->live_shuffles;
 		walk->count = 0;
 		walk->span = MLS_WALK_RECORDS;
 	}
 	return walk;
+}
+
+bool
+mls_walk_goes_on(struct mls_walk *walk, const struct mls_common *common)
+{
+	if (walk->position == MLS_KEY_LIMIT && walk->shuffles != common->shuffles) {
+		mls_walk_skip(walk,
+			      walk->live_shuffles != common->live_shuffles ? 0 : MLS_SLOT_KEYS);
+		walk->shuffles = common->shuffles;
+		walk->live_shuffles = common->live_shuffles;
+	}
+	return walk->position < MLS_KEY_LIMIT;
+}
+
+/* A snapshot's records of holes say nothing of the base. */
+static int
+keep_old_records(struct mls_scan *scan, const uint8_t *records, size_t count)
+{
+	struct mls_walk *walk = MLS_CONTAINER(scan, struct mls_walk, scan);
+
+	for (const uint8_t *record = records; count-- > 0; record += MLS_RECORD_SIZE) {
+		if (walk->count == MLS_WALK_RECORDS) {
+			return 1;
+		}
+		if (mls_record_kind(record) != MLS_LOST ||
+		    !mls_key_is_of_holes(mls_record_key(record))) {
+			memcpy(walk->records[walk->count++].bytes, record, MLS_RECORD_SIZE);
+		}
+	}
+	return 0;
 }
 
 static int
@@ -30,13 +64,14 @@ keep_records(struct mls_scan *scan, const uint8_t *records, size_t count)
 int
 mls_walk_next(struct mls_walk *walk, struct mls_common *common)
 {
-	uint64_t end = mls_min(common->size, walk->position + walk->span);
+	const bool live = walk->position < common->size;
+	uint64_t end = live ? mls_min(common->size, walk->position + walk->span) : MLS_KEY_LIMIT;
 	int rc;
 
 	walk->scan = (struct mls_scan){.family = MLS_FAMILY_MAIN,
 				       .first = walk->position,
 				       .end = end,
-				       .visit = keep_records,
+				       .visit = live ? keep_records : keep_old_records,
 				       .repair = walk->repair};
 	walk->count = 0;
 	rc = mls_index_scan(&common->index, &walk->scan);

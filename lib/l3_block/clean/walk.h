@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Going through all that a volume holds, a stretch at a time, with nothing held in between. */
+/*
+ * Going through all that a volume holds, a stretch at a time, with nothing held in between. The
+ * live content comes first. The keys from the volume's size on are those of snapshots.
+ */
 
 #ifndef MLS_BLOCK_WALK_H
 #define MLS_BLOCK_WALK_H
@@ -11,7 +14,7 @@
 #define MLS_WALK_RECORDS 16384u
 
 struct mls_walk {
-	/* The next logical block. The walk is over when it reaches the volume's size. */
+	/* The next key. */
 	uint64_t position;
 	/* The caller may set it: as in mls_scan. */
 	bool repair;
@@ -21,10 +24,16 @@ struct mls_walk {
 
 	struct mls_scan scan;
 	uint64_t span;
+	/* The volume's counts when the walk last began. */
+	uint64_t shuffles;
+	uint64_t live_shuffles;
 };
 
 /* Freed with free(). NULL if memory is short. */
-struct mls_walk *mls_walk_create(uint64_t position);
+struct mls_walk *mls_walk_create(const struct mls_common *common, uint64_t position);
+
+/* Whether there is more. At its end a walk goes back, if records may have gone behind it. */
+bool mls_walk_goes_on(struct mls_walk *walk, const struct mls_common *common);
 
 /* Goes on from a later block. */
 static inline void

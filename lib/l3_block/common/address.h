@@ -15,7 +15,7 @@
 #include "crypto/aead.h"
 #include "l2_index/record.h"
 
-/* A 4 KiB block as hosts number it. */
+/* A 4 KiB block as hosts number it. Background work also meets the keys of snapshots as these. */
 typedef struct {
 	uint64_t block;
 } mls_lba;
@@ -33,6 +33,14 @@ enum {
 };
 
 _Static_assert(MLS_AT_TAG + MLS_TAG_SIZE == MLS_RECORD_SIZE, "a record of the logical table");
+
+/* The address that a key of the logical table is about, be it the live content's or a snapshot's.
+ */
+static inline uint64_t
+mls_key_address(uint64_t key)
+{
+	return key % MLS_SLOT_KEYS;
+}
 
 static inline mls_hba
 mls_block_ref_hba(uint64_t block_ref)
@@ -76,6 +84,13 @@ static inline bool
 mls_record_is_put(const struct mls_record *record)
 {
 	return mls_record_kind(record->bytes) == MLS_PUT;
+}
+
+/* Whether a record that is being indexed makes a block valid. */
+static inline bool
+mls_record_adds_block(const struct mls_record *record)
+{
+	return mls_record_is_put(record) && !mls_record_inherited(record->bytes);
 }
 
 /* Whether two look-ups of one address found the same version of it, in the same place. */

@@ -85,6 +85,20 @@ mls_warn(struct mls_common *common, const char *format, ...)
 	}
 }
 
+void
+mls_announce(struct mls_common *common, enum mls_log_level level, const char *format, ...)
+{
+	va_list args;
+
+	if (mls_is_writable(common)) {
+		va_start(args, format);
+		vsnprintf(common->last_error.message, sizeof(common->last_error.message), format,
+			  args);
+		va_end(args);
+		log_line(common, level);
+	}
+}
+
 int
 mls_note_damage(struct mls_common *common, mls_lba lba, const struct mls_record *record)
 {

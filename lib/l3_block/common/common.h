@@ -46,6 +46,9 @@ struct mls_common {
 	/* Wakes every fiber, after a change to `state` or to one of those two. */
 	void (*wake_all)(struct mls_common *common);
 	uint64_t last_change_ns;
+	/* Count records that went to a key which a walk may have passed: any, and a live one. */
+	uint64_t shuffles;
+	uint64_t live_shuffles;
 
 	/* The list of damage; and blocks that failed once, which a scrub is to try again. */
 	struct mls_damage damage;
@@ -106,6 +109,13 @@ mls_note_host_change(struct mls_common *common)
 
 	common->last_change_ns = mls_fiber_now();
 	return common->last_change_ns >= quiet_ns;
+}
+
+static inline void
+mls_note_shuffle(struct mls_common *common, bool to_live)
+{
+	common->shuffles++;
+	common->live_shuffles += to_live;
 }
 
 /* To be called before freeing blocks that no look-up can find any more. Waits. */
@@ -174,6 +184,10 @@ void mls_fence(struct mls_common *common, const char *why);
 /* Notes trouble that the volume gets over. The log gets one line a second at most. */
 void mls_warn(struct mls_common *common, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+
+/* The same for what the operator must not miss: the log always gets the line. */
+void mls_announce(struct mls_common *common, enum mls_log_level level, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
 
 /* Lists a block that a host failed to read, unless it has a new record by now. Waits. */
 int mls_note_damage(struct mls_common *common, mls_lba lba, const struct mls_record *record);

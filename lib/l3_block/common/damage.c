@@ -106,14 +106,3 @@ mls_damage_next(const struct mls_damage *damage, uint64_t block)
 	return at < damage->count ? damage->ranges[at]
 				  : (struct mls_damage_range){UINT64_MAX, UINT64_MAX};
 }
-
-uint64_t
-mls_damage_blocks(const struct mls_damage *damage)
-{
-	uint64_t blocks = 0;
-
-	for (size_t i = 0; i < damage->count; i++) {
-		blocks += damage->ranges[i].end - damage->ranges[i].first;
-	}
-	return blocks;
-}

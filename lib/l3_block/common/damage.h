@@ -35,7 +35,6 @@ void mls_damage_clear(struct mls_damage *damage);
 
 /* The first range that ends above `block`. If there is none, both ends are UINT64_MAX. */
 struct mls_damage_range mls_damage_next(const struct mls_damage *damage, uint64_t block);
-uint64_t mls_damage_blocks(const struct mls_damage *damage);
 
 static inline bool
 mls_damage_has(const struct mls_damage *damage, uint64_t block)

@@ -13,6 +13,8 @@
 /* Buckets of the log store: the data keys, and an empty log whose meta (1) asks for a rebuild. */
 #define MLS_BUCKET_KEYS 2u
 #define MLS_BUCKET_REBUILD 3u
+/* An empty log for each snapshot: see delta/deltas.h. */
+#define MLS_BUCKET_DELTAS 7u
 
 #define MLS_KEY_RECORD_SIZE (4u + 4u + MLS_KEY_SIZE)
 #define MLS_KEY_NOTE_SIZE (4u + 8u)

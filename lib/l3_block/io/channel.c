@@ -106,12 +106,13 @@ is_seek(const struct mls_io *io)
 
 /* Returns 0 if the request is to be started, 1 if it asks for nothing, or an errno. */
 static int
-check(const struct mls_common *common, const struct mls_io *io)
+check(const struct mls_channel_links *links, const struct mls_io *io)
 {
+	const struct mls_common *common = links->common;
 	uint64_t size = mls_bytes(atomic_load_explicit(&common->size, memory_order_acquire));
 
 	if (io->type == MLS_IO_FLUSH) {
-		return common->read_only;
+		return common->read_only || links->snapshot != MLS_LIVE;
 	}
 	if (is_seek(io)) {
 		return io->offset > size || io->offset % common->block_size != 0 ? -EINVAL : 0;
@@ -121,7 +122,7 @@ check(const struct mls_common *common, const struct mls_io *io)
 	    (io->type != MLS_IO_UNMAP && !buffer_is_enough(io))) {
 		return -EINVAL;
 	}
-	if (io->type != MLS_IO_READ && !mls_is_writable(common)) {
+	if (io->type != MLS_IO_READ && (!mls_is_writable(common) || links->snapshot != MLS_LIVE)) {
 		return -EROFS;
 	}
 	return io->length == 0;
@@ -135,7 +136,7 @@ mls_channel_submit(struct mls_channel *channel, struct mls_io *io)
 	bool changes = io->type == MLS_IO_WRITE || io->type == MLS_IO_UNMAP;
 	bool commits =
 		changes && (io->fua || channel->links.common->sync_mode == MLS_SYNC_WRITE_THROUGH);
-	int rc = channel->cancelled ? -ECANCELED : check(channel->links.common, io);
+	int rc = channel->cancelled ? -ECANCELED : check(&channel->links, io);
 
 	if (rc != 0) {
 		mls_request_end_later(request, rc < 0 ? rc : 0);

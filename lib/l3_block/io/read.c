@@ -9,6 +9,8 @@
 /* Requests whose look-ups are made together. */
 #define ROUND 32u
 
+_Static_assert(PIECE_BLOCKS <= MLS_VIEW_RECORDS, "a piece of a snapshot is one look-up");
+
 static const struct {
 	uint32_t blocks;
 	uint32_t most;
@@ -216,8 +218,13 @@ static int
 look_up_slowly(struct mls_writer_job *job)
 {
 	struct piece *piece = MLS_CONTAINER(job, struct piece, job);
+	const struct mls_channel_links *links = &piece->request->channel->links;
 	int rc = 0;
 
+	if (links->snapshot != MLS_LIVE) {
+		return mls_deltas_look_up(links->deltas, links->snapshot, piece->first.block,
+					  piece->count, piece->records);
+	}
 	for (uint32_t i = 0; i < piece->count && rc == 0; i++) {
 		rc = mls_index_get(&piece->fetch.common->index, piece->first.block + i,
 				   &piece->records[i]);
@@ -368,8 +375,10 @@ static void
 start_reads(struct piece *piece)
 {
 	plan_reads(piece);
-	mls_scatter_note(piece->request->channel->links.scatter, piece->first, piece->count,
-			 piece->fetch.read_count);
+	if (piece->request->channel->links.snapshot == MLS_LIVE) {
+		mls_scatter_note(piece->request->channel->links.scatter, piece->first, piece->count,
+				 piece->fetch.read_count);
+	}
 	if (is_mirrored(piece) && piece->fetch.read_count > 0) {
 		piece->job.item.task.fn = relay_out;
 		mls_thread_post(piece->fetch.common->writer, &piece->job.item.task);
@@ -484,6 +493,12 @@ mls_reads_dispatch(struct mls_channel *channel)
 	}
 	if (channel->reads.head) {
 		mls_channel_wake(channel);
+	}
+	if (channel->links.snapshot != MLS_LIVE) {
+		for (unsigned i = 0; i < count; i++) {
+			submit_job(round[i], look_up_slowly, looked_up_slowly);
+		}
+		return;
 	}
 	/* Before the view is taken, since a block leaves the buffer only after it is indexed. */
 	for (unsigned i = 0; i < count && mls_buffer_fill(channel->links.buffer) > 0; i++) {

@@ -13,6 +13,7 @@
 #include "l3_block/commit/atomic.h"
 #include "l3_block/common/scatter.h"
 #include "l3_block/common/writer_job.h"
+#include "l3_block/delta/view.h"
 #include "l3_block/io/iov.h"
 #include "l3_block/io/leaves.h"
 #include "l3_block/keys/cipher.h"
@@ -68,6 +69,9 @@ struct mls_channel_links {
 	struct mls_leaf_inbox *leaves;
 	struct mls_seeker *seeker;
 	struct mls_scatter *scatter;
+	const struct mls_deltas *deltas;
+	/* The snapshot that the channel reads, or MLS_LIVE. */
+	uint64_t snapshot;
 };
 
 /* In secret memory. */

@@ -108,6 +108,16 @@ run_seek(struct mls_writer_job *job)
 	return 0;
 }
 
+/* All of a snapshot counts as data. */
+static int
+find_only_data(struct mls_writer_job *job)
+{
+	if (io_of(job)->type == MLS_IO_SEEK_HOLE) {
+		io_of(job)->offset = mls_bytes(((struct seek *)job)->seeker->order->common->size);
+	}
+	return 0;
+}
+
 static void
 seek_done(struct mls_task *task)
 {
@@ -123,5 +133,8 @@ mls_seek_start(struct mls_channel *channel, struct mls_io *io)
 
 	*seek = (struct seek){{{.home = channel->port.thread, .done = seek_done}, run_seek},
 			      channel->links.seeker};
+	if (channel->links.snapshot != MLS_LIVE) {
+		seek->job.run = find_only_data;
+	}
 	mls_writer_job_submit(channel->links.jobs, &seek->job);
 }

@@ -91,7 +91,7 @@ mls_cipher_encrypt(struct mls_cipher *cipher, mls_lba lba, void *out, const void
 
 	assert(counter < cipher->end);
 	mls_store(nonce, 8, counter);
-	mls_store(cipher->associated + MLS_UUID_SIZE, 8, lba.block);
+	mls_store(cipher->associated + MLS_UUID_SIZE, 8, mls_key_address(lba.block));
 	mls_record_set_head(record->bytes, lba.block, MLS_PUT);
 	mls_store(record->bytes + MLS_AT_HBA, 8, (uint64_t)cipher->key_id << 40);
 	mls_store(record->bytes + MLS_AT_COUNTER, 4, counter);
@@ -120,7 +120,7 @@ mls_cipher_decrypt(struct mls_cipher *cipher, mls_lba lba, void *out, const void
 		return false;
 	}
 	mls_store(nonce, 8, counter);
-	mls_store(cipher->associated + MLS_UUID_SIZE, 8, lba.block);
+	mls_store(cipher->associated + MLS_UUID_SIZE, 8, mls_key_address(lba.block));
 	if (key->cipher == MLS_CIPHER_AEGIS) {
 		binding.nonce = aegis_nonce(key, counter);
 		return mls_aegis_open(key->aegis.key, &binding, out, in, MLS_BLOCK_SIZE, tag);

@@ -47,6 +47,7 @@ own_live(struct mls_scan *scan, const uint8_t *bytes, size_t count)
 {
 	struct mls_audit *audit = MLS_CONTAINER(scan, struct mls_audit, scan);
 	const struct mls_record *records = (const struct mls_record *)bytes;
+	struct mls_common *common = audit->maintenance->common;
 
 	for (size_t i = 0; i < count; i++) {
 		const uint8_t *record = records[i].bytes;
@@ -56,15 +57,18 @@ own_live(struct mls_scan *scan, const uint8_t *bytes, size_t count)
 			continue;
 		}
 		if (!mls_record_is_put(&records[i])) {
-			mls_list_damage(audit->maintenance->common, mls_record_key(record),
-					mls_record_end(record));
+			/* A scrub finds what snapshots have lost. */
+			if (mls_record_key(record) < common->size) {
+				mls_list_damage(common, mls_record_key(record),
+						mls_min(mls_record_end(record), common->size));
+			}
 		} else if (own(audit, mls_record_word(record)) && audit->with_reverse &&
 			   !mls_block_set_has(&audit->recent, hba)) {
 			set_add(audit, &audit->listed, hba);
 			audit->sum += mls_audit_pair_hash(hba, mls_record_key(record));
 		}
 	}
-	if (audit->maintenance->common->stopping) {
+	if (common->stopping) {
 		return -ECANCELED;
 	}
 	return audit->out_of_memory ? -ENOMEM : 0;

@@ -91,8 +91,10 @@ make_room(void *arg, unsigned tries)
 	if (!mls_is_writable(maintenance->common)) {
 		return -EROFS;
 	}
+	/* With snapshots the reserve may not hold two generations. A host's flush ends the stall.
+	 */
 	if (tries >= ROOM_TRIES) {
-		return -ENOSPC;
+		return mls_commit_is_free(maintenance->commit) ? -ENOSPC : -EIO;
 	}
 	if (mls_backing_extend(&maintenance->space->backing, MLS_BACKING_INDEX)) {
 		return 0;

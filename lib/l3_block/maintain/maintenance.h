@@ -79,6 +79,13 @@ void mls_maintenance_give_up_suspects(struct mls_maintenance *maintenance, bool 
 
 enum mls_work_status mls_maintenance_status(const struct mls_maintenance *maintenance);
 
+/* Tells compaction which slots of the logical table it must keep, even if it cannot read them. */
+static inline void
+mls_maintenance_need_slots(struct mls_maintenance *maintenance, uint64_t slots)
+{
+	maintenance->goal.loss.needed_slots = slots;
+}
+
 /* Requests MLS_WORK_REBUILD, as a callback for those who find damage. */
 void mls_maintenance_damaged(void *maintenance);
 

@@ -3,6 +3,7 @@
 #include "l3_block/order/apply.h"
 
 #include "l2_index/lookup.h"
+#include "l3_block/order/change.h"
 #include "l3_block/order/intake.h"
 #include "l3_block/order/send.h"
 #include "l3_block/order/unmap.h"
@@ -10,7 +11,7 @@
 
 #define SEQUENTIAL_RUN 15u
 
-/* Only the applier changes what an address holds, so the answer stands until the record is put. */
+/* Under the deltas' lock, so the answer stands until the record is put. */
 static int
 check_condition(struct mls_order *order, struct mls_batch *batch, uint32_t i)
 {
@@ -61,6 +62,10 @@ apply_batch(struct mls_order *order, struct mls_batch *batch)
 	uint32_t at = 0;
 	int rc = batch->item.status;
 
+	if (rc == 0 && from_host && !batch->acknowledged) {
+		rc = mls_order_admit(order, true);
+	}
+	mls_mutex_lock(&order->deltas->lock);
 	if (from_host) {
 		order->stats.sequential_blocks += is_sequential(batch) ? batch->count : 0;
 	} else if (rc == 0) {
@@ -88,12 +93,16 @@ apply_batch(struct mls_order *order, struct mls_batch *batch)
 			}
 			done = 1;
 		} else if (rc == 0) {
-			rc = mls_order_put(order, batch->records + at, stretch, from_host, &done);
+			rc = from_host
+				     ? mls_order_change(order, batch->records + at, stretch, &done)
+				     : mls_order_put(order, batch->records + at, stretch, false,
+						     &done);
 			order->stats.host_blocks += from_host ? done : 0;
 			mls_atomic_note_moves(&order->commit->atomic, from_host ? 0 : done);
 		}
 		at += done;
 	}
+	mls_mutex_unlock(&order->deltas->lock);
 	for (; at < batch->placed; at++) {
 		mls_space_unplace(order->space, mls_record_hba(&batch->records[at]));
 	}

@@ -39,7 +39,9 @@ mls_order_refuse_excess(struct mls_order *order, struct mls_batch *batch)
 				  &current) != 0) {
 			return -EIO;
 		}
-		if (backing->index_is_short || !mls_record_is_put(&current)) {
+		/* What a snapshot holds is not given back. */
+		if (backing->index_is_short || mls_deltas_newest(order->deltas) >= 0 ||
+		    !mls_record_is_put(&current)) {
 			batch->outdated |= mls_bit(i);
 			batch->waiters[i]->status = -ENOSPC;
 		}

@@ -2,6 +2,7 @@
 
 #include "l3_block/order/order.h"
 
+#include "l3_block/delta/pressure.h"
 #include "l3_block/maintain/scheduler.h"
 
 uint32_t
@@ -17,9 +18,10 @@ mls_order_record_room(const struct mls_order *order)
 void
 mls_order_update_allowance(struct mls_order *order)
 {
-	uint64_t room = mls_min(mls_order_record_room(order),
-				mls_backing_sure_room(&order->space->backing,
-						      mls_segments_room(&order->space->segments)));
+	uint64_t room = mls_deltas_allowance(
+		order->deltas, mls_order_record_room(order),
+		mls_backing_sure_room(&order->space->backing,
+				      mls_segments_room(&order->space->segments)));
 
 	if (order->buffers_writes) {
 		mls_buffer_allow(order->buffer, room - mls_min(room, order->moving));
@@ -34,10 +36,11 @@ index_records(struct mls_order *order, const struct mls_record *records, uint32_
 	mls_memtable_expect(order->common->index.active, records, count);
 	rc = mls_space_confirm(order->space, records, count);
 	for (uint32_t i = 0; i < count; i++) {
-		if (mls_record_is_put(&records[i])) {
+		if (mls_record_adds_block(&records[i])) {
 			mls_keys_add_block(order->keys, mls_record_key_id(&records[i]));
 		}
 	}
+	mls_deltas_note_puts(order->deltas, records, count);
 	rc = rc != 0 ? rc : mls_index_put(&order->common->index, records, count);
 	return rc != 0 ? mls_fail(order->common, rc, "writing the WAL") : 0;
 }
@@ -55,6 +58,8 @@ mls_order_put(struct mls_order *order, const struct mls_record *records, uint32_
 		mls_mutex_lock(&order->common->lock);
 		if (mls_is_writable(order->common)) {
 			now = mls_min(count - *done, mls_order_record_room(order));
+			/* No cut may fall between a block's new owner and its old one. */
+			now -= now > 0 && mls_record_inherited(records[*done + now - 1].bytes);
 		} else {
 			rc = -EROFS;
 		}
@@ -82,5 +87,23 @@ mls_order_put(struct mls_order *order, const struct mls_record *records, uint32_
 
 		mls_forget_damage(order->common, block, block + 1);
 	}
+	return rc;
+}
+
+/* While compaction is stalled, the room that is left belongs to the acknowledged writes. */
+int
+mls_order_put_aside(struct mls_order *order, const struct mls_record *records, uint32_t count)
+{
+	uint32_t done;
+	int rc = -EIO;
+
+	order->moving += count;
+	mls_order_update_allowance(order);
+	if (order->maintenance->failures == 0 ||
+	    mls_order_record_room(order) >= 2 * mls_buffer_fill(order->buffer) + count) {
+		rc = mls_order_put(order, records, count, false, &done);
+	}
+	order->moving -= count;
+	mls_order_update_allowance(order);
 	return rc;
 }

@@ -12,6 +12,7 @@
 #define MLS_BLOCK_ORDER_H
 
 #include "l3_block/buffer/drain.h"
+#include "l3_block/delta/deltas.h"
 #include "l3_block/maintain/maintenance.h"
 #include "l3_block/order/supply.h"
 
@@ -26,6 +27,7 @@ struct mls_order {
 	void (*alert)(void *arg);
 	void *arg;
 	struct mls_buffer *buffer;
+	struct mls_deltas *deltas;
 	/* Whether a write may be acknowledged before the base has it. */
 	bool buffers_writes;
 
@@ -76,5 +78,8 @@ void mls_order_update_allowance(struct mls_order *order);
 /* Indexes records, as fast as compaction allows. `*done` says how many went in. Waits. */
 int mls_order_put(struct mls_order *order, const struct mls_record *records, uint32_t count,
 		  bool from_host, uint32_t *done);
+
+/* The same for records that have no turn in the queue. Under the deltas' lock. */
+int mls_order_put_aside(struct mls_order *order, const struct mls_record *records, uint32_t count);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "l3_block/order/place.h"
 
+#include "l3_block/delta/pressure.h"
 #include "l3_block/order/send.h"
 #include "l3_block/space/bvt.h"
 
@@ -113,12 +114,12 @@ mls_order_enqueue(struct mls_order *order, struct mls_item *item)
 	}
 }
 
-/* Whether waiting can still bring a free block. Outside atomic mode it always can. */
+/* Whether waiting can still bring a free block. It can, but for atomic mode and kept snapshots. */
 static bool
 space_is_coming(const struct mls_order *order, const struct mls_batch *batch)
 {
-	return order->items.head != &batch->item.task || order->bypass.head ||
-	       mls_index_unsettled(&order->common->index) > 0 ||
+	return mls_deltas_will_yield(order->deltas) || order->items.head != &batch->item.task ||
+	       order->bypass.head || mls_index_unsettled(&order->common->index) > 0 ||
 	       order->maintenance->find_all_dead || mls_commit_is_coming(order->commit) ||
 	       order->space->unmapping ||
 	       (mls_commit_is_free(order->commit) && mls_space_stale(order->space) > 0);

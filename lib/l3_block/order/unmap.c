@@ -4,6 +4,7 @@
 
 #include "l2_index/lookup.h"
 #include "l2_index/scan.h"
+#include "l3_block/order/change.h"
 
 /* Up to this many blocks are looked up one by one, which is cheaper than setting up a scan. */
 #define SMALL_RANGE 1024u
@@ -63,7 +64,7 @@ punch_holes(struct mls_order *order, const struct mapped *mapped)
 			mls_record_make(holes[i].bytes, MLS_RECORD_SIZE, mapped->blocks[at + i],
 					MLS_HOLE, 0);
 		}
-		rc = mls_order_put(order, holes, count, true, &done);
+		rc = mls_order_change(order, holes, count, &done);
 		mls_fiber_pause();
 	}
 	/* Whoever unmaps wants the space back. */
@@ -99,6 +100,20 @@ delete_range(struct mls_order *order, uint64_t first, uint64_t end)
 	return rc;
 }
 
+/* A snapshot needs each of the records, so the range goes a part at a time. */
+static int
+punch_parts(struct mls_order *order, struct mapped *mapped, int status)
+{
+	while (status == -E2BIG) {
+		status = punch_holes(order, mapped);
+		mapped->scan.first = mapped->blocks[mapped->count - 1] + 1;
+		mapped->count = 0;
+		status =
+			status != 0 ? status : mls_index_scan(&order->common->index, &mapped->scan);
+	}
+	return status != 0 ? status : punch_holes(order, mapped);
+}
+
 static int
 unmap_range(struct mls_order *order, uint64_t first, uint64_t end)
 {
@@ -125,7 +140,9 @@ unmap_range(struct mls_order *order, uint64_t first, uint64_t end)
 
 	/* Scans that keep wading through holes have paid for removing them. */
 	order->wasted += mapped.scan.work - mls_min(mapped.scan.work, mapped.count);
-	if (rc == -E2BIG || (rc == 0 && !small && order->wasted > 32 * (uint64_t)entries)) {
+	if (mls_deltas_newest(order->deltas) >= 0) {
+		rc = punch_parts(order, &mapped, rc);
+	} else if (rc == -E2BIG || (rc == 0 && !small && order->wasted > 32 * (uint64_t)entries)) {
 		rc = delete_range(order, first, end);
 	} else if (rc == 0) {
 		rc = punch_holes(order, &mapped);
@@ -139,8 +156,13 @@ unmap_range(struct mls_order *order, uint64_t first, uint64_t end)
 int
 mls_order_unmap(struct mls_order *order, uint64_t first, uint64_t end)
 {
-	int rc = unmap_range(order, first, end);
+	int rc = mls_order_admit(order, false);
 
+	if (rc == 0) {
+		mls_mutex_lock(&order->deltas->lock);
+		rc = unmap_range(order, first, end);
+		mls_mutex_unlock(&order->deltas->lock);
+	}
 	mls_order_update_allowance(order);
 	mls_buffer_end_unmap(order->buffer, end - first);
 	return rc;

@@ -136,16 +136,21 @@ mls_space_confirm(struct mls_space *space, const struct mls_record *records, uin
 	/* Places come in ascending runs, so many share a word. */
 	for (uint32_t i = 0; i < count;) {
 		mls_hba hba = mls_record_hba(&records[i]);
-		struct mls_bvt_page *page = mls_space_page(space, hba.block);
 		uint32_t word = word_of(hba.block);
 		uint64_t bits = 0;
 
-		for (; i < count && mls_record_hba(&records[i]).block / 64 == hba.block / 64; i++) {
-			bits |= mls_record_is_put(&records[i])
-					? mls_bit(mls_record_hba(&records[i]).block)
-					: 0;
+		for (; i < count; i++) {
+			if (!mls_record_adds_block(&records[i])) {
+				continue;
+			}
+			if (mls_record_hba(&records[i]).block / 64 != hba.block / 64) {
+				break;
+			}
+			bits |= mls_bit(mls_record_hba(&records[i]).block);
 		}
 		if (bits != 0) {
+			struct mls_bvt_page *page = mls_space_page(space, hba.block);
+
 			assert((page->valid[word] & bits) == 0);
 			rc = rc != 0 ? rc
 				     : mls_space_set_word(space, hba, page->valid[word] | bits);

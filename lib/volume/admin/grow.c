@@ -45,6 +45,11 @@ mls_admin_grow(struct mls_admin *admin, const struct mls_call_args *args, struct
 				     (uint64_t)mls_bytes(base_blocks),
 				     (uint64_t)mls_bytes(old_blocks));
 	}
+	rc = mls_blocks_clear_new_addresses(admin->state->blocks);
+	if (rc != 0) {
+		return mls_error_set(error, rc, "cannot make the index ready for growth: %s",
+				     strerror(-rc));
+	}
 	mls_header_change_init(&change, admin->state);
 	rc = mls_geometry_grow(&change.header.geometry, base_blocks, error);
 	if (rc == 0) {

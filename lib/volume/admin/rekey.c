@@ -106,7 +106,8 @@ mls_rekey_shed_keys(struct mls_admin *admin)
 	}
 	rc = sweep_once(admin, true);
 	/* What is unreadable stays for the background: only an open volume can give it up. */
-	if ((rc == -EAGAIN || rc == -EIO) && mls_blocks_writable(admin->state->blocks)) {
+	if ((rc == -EAGAIN || rc == -EIO || rc == -ENOSPC) &&
+	    mls_blocks_writable(admin->state->blocks)) {
 		rc = 0;
 	}
 	return rc != 0 ? rc : mls_blocks_commit(admin->state->blocks, NULL);

@@ -43,12 +43,11 @@ translate(char *text, const char *from, const char *to)
 }
 
 void
-mls_receipt_format(const struct mls_volume_state *state, char *receipt)
+mls_receipt_format(const struct mls_mark *mark, char *receipt)
 {
-	struct mls_mark mark = mls_last_mark(state);
 	uint8_t raw[MLS_MARK_SIZE + MLS_DIGEST_SIZE];
 
-	mls_mark_encode(&mark, raw);
+	mls_mark_encode(mark, raw);
 	mls_digest(raw + MLS_MARK_SIZE, raw, MLS_MARK_SIZE);
 	memcpy(receipt, PREFIX, sizeof(PREFIX));
 	EVP_EncodeBlock((unsigned char *)receipt + PREFIX_LEN, raw, RAW_SIZE);

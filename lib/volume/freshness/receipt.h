@@ -11,9 +11,9 @@
 
 #include "volume/state/state.h"
 
-/* The last durable commit; and the same as text. */
+/* The last durable commit; and any commit as text. */
 struct mls_mark mls_last_mark(const struct mls_volume_state *state);
-void mls_receipt_format(const struct mls_volume_state *state, char *receipt);
+void mls_receipt_format(const struct mls_mark *mark, char *receipt);
 
 /* Returns 0 or -EINVAL. From any thread. */
 int mls_receipt_parse(const char *text, struct mls_mark *mark, struct mls_error *error);

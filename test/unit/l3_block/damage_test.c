@@ -35,14 +35,10 @@ static void
 a_short_list_is_exact(void)
 {
 	for (unsigned i = 0; i < 3000; i++) {
-		uint64_t bad = 0;
-
 		change(200, i % 10 ? 4 : 60);
 		for (uint32_t block = 0; block <= 200; block++) {
 			CHECK_EQ(mls_damage_has(&g_damage, block), g_bad[block]);
-			bad += g_bad[block];
 		}
-		CHECK_EQ(mls_damage_blocks(&g_damage), bad);
 		check_ranges_lie_apart();
 	}
 	mls_damage_clear(&g_damage);
