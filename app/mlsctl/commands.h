@@ -15,6 +15,7 @@ int command_check(struct ctl *ctl);
 int command_add_key(struct ctl *ctl);
 int command_remove_key(struct ctl *ctl);
 int command_rekey(struct ctl *ctl);
+int command_defrag(struct ctl *ctl);
 int command_erase(struct ctl *ctl);
 int command_import(struct ctl *ctl);
 int command_export(struct ctl *ctl);
@@ -35,6 +36,7 @@ int online_remove_key(struct ctl *ctl);
 int online_rekey(struct ctl *ctl);
 int online_add_mirror(struct ctl *ctl);
 int online_remove_mirror(struct ctl *ctl);
+int online_defrag(struct ctl *ctl);
 
 /* What a command says in both of its forms. */
 #define REVOCATION_ADVICE                                                                          \

@@ -149,6 +149,17 @@ static const struct command COMMANDS[] = {
 		.run_online = online_grow,
 	},
 	{
+		.name = "defrag",
+		.operands = {"IMAGE"},
+		.allowed = OPEN_OPTIONS | OPT(RATE_MIB),
+		.required = OPT(KEY_FILE),
+		.summary = "Lay the data out in logical order",
+		.details = "Sequential reads then take few requests. It is safe to interrupt.",
+		.example = "--key-file disk.key disk.img",
+		.run = command_defrag,
+		.run_online = online_defrag,
+	},
+	{
 		.name = "import",
 		.operands = {"PLAIN", "IMAGE"},
 		.allowed = OPEN_OPTIONS | MAKE_OPTIONS | OPT(FORCE),

@@ -165,12 +165,12 @@ class Pinned(Target):
 class Perf(Pinned):
     """bdevperf on one bdev, with one job for each CPU."""
 
-    def __init__(self, lab, stack, base_mib, cpus=CPUS[-1:], base=None, by_cpu=False):
+    def __init__(self, lab, stack, base_mib, cpus=CPUS[-1:], base=None, by_cpu=False, flags=()):
         """`by_cpu` counts only the time for which it had its CPU, which suits a busy machine."""
         self._by_cpu = by_cpu
         config = stack.config(lab, *(base or [malloc(base_mib)]))
-        flags = ("-z", "-T", stack.top, "-q", DEPTH, "-o", 4096, "-w", "read", "-t", 1, "-C")
-        super().__init__(lab, "bdevperf", config, base_mib, cpus, *flags)
+        job = ("-z", "-T", stack.top, "-q", DEPTH, "-o", 4096, "-w", "read", "-t", 1, "-C")
+        super().__init__(lab, "bdevperf", config, base_mib, cpus, *job, *flags)
         self.top, self.jobs, self.depth = stack.top, len(cpus), DEPTH
 
     def size(self, name=None):

@@ -8,6 +8,7 @@ import struct
 from harness import BLOCK, MIB, fio, wait_until
 from harness.offline import Volume
 
+CLEAN = 3
 COLD = 24 * MIB
 # What fio's verify_pattern=%o expects: every block filled with its offset.
 COLD_DATA = b"".join(struct.pack("<Q", at) * (BLOCK // 8) for at in range(0, COLD, BLOCK))
@@ -68,6 +69,11 @@ def test_keys_rekey_scrub_and_growth_disturb_no_host(lab):
         rpc.bdev_mls_scrub(name="mls0", rate_mib=32)
         load.wait_for(lambda stats: stats["scrub"]["completed"] > before, "the scrub")
 
+    def defrag():
+        rpc.bdev_mls_defrag(name="mls0")
+        load.wait_for(lambda stats: not stats["defrag"]["running"], "the defragmentation")
+        assert target.stats()["defrag"]["status"] == CLEAN
+
     def grow():
         before = target.stats()["space"]["size_bytes"]
         os.truncate(volume.image, 2 * volume.image.stat().st_size)
@@ -86,7 +92,7 @@ def test_keys_rekey_scrub_and_growth_disturb_no_host(lab):
         load.wait_for(lambda stats: not stats["rekey"]["running"], "the rekey")
 
     load.let_run()
-    for operation in change_key, rekey, scrub, grow, all_at_once:
+    for operation in change_key, rekey, scrub, defrag, grow, all_at_once:
         operation()
         load.let_run()
     load.finish()

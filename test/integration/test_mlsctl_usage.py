@@ -17,6 +17,7 @@ COMMANDS = ["keygen", "format", "open", "close", "status", "info", "check", "add
 COMMANDS += [
     "rekey",
     "grow",
+    "defrag",
     "import",
     "export",
     "add-mirror",

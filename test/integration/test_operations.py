@@ -110,6 +110,7 @@ def test_every_recipe_does_what_it_says(reader, lab):
         host.write(0, DATA)
     keys(operator)
     scrub_and_heal(operator, image)
+    operator.follow("Defragment")
     operator.follow("Grow")
     assert operator.stats["space"]["size_bytes"] > 768 * MIB
     back_up_and_restore(operator)

@@ -23,6 +23,8 @@ void case_unmap_flood(void);
 void case_large_index(void);
 void case_reopenings(void);
 void case_petabyte(void);
+void case_aged(void);
+void case_placements(void);
 void case_bad_wal_block(void);
 void case_bad_sparse_leaf(void);
 

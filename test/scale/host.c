@@ -3,6 +3,7 @@
 /* The host's half of rig.h. A block holds its stamp in its first word, and its address in its last.
  */
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "scale/rig.h"
@@ -64,6 +65,21 @@ collides(const struct host *host, uint64_t block, uint64_t count)
 	return false;
 }
 
+/* By the inverse of the continuous law, which is close but for the first few blocks. */
+static uint64_t
+pick_block(struct host *host, uint64_t count)
+{
+	const uint64_t choices = (host->load.end ? host->load.end : host->rig->blocks) - count + 1;
+	const uint64_t drawn = sim_below(&host->rig->rng, choices);
+	const double low = pow(0.5, 0.01), high = pow((double)choices + 0.5, 0.01);
+
+	if (!host->load.zipf) {
+		return drawn;
+	}
+	return (uint64_t)(pow(low + (high - low) * ((double)drawn + 0.5) / (double)choices, 100) -
+			  0.5);
+}
+
 static void
 plan_change(struct host *host, struct slot *slot)
 {
@@ -75,7 +91,7 @@ plan_change(struct host *host, struct slot *slot)
 	if (!load->sequential) {
 		do {
 			count = 1 + sim_below(&rig->rng, load->longest);
-			block = sim_below(&rig->rng, rig->blocks - count + 1);
+			block = pick_block(host, count);
 		} while (rig->stamps && collides(host, block, count));
 	}
 	slot->io.offset = block * MLS_BLOCK_SIZE;
@@ -85,8 +101,8 @@ plan_change(struct host *host, struct slot *slot)
 		forget(rig, block, count);
 		return;
 	}
-	slot->io.type = MLS_IO_WRITE;
-	for (uint64_t i = 0; i < count; i++) {
+	slot->io.type = load->reads ? MLS_IO_READ : MLS_IO_WRITE;
+	for (uint64_t i = 0; i < count && !load->reads; i++) {
 		stamp(rig, block + i, slot->data[i]);
 	}
 	host->written += count;

@@ -10,6 +10,8 @@ static const struct {
 } g_cases[] = {
 	{"large_index", case_large_index},
 	{"amplification_20g", case_amplification_20g},
+	{"aged", case_aged},
+	{"placements", case_placements},
 	{"reopenings", case_reopenings},
 	{"overwrites", case_overwrites},
 	{"amplification_2g", case_amplification_2g},

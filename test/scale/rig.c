@@ -36,7 +36,9 @@ submit_to_file(struct mls_device_queue *queue, struct mls_device_request *reques
 	} else if (request->op == MLS_DEVICE_WRITE && kept) {
 		SIM_REQUIRE(pwrite(rig->file, request->buf, len, offset) == len, "pwrite: %m");
 	}
-	sim_after(&rig->v.executor, sim_below(&rig->rng, 100 * SIM_US),
+	sim_after(&rig->v.executor,
+		  sim_limit_wait_ns(&rig->v.device.limit, rig->v.executor.now, request) +
+			  sim_below(&rig->rng, 100 * SIM_US),
 		  rig->killed ? fail : succeed, request);
 }
 

@@ -44,6 +44,11 @@ struct load {
 	/* From block `first` on. Otherwise at random. */
 	bool sequential;
 	uint64_t first;
+	/* It reads them instead. */
+	bool reads;
+	/* Random blocks are below this one, unless it is 0; and chosen by Zipf's law, with 0.99. */
+	uint64_t end;
+	bool zipf;
 	/* The longest request, in blocks, up to 32; 0 is 1. */
 	uint32_t longest;
 	/* One request in so many is of this kind; 0 for none. */

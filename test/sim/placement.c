@@ -107,22 +107,55 @@ overwrite_and_flush(struct world *world)
 					 .max_blocks = 2});
 }
 
+static void
+find_data_area(void *arg, enum mls_role role, uint64_t block, uint64_t count)
+{
+	struct sim_fault *fault = arg;
+
+	if (role == MLS_ROLE_DATA) {
+		fault->block = block;
+		fault->count = count;
+	}
+}
+
+static struct data_writes {
+	struct sim_fault area;
+	void (*next)(void *arg, const struct mls_device_request *request);
+	uint64_t requests;
+	uint64_t blocks;
+} g_writes;
+
+static void
+count_write(void *arg, const struct mls_device_request *request)
+{
+	if (request->op == MLS_DEVICE_WRITE &&
+	    request->block - g_writes.area.block < g_writes.area.count) {
+		g_writes.requests++;
+		g_writes.blocks += request->count;
+	}
+	g_writes.next(arg, request);
+}
+
+/* Of hosts' and moved blocks, under random writes. Gaps give 2 or 3. */
+static double
+blocks_per_write(struct world *world)
+{
+	g_writes = (struct data_writes){.next = world->v.device.on_submit};
+	mls_volume_list_extents(world->v.volume, find_data_area, &g_writes.area);
+	world->v.device.on_submit = count_write;
+	overwrite(world, 3000);
+	world->v.device.on_submit = g_writes.next;
+	return (double)g_writes.blocks / (double)g_writes.requests;
+}
+
 void
 scenario_place_segments(struct sim_rng *rng)
 {
 	struct world *world = start_aged(roomy_setup(rng, MLS_PLACEMENT_SEGMENTS), rng);
-	const struct mls_stats before = stats_of(world);
-	struct mls_stats after;
+	const double blocks = blocks_per_write(world);
 
-	overwrite(world, 3000);
-	after = stats_of(world);
-	SIM_REQUIRE(after.placement_policy == MLS_PLACEMENT_SEGMENTS &&
-			    8 * (after.space_gap_segments - before.space_gap_segments) <
-				    after.cleaner_segments - before.cleaner_segments,
-		    "with `segments`, %" PRIu64 " were filled in their gaps and %" PRIu64
-		    " cleaned",
-		    after.space_gap_segments - before.space_gap_segments,
-		    after.cleaner_segments - before.cleaner_segments);
+	SIM_REQUIRE(stats_of(world).placement_policy == MLS_PLACEMENT_SEGMENTS && blocks >= 8,
+		    "with `segments`, a write to the base has %.1f blocks", blocks);
 	require_current(world);
 	world->at_crash_point = recovery_at_every_point;
 	overwrite_and_flush(world);
@@ -165,17 +198,6 @@ scenario_place_auto(struct sim_rng *rng)
 		       MLS_PLACEMENT_SEGMENTS);
 	require_policy(world, (struct sim_limit){0}, MLS_PLACEMENT_GAPS);
 	finish(world);
-}
-
-static void
-find_data_area(void *arg, enum mls_role role, uint64_t block, uint64_t count)
-{
-	struct sim_fault *fault = arg;
-
-	if (role == MLS_ROLE_DATA) {
-		fault->block = block;
-		fault->count = count;
-	}
 }
 
 static void

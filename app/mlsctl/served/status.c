@@ -47,6 +47,8 @@ report_figures(struct ctl *ctl, json_t *stats)
 			    live + stats_figure(stats, "space", "reserved_used_bytes")));
 	report_work(ctl, stats, "rekey",
 		    100 - percent(stats_figure(stats, "rekey", "remaining_bytes"), live));
+	report_work(ctl, stats, "defrag",
+		    percent(stats_figure(stats, "defrag", "position_bytes"), size));
 }
 
 /* Fills the report. Fails only if there is no record. */
@@ -141,6 +143,7 @@ print_table(json_t *volumes)
 		}
 		print_bar(volume, "scrub");
 		print_bar(volume, "rekey");
+		print_bar(volume, "defrag");
 		putchar('\n');
 	}
 }

@@ -148,6 +148,19 @@ await_output(struct mls_relocator *relocator, const struct output *output)
 	}
 }
 
+/* The segment that admitted a batch may go to another head during a wait for the index. */
+static int
+await_turn(struct mls_relocator *relocator, uint32_t blocks)
+{
+	int rc;
+
+	do {
+		rc = relocator->relocation->admit(relocator->relocation, blocks);
+		rc = rc != 0 ? rc : mls_order_await_bypass(relocator->order, blocks);
+	} while (rc > 0);
+	return rc;
+}
+
 /* Sends the output that is being filled, and waits until the next one is free. */
 static void
 send_output(struct mls_relocator *relocator)
@@ -163,9 +176,10 @@ send_output(struct mls_relocator *relocator)
 	batch->data_count = batch->count;
 	batch->conditional = UINT64_MAX >> (64 - batch->count);
 	output->sent = true;
-	rc = rc != 0 ? rc : relocator->relocation->admit(relocator->relocation, batch->count);
-	rc = rc != 0 ? rc : mls_order_bypass(relocator->order, batch);
-	if (rc != 0) {
+	rc = rc != 0 ? rc : await_turn(relocator, batch->count);
+	if (rc == 0) {
+		mls_order_bypass(relocator->order, batch);
+	} else {
 		batch->item.status = rc;
 		output_ended(&batch->item.task);
 	}

@@ -42,20 +42,20 @@ index_will_grow(struct mls_order *order, uint64_t needed, bool *asked)
 	return true;
 }
 
-static int
-await_turn(struct mls_order *order, const struct mls_batch *batch)
+int
+mls_order_await_bypass(struct mls_order *order, uint32_t blocks)
 {
 	bool asked = false;
 
-	while (mls_is_working(order->common)) {
-		if (index_will_grow(order, room_needed(order, batch->count), &asked)) {
+	for (bool waited = false; mls_is_working(order->common); waited = true) {
+		if (index_will_grow(order, room_needed(order, blocks), &asked)) {
 			mls_event_wait_until(&order->common->progress,
 					     mls_fiber_now() + LOOK_AGAIN_NS);
 		} else if (!mls_atomic_may_move(&order->commit->atomic, order->moving)) {
 			mls_commit_hurry(order->commit);
 			mls_await_progress(order->common);
 		} else {
-			return 0;
+			return waited;
 		}
 	}
 	return -ECANCELED;
@@ -85,14 +85,9 @@ place_at_once(struct mls_order *order, struct mls_batch *batch)
 	return rc == 0;
 }
 
-int
+void
 mls_order_bypass(struct mls_order *order, struct mls_batch *batch)
 {
-	int rc = await_turn(order, batch);
-
-	if (rc != 0) {
-		return rc;
-	}
 	mls_batch_begin(order, batch);
 	order->moving += batch->count;
 	mls_order_update_allowance(order);
@@ -106,5 +101,4 @@ mls_order_bypass(struct mls_order *order, struct mls_batch *batch)
 		mls_order_submit(order, &batch->item);
 		mls_signal_progress(order->common);
 	}
-	return 0;
 }

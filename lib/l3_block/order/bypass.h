@@ -11,11 +11,13 @@
 
 #include "l3_block/order/order.h"
 
+/* Waits until so many blocks may be moved. Returns 0 if at once, 1 after a wait, or -ECANCELED. */
+int mls_order_await_bypass(struct mls_order *order, uint32_t blocks);
+
 /*
- * Places and sends a batch of moves, whose item is ended once it is indexed. If it might take room
- * that acknowledged writes need, it joins the queue behind them. Waits. Returns 0, or -ECANCELED
- * with nothing sent.
+ * Straight after that: places and sends a batch of moves, whose item is ended once it is indexed.
+ * If it might take room that acknowledged writes need, it joins the queue behind them. May wait.
  */
-int mls_order_bypass(struct mls_order *order, struct mls_batch *batch);
+void mls_order_bypass(struct mls_order *order, struct mls_batch *batch);
 
 #endif

@@ -375,6 +375,19 @@ scrub(struct job *job, struct mls_volume *engine)
 }
 
 static void
+defrag(struct job *job, struct mls_volume *engine)
+{
+	int rc = 0;
+
+	if (job->stop) {
+		mls_volume_defrag_stop(engine);
+	} else if (mls_volume_defrag_start(engine, job->rate_mib) != 0) {
+		rc = mls_error_set(&job->call.error, -EROFS, "the volume is read-only");
+	}
+	on_call_done(job, rc);
+}
+
+static void
 accept_loss(struct job *job, struct mls_volume *engine)
 {
 	mls_volume_accept_loss(engine, &job->call);
@@ -433,6 +446,7 @@ METHOD(remove_key, .params = {REQUIRED(name), REQUIRED(key_name),
        .key_is_optional = true, .reply = reply_after_removal)
 METHOD(rekey, .params = {REQUIRED(name), RATE, CIPHER}, .needs_keyring = true)
 METHOD(scrub, .params = {REQUIRED(name), RATE, STOP})
+METHOD(defrag, .params = {REQUIRED(name), RATE, STOP})
 METHOD(accept_loss, .params = {REQUIRED(name)})
 METHOD(grow, .params = {REQUIRED(name)}, .reply = reply_after_growth)
 /* clang-format on */
