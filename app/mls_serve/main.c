@@ -103,6 +103,8 @@ on_started(void *unused)
 {
 	/* DPDK pinned this thread, and every volume would otherwise stay where it started. */
 	sched_setaffinity(0, sizeof(g_app.cpus), &g_app.cpus);
+	/* SPDK has named it reactor_0, and ps shows that for the process. */
+	prctl(PR_SET_NAME, "mls_serve");
 	g_app.rpc = spdk_rpc_server_listen(g_app.socket_path);
 	g_app.rpc_poller = g_app.rpc ? SPDK_POLLER_REGISTER(poll_rpc, NULL, RPC_POLL_US) : NULL;
 	g_app.signals = SPDK_INTERRUPT_REGISTER(g_app.signal_fd, on_signal, NULL);

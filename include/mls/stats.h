@@ -117,7 +117,8 @@ enum mls_work_status {
 	X(defrag, moved_bytes, COUNTER, "Moved into logical order, asked or unasked") \
 	X(thin, grain_bytes, GAUGE, "Step in which storage is taken from a thin base and given back; 0 on a thick one") \
 	X(thin, taken_bytes, GAUGE, "Storage that the volume holds of a thin base") \
-	X(thin, refusals, COUNTER, "Times that a thin base had no storage to give")
+	X(thin, refusals, COUNTER, "Times that a thin base had no storage to give") \
+	X(scrub, completed_time_seconds, GAUGE, "Unix time at which a scrub last reached the end; 0 if none has since the open")
 /* clang-format on */
 
 enum mls_state {
@@ -144,7 +145,7 @@ struct mls_stats {
 	/* An enum mls_data_cipher: that of new writes. */
 	uint64_t cipher;
 	/* Later releases take new figures from here, so that the size stays. */
-	uint64_t unused[10];
+	uint64_t unused[9];
 };
 
 /* "online", "read_only", "failed", "fenced" or "full". */

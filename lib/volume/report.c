@@ -76,6 +76,7 @@ mls_volume_get_stats(const struct mls_volume *volume, struct mls_stats *stats)
 		.scrub_checked_bytes = mls_bytes(scrub->checked_blocks),
 		.scrub_bad_metadata_blocks = scrub->bad_metadata,
 		.scrub_completed = scrub->completed,
+		.scrub_completed_time_seconds = scrub->completed_time,
 	};
 	add_disk(stats, &volume->disk);
 	add_disk(stats, &volume->compactor_disk);

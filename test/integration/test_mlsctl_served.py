@@ -2,9 +2,11 @@
 """mlsctl on an open volume, by its name. test/system has open and close, which need a kernel."""
 
 import os
+import re
+import time
 
 import pytest
-from harness import BLOCK, MIB, flip_bit, pattern
+from harness import BLOCK, MIB, REPO, flip_bit, pattern
 from harness.offline import Exit, Volume, report, run_mlsctl
 from key_support import CHEAP, Terminal
 from serve_support import FUA, Served
@@ -56,6 +58,19 @@ def test_check_finds_damage_and_status_then_fails(volume, served):
 
     assert result["damaged_ranges"] == [{"offset": 8 * MIB, "length": BLOCK}]
     assert report("status", "data", status=Exit.DAMAGED)["damaged_bytes"] == BLOCK
+
+
+def test_the_metrics_have_the_time_of_the_last_full_scrub(served, lab):
+    def scrubbed():
+        text = lab.run([REPO / "scripts/mls-metrics", "--open-volumes"])
+        return int(re.search(r'^mls_scrub_completed_time_seconds{volume="data"} (.*)', text, re.M)[1])
+
+    served.rpc.bdev_mls_scrub(name="data", rate_mib=1)
+    served.rpc.bdev_mls_scrub(name="data", stop=True)
+    assert scrubbed() == 0
+    before = int(time.time()) - 1
+    report("check", "data")
+    assert before <= scrubbed() <= time.time()
 
 
 def test_keys_change_while_the_volume_serves(volume, served, lab):

@@ -10,6 +10,8 @@ from harness import BLOCK, MIB, changed_blocks, contains, copy_image, flip_bit, 
 from harness.keyring import join_private_keyring
 from harness.manual import blocks
 from harness.offline import Exit, report
+from harness.target import LOOPBACK
+from key_servers import Tang, seal
 
 DATA = pattern(4 * MIB, "operations")
 
@@ -20,15 +22,17 @@ class Operator:
     def __init__(self, reader):
         self.reader, self.lab, self.released = reader, reader.lab, secrets.token_hex(32)
         join_private_keyring()
+        key = self.lab.key(self.released.encode())
+        seal(self.lab, key, "tang", Tang(self.lab).pin).rename(self.lab.dir / "sealed.jwe")
+        key.unlink()
         (config,) = blocks(reader.page, "json")
         self.target = self.lab.target(config=self.lab.config(json.loads(config.text)))
         reader.env |= {
             "SOCKET": str(self.target.rpc.path),
             "DEVICE": "the-host's-disk",
-            "RELEASED": self.released,
+            "no_proxy": LOOPBACK,
         }
         reader.prelude = f"""{reader.take("Operations")}
-            broker-client() {{ echo "$RELEASED"; }}
             blkdiscard() {{ echo "$2 $4" >>discarded; }}"""
 
     def follow(self, title):
@@ -88,18 +92,24 @@ def scrub_and_heal(operator, image):
 
 def back_up_and_restore(operator):
     folder = operator.lab.dir
-    operator.follow("Back up")
+    backup = operator.reader.take("Back up")
+    operator.reader.shell(backup).finish()
     operator.follow("Back up")
     archive = "--key-file", folder / "archive.key", folder / "archive.img"
     report("export", *archive, folder / "unpacked.img")
     assert (folder / "unpacked.img").open("rb").read(len(DATA)) == DATA
-    operator.follow("Restore")
+    reopen = operator.reader.take("Restore")
+    operator.reader.shell(reopen).finish()
     with operator.host() as host:
         host.write(0, pattern(MIB, "a mistake"))
     operator.follow("Restore")
     assert operator.stats["anchored"]
     with operator.host() as host:
         assert host.read(0, len(DATA)) == DATA
+
+    # The same commands back up a volume that has an anchor.
+    operator.reader.shell(f"{backup}\n{reopen}").finish()
+    assert (folder / "backup.receipt").read_text().startswith("mls1-")
 
 
 @pytest.mark.follows("docs/operations.md")

@@ -21,11 +21,19 @@ def booted(system_lab):
 
 @pytest.fixture
 def system(booted, system_lab):
-    """Leaves no volume open."""
+    """Leaves no volume open, and no table, even after a failure."""
     yield booted
-    booted.run(
+    left = booted.run(
         """
+        set +e; exec 2>&1
+        test -e /etc/mlstab && rm /etc/mlstab && sed -i /mls/d /etc/fstab && systemctl daemon-reload
         mount | awk '/^.dev.(ublk|nbd)/ { print $3 }' | xargs -r umount
-        mlsctl status | awk 'NR > 1 { print $1 }' | xargs -rn1 mlsctl close
+        for state in /run/mls/*/state; do
+            test ! -e $state || mlsctl close $(basename $(dirname $state))
+        done
+        sync
         """
     )
+    if left:
+        booted.cut_power()
+        pytest.fail(left)

@@ -110,6 +110,7 @@ def test_volumes_come_up_at_boot_and_close_at_shutdown(system):
     system.run("mlsctl open --key-file a.key byhand.img byhand; mount /dev/mls/byhand /mnt/b")
     assert system.run("cat /mnt/b/late") == "unsynced" and cleanly_unmounted(system, 0)
     last = system.run("journalctl -qb -1 -u 'mls@*' -u 'mls-*' -t systemd -o cat || true")
+    assert "mls@data.service: Deactivated successfully" in last
     assert not re.search("mls.*(timed out|Killing|Failed with)", last), last
     assert "ordering cycle" not in system.run("journalctl -qb -t systemd -o cat")
 
@@ -143,7 +144,6 @@ def test_volumes_come_up_at_boot_and_close_at_shutdown(system):
     assert system.run("cat /srv/data/last; ls /mnt/scratch").split() == ["synced", "lost+found"]
     system.run("mlsctl status tpm; systemctl stop 'mls@*'; ! findmnt /srv/data")
     system.run("mlsctl check --key-file /etc/data.key /dev/vdb")
-    system.run("rm /etc/mlstab; sed -i /mls/d /etc/fstab; systemctl daemon-reload")
 
 
 def test_the_targets_unit_fails_at_once_and_stays_down(system):

@@ -22,6 +22,8 @@ struct mls_scrub {
 	uint64_t bad_metadata;
 	uint64_t unrepaired;
 	uint64_t completed;
+	/* By the calendar, which the executor lacks. It is only reported. */
+	uint64_t completed_time;
 };
 
 static inline bool

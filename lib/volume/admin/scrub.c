@@ -2,6 +2,8 @@
 
 #include "volume/admin/scrub.h"
 
+#include <time.h>
+
 #include "volume/admin/scrub_metadata.h"
 
 static int
@@ -126,6 +128,7 @@ scrub_once(struct mls_admin *admin)
 		return MLS_WORK_FAILED;
 	}
 	admin->scrub.completed++;
+	admin->scrub.completed_time = (uint64_t)time(NULL);
 	if (mls_blocks_get_damage(blocks, &range, 1) > 0) {
 		mls_blocks_warn(blocks, "the scrub found unreadable data, from byte %" PRIu64 " on",
 				range.offset);
