@@ -180,3 +180,37 @@ scenario_mirror_thin(struct sim_rng *rng)
 	rig_require_all_whole(rig);
 	rig_destroy(rig);
 }
+
+/* The pass must not see the old places of blocks whose move has gone to the other member alone. */
+void
+scenario_mirror_overtaken(struct sim_rng *rng)
+{
+	const unsigned victim = sim_below(rng, 2);
+	struct setup setup = setup_plain();
+	struct world *world;
+	struct rig *rig;
+
+	setup.spare_percent = 30;
+	setup.tuning.key_blocks = 0;
+	setup.tuning.memtable_entries = 1024;
+	rig = rig_start(&setup, 2, rng);
+	world = rig->world;
+	for (uint64_t i = 0; i < 128; i++) {
+		workload_request(world, MLS_IO_WRITE, i * 37 % 128, 1);
+	}
+	world_flush(world);
+	mls_volume_detach_member(world->v.volume, &rig->members[victim].base);
+	sim_run_for(&world->v.executor, 10 * SIM_SECOND);
+
+	sim_device_add_fault(
+		&rig->members[!victim].device,
+		(struct sim_fault){SIM_FAULT_DELAY, SIM_OP(MLS_DEVICE_WRITE), .times = 1});
+	mls_volume_defrag_start(world->v.volume, 0);
+	sim_run_for(&world->v.executor, 20 * SIM_MS);
+	SIM_REQUIRE(rig_add(rig, victim, false) == 0, "%s", world->v.error.message);
+	rig_require_current(rig);
+	sim_run_for(&world->v.executor, 3 * SIM_SECOND);
+	SIM_REQUIRE(sim_volume_stats(&world->v).defrag_moved_bytes > 0, "nothing was moved");
+	rig_require_all_whole(rig);
+	rig_destroy(rig);
+}

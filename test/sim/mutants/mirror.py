@@ -28,6 +28,9 @@ MUTANTS = {
     ),
     "mirror_anchor_ahead": Mutant("claim", "anchoring->claim_keeps_mark", "false", "mirror_twice"),
     "mirror_misses_unmaps": Mutant("mls_thin_unmap_again", "thin->swept = 0;", "", "mirror_thin"),
+    "mirror_misses_moves": Mutant(
+        "mls_order_drain", "order->bypasses_ended < bypasses", "false", "mirror_overtaken"
+    ),
     "mirror_copies_blind": Mutant(
         "judge_block",
         "mending->check(mending, i, copy_at(repair, seat, i))",

@@ -16,6 +16,7 @@
 	X(mirror_outage, "a member that fails or hangs is dropped in time, and then gets what changed") \
 	X(mirror_medley, "members come and go through growth, rekeys, moves and migration, on thin bases too") \
 	X(mirror_thin, "a thin member gives back what was unmapped while it was away") \
+	X(mirror_overtaken, "a member that returns gets the blocks that were being moved just then") \
 	X(mirror_reads, "reads are spread over the members, and avoid a slow one") \
 	X(mirror_move, "a plain volume of either version moves to another base while it serves")
 /* clang-format on */
