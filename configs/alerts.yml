@@ -102,3 +102,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.volume }}: over 95% is in use. Unmap, or grow the volume."
+
+      - alert: MlsSnapshotSpaceLow
+        expr: mls_snapshots_low == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.volume }}: snapshots are using up the space. Delete one, or grow."
+
+      - alert: MlsSnapshotLost
+        expr: increase(mls_snapshots_dropped_total[1h]) > 0 or mls_snapshots_damaged > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.volume }}: a snapshot was dropped for space, or is damaged."

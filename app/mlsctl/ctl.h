@@ -15,6 +15,7 @@
 #include "mls/io.h"
 #include "mls/posix.h"
 #include "mls/slot.h"
+#include "mls/snapshot.h"
 
 #include "mirror/members.h"
 #include "options.h"
@@ -65,6 +66,8 @@ struct ctl {
 	struct mls_volume_params params;
 	struct mls_volume *volume;
 	struct mls_channel *channel;
+	/* What the channel reads, unless its id is 0. */
+	struct mls_snapshot_info snapshot;
 	struct mls_call call;
 };
 

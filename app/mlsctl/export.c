@@ -11,6 +11,7 @@
 #include "files.h"
 #include "report.h"
 #include "session.h"
+#include "snapshot/snapshots.h"
 #include "terminal.h"
 #include "text.h"
 
@@ -87,10 +88,11 @@ read_chunk(struct export_job *job, uint64_t offset, size_t len)
 	for (size_t at = 0; at < len; at += MLS_BLOCK_SIZE) {
 		rc = volume_io(ctl, MLS_IO_READ, offset + at, job->buf + at, MLS_BLOCK_SIZE);
 		if (rc != 0) {
-			return mls_error_set(&ctl->error, rc,
-					     "the volume is damaged at offset %" PRIu64
-					     "; --salvage exports all that can be read",
-					     offset + at);
+			return mls_error_set(
+				&ctl->error, rc, "the %s is damaged at offset %" PRIu64 "%s",
+				ctl->snapshot.id != 0 ? "snapshot" : "volume", offset + at,
+				ctl->snapshot.id != 0 ? ""
+						      : "; --salvage exports all that can be read");
 		}
 	}
 	return 0;
@@ -160,7 +162,7 @@ copy(struct export_job *job)
 	int rc;
 
 	mls_volume_get_info(ctl->volume, &info);
-	job->size = info.size_bytes;
+	job->size = ctl->snapshot.size_bytes ?: info.size_bytes;
 	rc = output_open(ctl, output, ctl->options.path, job->size);
 	if (rc != 0) {
 		return rc;
@@ -230,6 +232,7 @@ int
 command_export(struct ctl *ctl)
 {
 	bool salvage = ctl->options.text[OPT_SALVAGE] != NULL;
+	const char *snapshot = ctl->options.text[OPT_SNAPSHOT];
 	struct export_job job = {.ctl = ctl};
 	int rc;
 
@@ -237,9 +240,12 @@ command_export(struct ctl *ctl)
 	if (ctl->stdout_has_data && isatty(STDOUT_FILENO)) {
 		return mls_error_set(&ctl->error, -EINVAL, "standard output is a terminal");
 	}
+	if (salvage && snapshot != NULL) {
+		return mls_error_set(&ctl->error, -EINVAL, "--salvage cannot read a snapshot");
+	}
 	ctl->params.salvage = salvage;
 	rc = volume_open(ctl, READ_ONLY);
-	if (rc != 0) {
+	if (rc != 0 || (snapshot != NULL && (rc = snapshot_select(ctl, snapshot)) != 0)) {
 		return rc;
 	}
 	job.buf = mls_secret_alloc(CHUNK_SIZE);

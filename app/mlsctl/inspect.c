@@ -7,6 +7,7 @@
 #include "header.h"
 #include "report.h"
 #include "session.h"
+#include "snapshot/snapshots.h"
 #include "terminal.h"
 #include "text.h"
 
@@ -172,6 +173,9 @@ command_check(struct ctl *ctl)
 		   stats.failed_damaged_bytes > 0;
 	bad_member = members_report(ctl) > 0;
 	report_flag(ctl, "sound", !bad_metadata && !bad_data && !bad_member);
+	if (bad_data && stats.failed_damaged_bytes == 0 && snapshots_require_sound(ctl) != 0) {
+		return -EBADMSG;
+	}
 	if (bad_data) {
 		return mls_error_set(
 			&ctl->error, -EBADMSG,

@@ -45,7 +45,8 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "open",
 		.operands = {"IMAGE", "NAME"},
-		.allowed = OPEN_OPTIONS | TABLE_OPTIONS | OPT(FOREGROUND) | OPT(FORCE),
+		.allowed =
+			OPEN_OPTIONS | TABLE_OPTIONS | OPT(SNAPSHOT) | OPT(FOREGROUND) | OPT(FORCE),
 		.own_keys = true,
 		.summary = "Serve a volume as the block device /dev/mls/NAME",
 		.details =
@@ -175,7 +176,7 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "export",
 		.operands = {"IMAGE", "PLAIN"},
-		.allowed = READ_OPTIONS | OPT(SALVAGE) | OPT(FORCE),
+		.allowed = READ_OPTIONS | OPT(SALVAGE) | OPT(SNAPSHOT) | OPT(FORCE),
 		.required = OPT(KEY_FILE),
 		.summary = "Decrypt the volume into a plain image",
 		.details = "Holes stay holes. - is standard output. With --salvage, what cannot be "
@@ -207,6 +208,77 @@ static const struct command COMMANDS[] = {
 		.example = "--key-file disk.key --mirror second.img disk.img second.img",
 		.run = command_remove_mirror,
 		.run_online = online_remove_mirror,
+	},
+	{
+		.name = "snapshot",
+		.operands = {"IMAGE", "SNAPSHOT"},
+		.allowed = OPEN_OPTIONS | OPT(KEEP),
+		.required = OPT(KEY_FILE),
+		.summary = "Keep the volume's present content under a name",
+		.details = "If space runs out, the oldest snapshot is dropped.",
+		.example = "--key-file disk.key disk.img monday",
+		.run = command_snapshot,
+		.run_online = online_snapshot,
+	},
+	{
+		.name = "snapshots",
+		.operands = {"IMAGE"},
+		.allowed = READ_OPTIONS,
+		.required = OPT(KEY_FILE),
+		.summary = "List the snapshots, and the space that they hold",
+		.details = "The oldest comes first. Older ones may share what a snapshot holds.",
+		.example = "--key-file disk.key disk.img",
+		.run = command_snapshots,
+		.run_online = online_snapshots,
+	},
+	{
+		.name = "send",
+		.operands = {"IMAGE", "SNAPSHOT"},
+		.allowed = READ_OPTIONS | OPT(FROM) | OPT(STREAM_KEY_FILE),
+		.required = OPT(KEY_FILE),
+		.own_keys = true,
+		.summary = "Write a snapshot to standard output, as an encrypted stream",
+		.details = "The stream is under --stream-key-file, or else the key that is given.",
+		.example = "--key-file disk.key disk.img monday >monday.mls",
+		.run = command_send,
+		.run_online = online_send,
+	},
+	{
+		.name = "receive",
+		.operands = {"IMAGE"},
+		.allowed = OPEN_OPTIONS | OPT(STREAM_KEY_FILE) | OPT(VOLUME_SIZE) |
+			   OPT(SPARE_PERCENT) | OPT(CIPHER) | OPT(KDF_MEMORY_MIB),
+		.required = OPT(KEY_FILE),
+		.own_keys = true,
+		.summary = "Apply a stream from standard input: all of it, or nothing",
+		.details = "Makes the volume if IMAGE is missing or blank. With --receipt, the "
+			   "stream\n"
+			   "must be of the snapshot that has that receipt.",
+		.example = "--key-file disk.key backup.img <monday.mls",
+		.run = command_receive,
+	},
+	{
+		.name = "revert",
+		.operands = {"IMAGE", "SNAPSHOT"},
+		.allowed = OPEN_OPTIONS | OPT(FORCE),
+		.required = OPT(KEY_FILE),
+		.summary = "Put a snapshot's content back",
+		.details = "It is a new commit, so anchors and receipts still hold, and all "
+			   "snapshots\n"
+			   "stay. On a terminal, it asks first.",
+		.example = "--key-file disk.key disk.img monday",
+		.run = command_revert,
+	},
+	{
+		.name = "delete-snapshot",
+		.operands = {"IMAGE", "SNAPSHOT"},
+		.allowed = OPEN_OPTIONS,
+		.required = OPT(KEY_FILE),
+		.summary = "Delete a snapshot, and free what only it holds",
+		.details = "An open volume frees the space in the background.",
+		.example = "--key-file disk.key disk.img monday",
+		.run = command_delete_snapshot,
+		.run_online = online_delete_snapshot,
 	},
 	{
 		.name = "erase",
@@ -280,7 +352,7 @@ print_help(void)
 	       "Makes, opens and looks after bdev_mls volumes in files or on block devices.\n"
 	       "\nCommands:\n");
 	for (size_t i = 0; i < MLS_COUNT_OF(COMMANDS); i++) {
-		printf("  %-15s%s\n", COMMANDS[i].name, COMMANDS[i].summary);
+		printf("  %-17s%s\n", COMMANDS[i].name, COMMANDS[i].summary);
 	}
 	printf("\nExamples:\n");
 	for (size_t i = 0; i < 4; i++) {

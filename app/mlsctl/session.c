@@ -287,8 +287,13 @@ volume_for_each_mapped(struct ctl *ctl, int (*visit)(void *arg, struct mls_range
 	int rc = 0;
 
 	mls_volume_get_info(ctl->volume, &info);
-	while (rc == 0 && query.offset < info.size_bytes) {
-		mls_volume_list_mapped(ctl->volume, &query, &ctl->call);
+	while (rc == 0 && query.offset < (ctl->snapshot.size_bytes ?: info.size_bytes)) {
+		if (ctl->snapshot.id != 0) {
+			mls_volume_list_snapshot_mapped(ctl->volume, ctl->snapshot.id, &query,
+							&ctl->call);
+		} else {
+			mls_volume_list_mapped(ctl->volume, &query, &ctl->call);
+		}
 		rc = volume_wait(ctl);
 		for (size_t i = 0; rc == 0 && i < query.count; i++) {
 			rc = visit(arg, ranges[i]);

@@ -44,6 +44,7 @@ NAME = [
     text("-n", "--name", help="the same, as an option"),
 ]
 KEY_NAME = text("key_name", help="a key in the target's keyring")
+SNAPSHOT = text("snapshot", help="the snapshot's name")
 RATE = number("--rate-mib", "MiB per second at most (default 0: no limit)")
 BASE = text("base_bdev_name", help="the member's bdev")
 CIPHERS = ["aes256-gcm", "aegis"]
@@ -109,6 +110,31 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
     "set_cache_budget": (
         "Have the volumes with no --cache-mib share one budget; call it before creating them",
         [number("cache_mib", "MiB for all their index caches; 0 gives each its own again")],
+    ),
+    "snapshot": (
+        "Flush, and keep that state",
+        [*NAME, SNAPSHOT, flag("--keep", "fail writes rather than drop it for space")],
+    ),
+    "list_snapshots": ("Show each snapshot's time, receipt and space", NAME),
+    "keep_snapshot": (
+        "Have writes fail rather than drop a snapshot for space",
+        [*NAME, SNAPSHOT, flag("--stop", "let it be dropped again")],
+    ),
+    "delete_snapshot": ("Delete a snapshot", [*NAME, SNAPSHOT]),
+    "open_snapshot": (
+        "Open a snapshot as a read-only bdev, which bdev_mls_delete closes",
+        [*NAME, SNAPSHOT, text("bdev_name", help="the new bdev")],
+    ),
+    "send": (
+        "Write a snapshot as an encrypted stream, in the background",
+        [
+            *NAME,
+            text("snapshot", nargs="?", help="the snapshot's name"),
+            text("path", nargs="?", help="a new file or a pipe, as the target sees it"),
+            text("--from", help="send only what changed since this snapshot"),
+            text("--key-name", help="the stream's key (default: the volume's key_name)"),
+            flag("--stop", "end the send under way"),
+        ],
     ),
     "grow": ("Take up the new size of the base", NAME),
     "add_mirror": (

@@ -27,7 +27,7 @@ VERSION_1 = [
     "tables",
     "torn",
 ]
-VERSION_2 = ["aegis", "clean", "grown", "migrated", "nodes", "rekeying", "tables"]
+VERSION_2 = ["aegis", "clean", "grown", "migrated", "nodes", "rekeying", "snapshots", "tables"]
 GOLDEN_NAMES = VERSION_1 + [f"v2_{name}" for name in VERSION_2]
 FOLDER_IN_CONFIG = "@FOLDER@"
 
@@ -115,6 +115,17 @@ class Maker:
             self.unmap(offset + kept, 128 * KIB - kept)
         self.host.flush()
 
+    def snapshot(self, name, **params):
+        self.target.rpc.bdev_mls_snapshot(name="mls0", snapshot=name, **params)
+        self.facts.setdefault("snapshots", {})[name] = summary(sorted(self._model.items()))
+
+    def send(self, snapshot, **params):
+        """Leaves SNAPSHOT.stream beside the image."""
+        path = self.folder / f"{snapshot}.stream"
+        self.target.rpc.bdev_mls_send(name="mls0", snapshot=snapshot, path=path, **params)
+        wait_until(lambda: self.target.stats()["send"]["state"] == "clean", "the stream")
+        self.facts.setdefault("streams", []).append(snapshot)
+
     def grow(self, mib):
         os.truncate(self.image, mib * MIB)
         self.target.rpc.bdev_aio_rescan(name="mls0_base")
@@ -145,7 +156,8 @@ class Maker:
         """Ciphertext does not compress, so this leaves out data and chunks that are not in use."""
         volume = self.decoded()
         header = volume.header
-        kept = {0, 256, *(record.block_ref.block for _, record in volume.puts())}
+        newest = (records[-1] for records in volume.history.values())
+        kept = {0, 256, *(put.block_ref.block for put in newest if put.kind == decoder.index.PUT)}
         kept.update(place for log in volume.logs for place in log.places() + log.parity_places())
         for start in header.journal_copies:
             kept.update(range(start, start + 2 * header.area_blocks))
@@ -440,3 +452,32 @@ def torn(maker):
     assert len(after.commits[0].operations) > 4012
     assert after.commits[0].sync_id == before.mark.sync_id + 1
     assert maker.decoded().mark == before.mark
+
+
+@recipe
+def snapshots(maker):
+    """Three snapshots and a deleted one, with records in a table and in the WAL; and their streams."""
+    maker.format("64M")
+    maker.sample()
+    maker.snapshot("first", keep=True)
+    maker.write(0, 16 * KIB)
+    maker.snapshot("deleted")
+    maker.write(2 * BLOCK, 16 * KIB)
+    maker.write(MIB, 264 * KIB)
+    maker.snapshot("second")
+    maker.unmap(MIB + BLOCK, 2 * BLOCK)
+    maker.target.rpc.bdev_mls_delete_snapshot(name="mls0", snapshot="deleted")
+    del maker.facts["snapshots"]["deleted"]
+    maker.target.rpc.bdev_mls_rekey(name="mls0")
+    wait_until(lambda: not maker.target.stats()["rekey"]["running"], "the rekey")
+    maker.write(7 * BLOCK, 8 * KIB)
+    maker.snapshot("third")
+    maker.write(6 * BLOCK, 16 * KIB)
+    maker.send("first")
+    maker.send("second", **{"from": "first"})
+    maker.send("third", **{"from": "second"})
+    maker.close()
+    maker.blank_dead_blocks()
+    volume = maker.decoded()
+    for source in volume.tables[-1], volume.wals[-1]:
+        assert any(key >= decoder.index.SLOT_KEYS for key, _ in source.items())

@@ -31,6 +31,14 @@ def assert_decodes(sample):
     assert (header.size * BLOCK, header.block_size) == (manifest["size"], manifest["block_size"])
     assert (header.uuid, header.key_names) == (uuid.UUID(manifest["uuid"]).bytes, manifest["keys"])
     assert not volume.needs_rebuild
+    held = {name: summary(volume.blocks(name)) for name in volume.snapshots}
+    assert list(held.items()) == list(manifest.get("snapshots", {}).items())
+    blocks, base = {}, None
+    for name in manifest.get("streams", []):
+        stream = decoder.Stream((sample.folder / f"{name}.stream").read_bytes(), sample.keys[0])
+        assert (stream.name, stream.mark, stream.base) == (name, volume.snapshots[name].mark, base)
+        blocks, base = blocks | stream.changes, stream.mark
+        assert summary(sorted(item for item in blocks.items() if item[1])) == held[name]
     for key in sample.keys[1:]:
         assert decoder.Volume(sample.image, key).mark == volume.mark
     assert decoder.read_receipt(report("info", *sample.arguments())["receipt"]) == volume.mark
@@ -43,7 +51,7 @@ def test_the_decoder_reads_a_golden_image(lab, name):
     assert_decodes(golden(lab, name))
 
 
-@pytest.mark.parametrize("name", ["clean", "tables"])
+@pytest.mark.parametrize("name", ["clean", "snapshots", "tables"])
 def test_the_decoder_reads_what_this_build_writes(lab, name):
     maker = Maker(lab)
     assert_decodes(Sample(maker.folder, maker.make(name)))
@@ -64,6 +72,17 @@ def test_mlsctl_checks_and_exports_a_golden_image(lab, name):
         status = Exit.OK if verdict == "descends" else Exit.ROLLBACK
         done = run_mlsctl("check", "--receipt", receipt, *sample.arguments(), status=status)
         assert status == Exit.OK or verdict in done.stderr.decode()
+
+
+def test_the_golden_streams_are_received(lab):
+    sample, image = golden(lab, "v2_snapshots"), lab.path("restored.img")
+    arguments = "--key-file", sample.keys[0], image
+    for name in sample.manifest["streams"]:
+        report("receive", *arguments, input=(sample.folder / f"{name}.stream").read_bytes())
+    for name, contents in sample.manifest["snapshots"].items():
+        for source in arguments, sample.arguments():
+            report("export", "--snapshot", name, *source, plain := lab.path("plain.img"))
+            assert summary(blocks_of(plain)) == contents
 
 
 @pytest.fixture(scope="module")

@@ -142,6 +142,9 @@ HEALTHY = {
         ({'mls_member_resyncs_total{volume="v",member="m"}': "1x20"}, "MlsMemberWasBehind"),
         ({'mls_anchor_errors_total{volume="v"}': "0+1x20"}, "MlsAnchorErrors"),
         ({'mls_space_unsettled_bytes{volume="v"}': "0x20"}, "MlsLowSpace"),
+        ({'mls_snapshots_low{volume="v"}': "1x20"}, "MlsSnapshotSpaceLow"),
+        ({'mls_snapshots_dropped_total{volume="v"}': "0x9 1x10"}, "MlsSnapshotLost"),
+        ({'mls_snapshots_damaged{volume="v"}': "1x20"}, "MlsSnapshotLost"),
     ],
 )
 def test_each_alert_fires_for_its_cause_alone(lab, change, alert):

@@ -8,6 +8,8 @@
 #include "record.h"
 
 struct device_shape {
+	/* The volume's, or a snapshot's. */
+	const char *bdev_name;
 	uint64_t size_bytes;
 	uint32_t block_size;
 	bool read_only;

@@ -128,9 +128,10 @@ attach(struct ctl *ctl, struct record *record, const struct device_shape *shape)
 		return mls_error_set(&ctl->error, -ENODEV, "the kernel offers no NBD (%s)",
 				     strerror(-rc));
 	}
-	rc = client_call(ctl, record->name, "mls_serve_attach",
-			 json_pack("{ss si}", "name", record->name, "nbd_fd", shape->server_socket),
-			 NULL);
+	rc = client_call(
+		ctl, record->name, "mls_serve_attach",
+		json_pack("{ss si}", "name", shape->bdev_name, "nbd_fd", shape->server_socket),
+		NULL);
 	if (rc != 0) {
 		return rc == -ENODEV ? -EIO : rc;
 	}

@@ -95,6 +95,13 @@ report_check(struct ctl *ctl, const struct online *online)
 				     "%s is damaged: %s cannot be read. Write those ranges again",
 				     online->record.name, size_text(damaged).text);
 	}
+	if (stats_figure(stats, "snapshots", "damaged") > 0) {
+		return mls_error_set(
+			&ctl->error, -EBADMSG,
+			"the live content of %s is sound, but not all of its snapshots: "
+			"see \"mlsctl snapshots\"",
+			online->record.name);
+	}
 	return sound ? 0
 		     : mls_error_set(&ctl->error, -EBADMSG,
 				     "%s has damaged metadata that could not be written anew",

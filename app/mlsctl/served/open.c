@@ -18,6 +18,7 @@
 #include "../mirror/served.h"
 #include "../report.h"
 #include "../session.h"
+#include "../snapshot/snapshots.h"
 #include "../terminal.h"
 #include "client.h"
 #include "device.h"
@@ -263,7 +264,7 @@ static int
 start_serving(struct ctl *ctl, struct server *server)
 {
 	struct record *record = &server->record, old;
-	struct device_shape shape = {.kernel_socket = -1};
+	struct device_shape shape = {.bdev_name = record->name, .kernel_socket = -1};
 	int lock = record_lock(ctl, record->name, "lock");
 	int rc = lock < 0 ? lock : require_free_name(ctl, record->name, &old);
 
@@ -271,6 +272,9 @@ start_serving(struct ctl *ctl, struct server *server)
 		rc = device_close(ctl, &old);
 	}
 	rc = rc ?: server_start(ctl, server, &shape) ?: open_volume(ctl, record, &shape);
+	if (rc == 0 && is_given(&ctl->options, OPT_SNAPSHOT)) {
+		rc = snapshot_serve(ctl, record->name, &shape);
+	}
 	if (rc == 0) {
 		server_block_signals();
 		rc = device_attach(ctl, record, ctl->options.text[OPT_DRIVER], &shape);
@@ -348,8 +352,12 @@ command_open(struct ctl *ctl)
 	const struct options *options = &ctl->options;
 	struct server server = {.record.index = -1};
 	struct record old;
-	int rc = open_check_options(options, &ctl->error);
+	int rc;
 
+	if (is_given(options, OPT_SNAPSHOT)) {
+		ctl->options.text[OPT_READ_ONLY] = "";
+	}
+	rc = open_check_options(options, &ctl->error);
 	server.record.ephemeral = is_given(options, OPT_EPHEMERAL);
 	if (rc == 0 && options->key_count == 0 && !server.record.ephemeral &&
 	    !prompt_is_possible()) {

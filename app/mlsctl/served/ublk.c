@@ -110,7 +110,7 @@ attach(struct ctl *ctl, struct record *record, const struct device_shape *shape)
 	}
 	record->index = (int)info.dev_id;
 	rc = client_call(ctl, record->name, "mls_serve_attach",
-			 json_pack("{ss si}", "name", record->name, "ublk_id", record->index),
+			 json_pack("{ss si}", "name", shape->bdev_name, "ublk_id", record->index),
 			 NULL);
 	if (rc != 0) {
 		return rc == -ENODEV ? -EIO : rc;

@@ -111,6 +111,14 @@ scrub_all(struct mls_scrub_run *run)
 	return rc != 0 ? rc : scrub_blocks(run, MLS_SURVEY_ALL);
 }
 
+static const struct mls_snapshot *
+damaged_snapshot(const struct mls_blocks *blocks)
+{
+	const struct mls_snapshot *oldest = mls_blocks_next_snapshot(blocks, 0);
+
+	return oldest && mls_blocks_snapshot_use(blocks, oldest->id).damaged ? oldest : NULL;
+}
+
 static enum mls_work_status
 scrub_once(struct mls_admin *admin)
 {
@@ -132,6 +140,9 @@ scrub_once(struct mls_admin *admin)
 	if (mls_blocks_get_damage(blocks, &range, 1) > 0) {
 		mls_blocks_warn(blocks, "the scrub found unreadable data, from byte %" PRIu64 " on",
 				range.offset);
+	} else if (damaged_snapshot(blocks)) {
+		mls_blocks_warn(blocks, "the scrub found unreadable data in snapshot '%s'",
+				damaged_snapshot(blocks)->label.name);
 	} else if (omitted != mls_blocks_omitted_damage(blocks)) {
 		mls_blocks_warn(blocks,
 				"the scrub had no room to note all that failed; run it again");

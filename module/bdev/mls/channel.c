@@ -94,12 +94,21 @@ free_channel(void *arg)
 	free(channel);
 }
 
-static void
-fail(struct spdk_bdev_io *bdev_io, int status)
+struct mls_port
+vbdev_mls_channel_port(struct spdk_io_channel *io_channel)
+{
+	return vbdev_mls_queue_port(&channel_of(io_channel)->queue);
+}
+
+void
+vbdev_mls_complete(struct spdk_bdev_io *bdev_io, int status)
 {
 	int type = SPDK_NVME_SCT_GENERIC, code;
 
 	switch (status) {
+	case 0:
+		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_SUCCESS);
+		return;
 	case -EBADMSG:
 		type = SPDK_NVME_SCT_MEDIA_ERROR;
 		code = SPDK_NVME_SC_UNRECOVERED_READ_ERROR;
@@ -158,11 +167,7 @@ on_io_done(struct mls_io *io, int status)
 	}
 	channel->in_flight--;
 	spdk_trace_record(MLS_TRACE_IO_DONE, 0, 0, (uintptr_t)io, (uint64_t)-status);
-	if (spdk_likely(status == 0)) {
-		spdk_bdev_io_complete(bdev_io, SPDK_BDEV_IO_STATUS_SUCCESS);
-	} else {
-		fail(bdev_io, status);
-	}
+	vbdev_mls_complete(bdev_io, status);
 }
 
 static inline void
@@ -239,6 +244,13 @@ count_in_flight(void *arg)
 }
 
 void
+vbdev_mls_reset(struct spdk_bdev_io *bdev_io)
+{
+	context_of(bdev_io)->reset_poller = NULL;
+	count_in_flight(bdev_io);
+}
+
+void
 vbdev_mls_submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io)
 {
 	struct channel *channel = channel_of(io_channel);
@@ -269,8 +281,7 @@ vbdev_mls_submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_i
 		start(channel, bdev_io, MLS_IO_SEEK_HOLE, false);
 		break;
 	case SPDK_BDEV_IO_TYPE_RESET:
-		context_of(bdev_io)->reset_poller = NULL;
-		count_in_flight(bdev_io);
+		vbdev_mls_reset(bdev_io);
 		break;
 	default:
 		spdk_bdev_io_complete_nvme_status(bdev_io, 0, SPDK_NVME_SCT_GENERIC,

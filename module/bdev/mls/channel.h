@@ -18,6 +18,11 @@ void vbdev_mls_channels_unregister(struct vbdev_mls *volume, void (*done)(void *
  */
 void vbdev_mls_commit_from_now_on(struct vbdev_mls *volume, mls_done_fn done);
 
+/* For a snapshot's bdev: the thread's way to the engine, the end of a request, and a reset. */
+struct mls_port vbdev_mls_channel_port(struct spdk_io_channel *io_channel);
+void vbdev_mls_complete(struct spdk_bdev_io *bdev_io, int status);
+void vbdev_mls_reset(struct spdk_bdev_io *bdev_io);
+
 /* For the bdev's function table and the module's. */
 void vbdev_mls_submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io);
 int vbdev_mls_io_size(void);

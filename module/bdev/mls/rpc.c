@@ -7,6 +7,7 @@
 #include "describe.h"
 #include "keys.h"
 #include "module.h"
+#include "snapshot/reader.h"
 
 void
 vbdev_mls_rpc_fail(struct spdk_jsonrpc_request *request, int code, const struct mls_error *error)
@@ -114,7 +115,18 @@ on_finished(void *request, const struct vbdev_mls *volume, int status)
 	}
 }
 
-/* Runs a method that takes only a volume's name. */
+static void
+on_reader_closed(void *request, int status)
+{
+	if (status == 0) {
+		spdk_jsonrpc_send_bool_response(request, true);
+	} else {
+		spdk_jsonrpc_send_error_response(request, status,
+						 "the bdev is already being deleted");
+	}
+}
+
+/* Runs a method that takes only a volume's name. A delete also takes that of a snapshot's bdev. */
 static void
 act_on_volume(struct spdk_jsonrpc_request *request, const struct spdk_json_val *json,
 	      int (*act)(struct vbdev_mls *, struct vbdev_mls_waiter, struct mls_error *))
@@ -135,8 +147,13 @@ act_on_volume(struct spdk_jsonrpc_request *request, const struct spdk_json_val *
 		return;
 	}
 	volume = vbdev_mls_find(values.name, &error);
-	rc = volume ? act(volume, (struct vbdev_mls_waiter){on_finished, request}, &error)
-		    : -ENODEV;
+	if (act == vbdev_mls_delete &&
+	    vbdev_mls_reader_close(values.name, on_reader_closed, request)) {
+		rc = 0;
+	} else {
+		rc = volume ? act(volume, (struct vbdev_mls_waiter){on_finished, request}, &error)
+			    : -ENODEV;
+	}
 	if (rc != 0) {
 		vbdev_mls_rpc_fail(request, rc, &error);
 	}

@@ -7,6 +7,7 @@
 #include "describe.h"
 #include "mirror/report.h"
 #include "rpc.h"
+#include "snapshot/report.h"
 
 struct sample {
 	struct stats_call *call;
@@ -19,6 +20,7 @@ struct sample {
 	struct mls_stats stats;
 	struct mls_redundancy redundancy;
 	struct mls_mirror_stats mirror;
+	struct vbdev_mls_snapshots snapshots;
 	size_t damage_count;
 	struct mls_range damage[MLS_DAMAGE_RANGES];
 };
@@ -49,6 +51,8 @@ write_sample(const struct sample *sample, struct spdk_json_write_ctx *w)
 		vbdev_mls_describe_stats(stats, w);
 		vbdev_mls_describe_redundancy(&sample->redundancy, w);
 		vbdev_mls_describe_mirror(&sample->mirror, w);
+		vbdev_mls_describe_snapshots(&sample->snapshots, w);
+		vbdev_mls_describe_send(&sample->volume->sending, w);
 		vbdev_mls_latency_describe(&sample->volume->latencies, w);
 		vbdev_mls_describe_damage(sample->damage, sample->damage_count, w);
 	} else {
@@ -88,6 +92,7 @@ take_sample(void *arg)
 	mls_volume_get_stats(engine, &sample->stats);
 	mls_volume_get_redundancy(engine, &sample->redundancy);
 	mls_volume_get_mirror_stats(engine, &sample->mirror);
+	vbdev_mls_snapshots_sample(engine, &sample->snapshots);
 	sample->damage_count = mls_volume_get_damage(engine, sample->damage, MLS_DAMAGE_RANGES);
 	spdk_thread_send_msg(spdk_thread_get_app_thread(), reply_if_complete, sample->call);
 }

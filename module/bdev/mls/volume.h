@@ -21,6 +21,7 @@
 #include "name_guard.h"
 #include "poller.h"
 #include "queue.h"
+#include "snapshot/send.h"
 #include "worker.h"
 
 enum vbdev_mls_phase {
@@ -106,6 +107,7 @@ struct vbdev_mls {
 	atomic_bool commits_each_write;
 	atomic_bool warned_of_export;
 	struct vbdev_mls_latencies latencies;
+	struct vbdev_mls_sending sending;
 	/* Registered with SPDK as an io_device, so that threads can get channels. */
 	bool is_io_device;
 	/* A second io_device, whose channels only keep the volume from closing: see channel.c. */

@@ -9,6 +9,7 @@ from .basics import BLOCK, Refused
 from .marks import Mark, Verdict, read_anchor, read_receipt
 from .slots import Passphrase
 from .space import check_space
+from .stream import Stream
 from .volume import Volume
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Mark",
     "Passphrase",
     "Refused",
+    "Stream",
     "Verdict",
     "Volume",
     "check_space",

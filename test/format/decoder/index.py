@@ -12,6 +12,8 @@ PUT, HOLE, LOST, POISON = range(4)
 NOTE, ENTRIES, SETTLED, MERGED = 1, 2, 3, 4
 LBT, RIT, BVT = 256, 512, 768
 LEVELS = 12
+SLOT_KEYS, KEY_LIMIT = 2**38, 2**44
+INHERITED = 16
 LBT_RECORD, SHORT_RECORD = 36, 16
 BlockRef = namedtuple("BlockRef", "block key_id")
 
@@ -115,13 +117,8 @@ class Wal:
             if kind == NOTE:
                 self.note = dict(struct.iter_unpack("<IQ", frames.take(count)))
             elif kind == ENTRIES:
-                entries = [Record.parse(frames.take(LBT_RECORD)) for _ in range(count)]
-                require(
-                    all(e.kind != POISON and not e.settled and e.key < size for e in entries),
-                    "a WAL has a bad entry",
-                )
-                self.entries += entries
-                self.changes += [(entry.block_ref, 1) for entry in entries if entry.kind == PUT]
+                for _ in range(count):
+                    self._add_entry(frames.take(LBT_RECORD), size)
             else:
                 require(kind in (SETTLED, MERGED), f"a WAL has a frame of type {kind}")
                 if kind == SETTLED:
@@ -129,8 +126,17 @@ class Wal:
                 self.changes += [(_block_ref(frames.take(8)), -1) for _ in range(count)]
         require(self.note is not None, "a WAL has no note")
 
+    def _add_entry(self, data, size):
+        inherited = data[0] == INHERITED
+        entry = Record.parse(bytes([PUT]) + data[1:] if inherited else data)
+        in_range = entry.key < size or SLOT_KEYS <= entry.key < KEY_LIMIT
+        require(entry.kind != POISON and in_range, "a WAL has a bad entry")
+        self.entries.append(entry)
+        if entry.kind == PUT and not inherited:
+            self.changes.append((entry.block_ref, 1))
+
     def items(self):
         """Yields the key and the record of each entry that counts, oldest first."""
         for number, entry in enumerate(self.entries):
             if entry.key >= self.merged_below:
-                yield entry.key, entry._replace(settled=number < self._settled)
+                yield entry.key, entry._replace(settled=entry.settled or number < self._settled)

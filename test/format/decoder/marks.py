@@ -21,7 +21,7 @@ class Verdict(enum.StrEnum):
     EXPIRED = enum.auto()
 
 
-def _mark(data):
+def read_mark(data):
     return Mark(*struct.unpack("<16s16sQI", data))
 
 
@@ -35,14 +35,14 @@ def read_anchor(text):
     require(found, "not an anchor's text")
     magic, state, mark, owner = struct.unpack("<3sB44s16s", bytes.fromhex(found[1]))
     require(magic == b"MLS" and state in (1, 2), "not an anchor's record")
-    return Anchor(state == 1, _mark(mark), owner)
+    return Anchor(state == 1, read_mark(mark), owner)
 
 
 def read_receipt(text):
     require(re.fullmatch(r"mls1-[A-Za-z0-9_-]{64}", text), "not a receipt")
     data = base64.urlsafe_b64decode(text[5:])
     require(blake3(data[:44])[:4] == data[44:], "the receipt's checksum is wrong")
-    return _mark(data[:44])
+    return read_mark(data[:44])
 
 
 def judge(mark, lineage, last_sync_id):

@@ -54,7 +54,7 @@ def _check_keys(volume, valid):
 
 def _check_reverse(volume):
     reverse = _values(volume, RIT)
-    in_wals = {block_ref for wal in volume.wals for block_ref, change in wal.changes if change > 0}
+    in_wals = {e.block_ref for wal in volume.wals for e in wal.entries if e.kind == PUT}
     for key, records in volume.history.items():
         if records[-1].kind == PUT and records[-1].block_ref not in in_wals:
             require(

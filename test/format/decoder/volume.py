@@ -8,7 +8,7 @@ import struct
 from collections import namedtuple
 from pathlib import Path
 
-from . import index, journal, marks
+from . import index, journal, marks, snapshots
 from .basics import Base, Cursor, Refused, integer, pieces, require, unseal, unseal_aegis
 from .header import PLACES, Header
 from .logs import table_of_logs
@@ -33,7 +33,7 @@ class DataKey(namedtuple("DataKey", "cipher generation key")):
         return unseal(self.key, sealed, counter.to_bytes(12, "little"), associated)
 
 
-def _read_key(path):
+def read_key(path):
     if isinstance(path, Passphrase):
         return path
     data = Path(path).read_bytes()
@@ -70,11 +70,11 @@ def _choose_header(base, user_key):
 
 
 class Volume:
-    """`history` has each logical block's records, oldest first."""
+    """`history` has each key's records, oldest first. `snapshots` are by name, oldest first."""
 
     def __init__(self, image, key_file):
         self._base = Base(image)
-        self.header, self.commits = _choose_header(self._base, _read_key(key_file))
+        self.header, self.commits = _choose_header(self._base, read_key(key_file))
         operations = b"".join(commit.operations for commit in self.commits)
         self.logs = table_of_logs(self._base, self.header, operations)
 
@@ -98,6 +98,8 @@ class Volume:
         for source in self.tables + self.wals:
             for key, record in source.items():
                 self.history.setdefault(key, []).append(record)
+        self._deltas = snapshots.read_deltas(self.logs)
+        self.snapshots = {delta.name: delta for delta in self._deltas if delta.is_shown}
 
     def _bucket(self, bucket, copies, most=1):
         logs = [log for log in self.logs if log.bucket == bucket]
@@ -146,20 +148,24 @@ class Volume:
         require(mark.uuid == self.header.uuid, "the mark is another volume's")
         return marks.judge(mark, self.lineage, self.commits[-1].sync_id)
 
-    def unreadable(self):
+    def _records(self, snapshot):
+        newest = {key: records[-1] for key, records in self.history.items()}
+        return snapshots.view(newest, self._deltas, snapshot and self.snapshots[snapshot])
+
+    def unreadable(self, snapshot=None):
         """Returns the logical blocks that are lost or poisoned."""
         kinds = index.LOST, index.POISON
-        return {number for number, records in self.history.items() if records[-1].kind in kinds}
+        return {number for number, found in self._records(snapshot).items() if found.kind in kinds}
 
-    def puts(self):
+    def puts(self, snapshot=None):
         """Yields, in order, each logical block that holds data, and its record."""
-        for number, records in sorted(self.history.items()):
-            if records[-1].kind == index.PUT:
-                yield number, records[-1]
+        for number, record in sorted(self._records(snapshot).items()):
+            if record.kind == index.PUT:
+                yield number, record
 
-    def blocks(self):
+    def blocks(self, snapshot=None):
         """Yields, in order, each logical block that holds data, and its data."""
-        for number, record in self.puts():
+        for number, record in self.puts(snapshot):
             place, key_id = record.block_ref
             require(self.header.segment_of(place), f"block {number} is in no data segment")
             require(key_id in self.data_keys, f"block {number} has no key")
