@@ -38,15 +38,15 @@ def _add_program(root, name):
         _copy(library, root / library.lstrip("/"))
 
 
-def _add_modules(root, kernel):
+def _add_modules(root, kernel, modules):
     (version,) = os.listdir(kernel / "lib/modules")
-    plan = _output("modprobe", "-d", kernel, "-S", version, "--show-depends", "-a", *MODULES)
+    plan = _output("modprobe", "-d", kernel, "-S", version, "--show-depends", "-a", *modules)
     index = kernel / "lib/modules" / version / "modules.dep"
     for path in [index, *map(Path, re.findall(r"^insmod (\S+)", plan, re.M))]:
         _copy(path, root / path.relative_to(kernel))
 
 
-def _make_initrd(lab, kernel, programs):
+def _make_initrd(lab, kernel, programs, modules):
     root, initrd = lab.path("root"), lab.path("initrd")
     _copy(SOURCES / "init", root / "init")
     _copy(shutil.which("busybox", path=SYSTEM_PATH), root / "bin/busybox")
@@ -56,7 +56,7 @@ def _make_initrd(lab, kernel, programs):
     (root / "etc/mtab").symlink_to("/proc/mounts")
     for name in programs:
         _add_program(root, name)
-    _add_modules(root, kernel)
+    _add_modules(root, kernel, (*MODULES, *modules))
     _output(
         "tar",
         "-cf",
@@ -78,14 +78,15 @@ class Guest:
     """Booted once the constructor returns. It reaches this machine's loopback as HOST.
 
     It has these programs, named or given by path, and these image files as /dev/vda and so on.
+    It can load these kernel `modules` too. `options` go to QEMU.
     """
 
     HOST = "10.0.2.2"
 
-    def __init__(self, lab, programs=PROGRAMS, disks=(), memory_mib=512):
+    def __init__(self, lab, programs=PROGRAMS, disks=(), memory_mib=512, modules=(), options=()):
         kernel = Path(subprocess.check_output([SOURCES / "kernel"], text=True).strip())
         (image,) = kernel.glob("boot/vmlinuz-*")
-        initrd = _make_initrd(lab, kernel, programs)
+        initrd = _make_initrd(lab, kernel, programs, modules)
         control = lab.path("guest.sock")
         with socket.create_server(str(control), family=socket.AF_UNIX) as listener:
             lab.start(
@@ -98,6 +99,7 @@ class Guest:
                     " nvme_core.multipath=N nvme_core.io_timeout=300",
                     *("-nic", "user,model=virtio-net-pci,ipv6=off"),
                     *("-serial", "stdio", "-serial", f"unix:{control}"),
+                    *options,
                 ]
             )
             listener.settimeout(PATIENCE)
