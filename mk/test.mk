@@ -7,7 +7,7 @@
 
 ## test: run every check that CI runs
 test:
-	@scripts/deps/packages $(filter-out spdk cargo bench release system rbd ceph,$(PACKAGE_LISTS))
+	@scripts/deps/packages $(filter-out spdk cargo bench release system rbd ceph apps,$(PACKAGE_LISTS))
 	@$(MAKE) all $(sort lint unit $(TEST_TARGETS))
 	@$(foreach target,$(sort integration $(SERIAL_TEST_TARGETS)),$(MAKE) $(target) &&) \
 		echo "All checks passed."

@@ -27,7 +27,7 @@ MODULES = ("dm-crypt", "dm-integrity", "aesni-intel", "xts", "authenc", "algif_s
 TOOLS = ("cryptsetup", "dmsetup", "mke2fs")
 # QEMU must pass on each request as the guest made it.
 VIRTIO = ("request-merging=off", "logical_block_size=4096", "physical_block_size=4096")
-PAGE = REPO / "docs/applications.md"
+PAGE = REPO / "docs/performance.md"
 PUBLISHED = REPO / "docs/plots/applications.json"
 
 

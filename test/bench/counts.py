@@ -78,7 +78,8 @@ def measure(lab, settings):
         return {name: float(value) for name, value in pairs}
 
     program = rig.helper("scale")
-    cases = [case for case in lab.run([program]).split() if not (settings.quick and case in SLOW)]
+    shown = [case for case in lab.run([program]).split() if f"{{{case}[" in str(ROWS)]
+    cases = [case for case in shown if not (settings.quick and case in SLOW)]
     with ThreadPoolExecutor(len(rig.CPUS)) as pool:
         return dict(zip(cases, pool.map(run, cases), strict=True))
 

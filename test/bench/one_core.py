@@ -2,9 +2,7 @@
 """bdev_mls with each cipher against bdev_crypto and the bare base, on one core."""
 
 import json
-from statistics import median
 
-import plots
 import rig
 from report import CIPHER_HEAD, cipher_row, spread, table
 
@@ -109,11 +107,6 @@ def tables(data):
     shares.append(
         cipher_row("128K sequential read, after random overwrites", by, rig.against_crypto(by), {})
     )
-    columns = {"bare": "The base", "crypto": "`bdev_crypto`", "mls25": "GCM", "aegis25": "AEGIS"}
-    speeds = [
-        [rig.WORKLOADS[load].title, *(spread(by[name]) for name in columns)]
-        for load, by in data["mibps"].items()
-    ]
     passes = [
         [
             name,
@@ -123,18 +116,5 @@ def tables(data):
     ]
     return {
         "one_core_ratios": table(CIPHER_HEAD, shares),
-        "one_core_speeds": table(["MiB/s", *columns.values()], speeds),
         "ciphers": table(["ns for 4 KiB", "Encrypt", "Decrypt"], passes),
     }
-
-
-def plot(data, folder):
-    def relative(by, name):
-        return [value / median(by["crypto"]) for value in by[name]]
-
-    series = {
-        label: [relative(by, name) for by in data["mibps"].values()]
-        for name, label in plots.LABELS.items()
-    }
-    groups = [rig.WORKLOADS[load].title for load in data["mibps"]]
-    plots.bars(folder / "one_core.png", groups, series, "Throughput, bdev_crypto = 1")

@@ -1,17 +1,11 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Two kinds of plot. A point is a list of samples: its median, with the range as a whisker."""
+"""Bar charts. A point is a list of samples: its median, with the range as a whisker."""
 
 import textwrap
 from statistics import median
 
 from matplotlib.figure import Figure
 
-LABELS = {
-    "crypto": "bdev_crypto",
-    "mls25": "bdev_mls, spare 25",
-    "aegis25": "the same with AEGIS",
-    "mls10": "bdev_mls, spare 10",
-}
 # The machine and the versions, for the foot of each plot.
 caption = ""
 
@@ -39,22 +33,4 @@ def bars(path, groups, series, ylabel):
     axes.set_xticks(range(len(groups)), [textwrap.fill(group, 14) for group in groups], fontsize=8)
     axes.set_ylabel(ylabel)
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncol=len(series), frameon=False)
-    _save(figure, path)
-
-
-def lines(path, xlabel, xs, panels, log=False):
-    """`panels` maps the label of each y axis to its series."""
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    row = figure.subplots(1, len(panels), squeeze=False)[0]
-    for axes, (ylabel, series) in zip(row, panels.items(), strict=True):
-        for label, points in series.items():
-            heights = [median(samples) for samples in points]
-            axes.errorbar(xs, heights, _whiskers(points), marker="o", capsize=2, label=label)
-        if log:
-            axes.set_xscale("log")
-            axes.set_xticks(xs, map(str, xs))
-            axes.minorticks_off()
-        axes.set(xlabel=xlabel, ylabel=ylabel, ylim=(0, axes.get_ylim()[1] * 1.05))
-        axes.grid(alpha=0.3)
-        axes.legend(frameon=False)
     _save(figure, path)

@@ -5,7 +5,6 @@ import time
 from dataclasses import replace
 from statistics import median
 
-import plots
 import rig
 from report import spread, table, verdict
 
@@ -50,9 +49,3 @@ def tables(data):
         rows.append([f"{int(gib):,}", *map(spread, by.values()), met])
     head = ["Base, GiB", "Format, ms", "Open after a kill, ms", "Records replayed", "Within 3 s"]
     return {"recovery": table(head, rows)}
-
-
-def plot(data, folder):
-    series = {name: [by[name] for by in data.values()] for name in ("format", "open")}
-    sizes = [int(gib) for gib in data]
-    plots.lines(folder / "recovery.png", "Base, GiB", sizes, {"ms": series}, log=True)

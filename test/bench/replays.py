@@ -9,10 +9,11 @@ import json
 import random
 import signal
 
+import plots
 import rig
 import traces
-from harness import KIB, MIB, Target, env_flags
-from report import judged, table
+from harness import MIB, Target, env_flags
+from report import judged, ratios, table
 
 BASE_MIB = 1024
 CLOUD_DISK = {"iops": 3000, "mibps": 125}
@@ -126,7 +127,7 @@ def measure(lab, settings):
 
 
 def tables(data):
-    speeds, costs = [], []
+    speeds = []
     for workload in data.values():
         title = workload["title"] + " †" * workload["write_heavy"]
         target = WRITE_HEAVY_TARGET if workload["write_heavy"] else TARGET
@@ -135,13 +136,14 @@ def tables(data):
             by = workload[base]
             bar = target if base == "latency" else None
             speeds[-1] += [judged(by[name], by["crypto"], bar) for name in VOLUMES]
-        costs.append([title])
-        for counts in workload["counts"].values():
-            requests, moved = traces.requests(counts), traces.moved(counts) / KIB
-            each = workload["transactions"]
-            costs[-1].append(f"{requests / each:.2f}; {moved / each:.1f}")
     head = [f"{TITLES[base]}: {name}" for base in BASES for name in VOLUMES]
-    return {
-        "replays": table(["Trace", *head], speeds),
-        "replay_counts": table(["Trace", "`bdev_crypto`", "Empty", "Aged"], costs),
+    return {"replays": table(["Trace", *head], speeds)}
+
+
+def plot(data, folder):
+    series = {
+        TITLES[base]: [ratios(each[base]["aged"], each[base]["crypto"]) for each in data.values()]
+        for base in BASES
     }
+    groups = [each["title"] for each in data.values()]
+    plots.bars(folder / "replays.png", groups, series, "Speed when full and aged; bdev_crypto = 1")

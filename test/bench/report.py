@@ -4,7 +4,6 @@
 import re
 from statistics import median
 
-TARGET_HEAD = ["Workload", "Spare 25", "Spare 10", "Target", "Met"]
 VOLUMES = {"mls25": "GCM", "aegis25": "AEGIS", "mls10": "GCM, spare 10"}
 CIPHER_HEAD = ["Workload", "GCM", "Target", "AEGIS", "Target", "GCM, spare 10"]
 
@@ -37,12 +36,6 @@ def verdict(met):
 
 def reaches(ours, theirs, target):
     return median(ratios(ours, theirs)) >= target
-
-
-def target_row(title, by, bar, target):
-    """A row under TARGET_HEAD. The target is for a spare of 25."""
-    met = verdict(reaches(by["mls25"], bar, target))
-    return [title, ratio(by["mls25"], bar), ratio(by["mls10"], bar), target, met]
 
 
 def marked(cell, met):

@@ -23,26 +23,24 @@ import costs
 import plots
 import report
 import rig
-import targets
 from harness import BUILD, REPO, Lab, mls_run
 
 NAMES = [
+    "replays",
     "one_core",
     "two_cores",
-    "slow_base",
     "shallow",
+    "aged",
+    "placements",
     "fabric",
     "verify_commits",
     "mirrors",
+    "snapshots",
     "latency",
     "large",
     "misses",
     "recovery",
     "costs",
-    "paper_jobs",
-    "cache",
-    "ageing",
-    "cleaning",
     "anchors",
     "counts",
 ]
@@ -111,48 +109,27 @@ def draw(results, folder):
             SUITES[name].plot(result["data"], folder)
 
 
-def processor_of(results):
-    names = {result["machine"]["Processor"] for result in results.values()}
-    if len(names) != 1:
-        sys.exit(f"the results must be from one processor, not {len(names)}")
-    return names.pop()
-
-
-def describe(by_processor):
-    machines = [[each["machine"] for each in results.values()] for results in by_processor.values()]
-
-    def cell(runs, field):
-        return ", ".join(dict.fromkeys(str(machine[field]) for machine in runs))
-
-    fields = [field for field in machines[0][0] if field != "Processor"]
-    rows = [[field, *(cell(runs, field) for runs in machines)] for field in fields]
-    return report.table(["", *by_processor], rows)
+def describe(results):
+    """A sentence about the machine, which must have been the same for every suite."""
+    machines = [each["machine"] for each in results.values()]
+    if len(processors := {machine["Processor"] for machine in machines}) != 1:
+        sys.exit(f"the results must be from one processor, not {len(processors)}")
+    facts = (f"{field}: {value}" for field, value in machines[0].items() if field != "Commit")
+    return "; ".join(facts) + "."
 
 
 def publish(fresh):
-    """Rewrites the manual's tables and plots for these suites, and keeps their samples.
-
-    The manual's details are for one processor. Of any other it keeps the suites with a target.
-    """
+    """Rewrites the manual's tables and plots for these suites, and keeps their samples."""
     if quick := [name for name, result in fresh.items() if result["quick"]]:
         sys.exit(f"the manual takes no quick results; run these in full: {' '.join(quick)}")
-    others, processor = load(PUBLISHED / "results.json"), processor_of(fresh)
-    results = others.pop(processor, {}) | fresh
-    if missing := [name for name in SUITES if name not in results]:
-        sys.exit(f"the manual needs every suite on {processor}; run these: {' '.join(missing)}")
-    kept = {
-        name: {suite: old[suite] for suite in targets.SUITES if suite in old}
-        for name, old in others.items()
-    }
-    tables = {"other_processors": targets.tabulate(kept)}
-    kept = {processor: results} | kept
-    tables["machine"] = describe(kept)
+    results = load(PUBLISHED / "results.json") | fresh
+    tables = {"machine": describe(results)}
     for name, result in results.items():
         tables |= SUITES[name].tables(result["data"])
     for name, body in tables.items():
         report.splice(PAGES, name, body)
     draw(results, PUBLISHED)
-    lines = (f"{json.dumps(name)}: {json.dumps(kept[name])}" for name in kept)
+    lines = (f"{json.dumps(name)}: {json.dumps(results[name])}" for name in results)
     (PUBLISHED / "results.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """4K random writes at depth 1, which the write buffer gathers."""
 
+import aged
 import fio_jobs
 import rig
 import slow_base
@@ -56,8 +57,9 @@ def with_latency(lab, settings):
 
 
 def with_a_limit(lab, settings):
-    ours = slow_base.half_full(lab, 10)
+    ours = aged.aged(lab, 0.5)
     ours.depth = 1
+    aged.settled(ours, rounds=0)
     perfs = {"crypto": slow_base.Crypto(lab, depth=1), "mls": ours}
     return {"limited": rig.in_turns(perfs, "randwrite", settings.rounds)}
 

@@ -1,11 +1,9 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Random writes to a half-full bdev whose base is limited in IOPS."""
+"""bdev_crypto on a base that is limited in IOPS."""
 
 import rig
-from report import TARGET_HEAD, table, target_row
 
 IOPS = 20000
-TARGET = 8
 
 
 class Crypto:
@@ -24,23 +22,3 @@ class Crypto:
         mibps = perf.run(load, last=True)
         perf.kill()
         return mibps
-
-
-def half_full(lab, spare):
-    perf = rig.Perf(lab, rig.windowed(rig.mls(lab, spare_percent=spare)), rig.BASE_MIB)
-    perf.use(0.5)
-    perf.fill(passes=1)
-    perf.age()
-    perf.limit("base", rw_ios_per_sec=IOPS)
-    perf.run("randwrite", 2)
-    return perf
-
-
-def measure(lab, settings):
-    perfs = {"crypto": Crypto(lab), "mls25": half_full(lab, 25), "mls10": half_full(lab, 10)}
-    return rig.in_turns(perfs, "randwrite", settings.rounds)
-
-
-def tables(data):
-    row = target_row(f"4K random write, base of {IOPS:,} IOPS", data, data["crypto"], TARGET)
-    return {"slow_base": table(TARGET_HEAD, [row])}

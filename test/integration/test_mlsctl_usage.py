@@ -22,6 +22,12 @@ COMMANDS += [
     "export",
     "add-mirror",
     "remove-mirror",
+    "snapshot",
+    "snapshots",
+    "send",
+    "receive",
+    "revert",
+    "delete-snapshot",
     "erase",
     "table",
     "start",
@@ -51,7 +57,8 @@ def test_the_examples_in_the_help_work(lab):
     (lab.dir / "plain.img").write_bytes(b"some data")
     lab.key().rename(lab.dir / "spare.key")
     for command in (command for command in COMMANDS if command not in NEED_A_KERNEL):
-        run_mlsctl(*shlex.split(help_text(command).splitlines()[-1])[1:], cwd=lab.dir)
+        example = help_text(command).splitlines()[-1]
+        lab.run(["sh", "-c", f"{BUILD}/bin/{example.strip()}"])
     assert (lab.dir / "copy.img").open("rb").read(10) == b"some data\0"
 
 

@@ -92,17 +92,13 @@ def scrub_and_heal(operator, image):
 
 def back_up_and_restore(operator):
     folder = operator.lab.dir
-    backup = operator.reader.take("Back up")
+    backup = operator.reader.take("Copy the image")
     operator.reader.shell(backup).finish()
-    operator.follow("Back up")
-    archive = "--key-file", folder / "archive.key", folder / "archive.img"
-    report("export", *archive, folder / "unpacked.img")
-    assert (folder / "unpacked.img").open("rb").read(len(DATA)) == DATA
-    reopen = operator.reader.take("Restore")
+    reopen = operator.reader.take("Put a copy back")
     operator.reader.shell(reopen).finish()
     with operator.host() as host:
         host.write(0, pattern(MIB, "a mistake"))
-    operator.follow("Restore")
+    operator.follow("Put a copy back")
     assert operator.stats["anchored"]
     with operator.host() as host:
         assert host.read(0, len(DATA)) == DATA
