@@ -20,7 +20,8 @@
 #include "export.h"
 #include "rpc.h"
 
-/* Address space for SPDK's pools and the buffers of the base. Only what is used becomes resident.
+/*
+ * Address space for SPDK's pools and the buffers of the base. Only what is used becomes resident.
  */
 #define HEAP_MIB 256
 #define MESSAGES 8191
@@ -166,7 +167,8 @@ prepare_process(void)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGHUP, SIG_IGN);
 	g_app.signal_fd = signalfd(-1, &stops, SFD_NONBLOCK | SFD_CLOEXEC);
-	/* Plaintext goes to no core dump and no swap, and no request waits for a page to come back.
+	/*
+	 * Plaintext goes to no core dump and no swap, and no request waits for a page to come back.
 	 */
 	if (g_app.signal_fd < 0 || sched_getaffinity(0, sizeof(g_app.cpus), &g_app.cpus) != 0 ||
 	    prctl(PR_SET_DUMPABLE, 0) != 0 ||

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What mls_serve and mlsctl must agree on. mlsctl sets the kernel's device up; mls_serve serves it.
+/*
+ * What mls_serve and mlsctl must agree on. mlsctl sets the kernel's device up; mls_serve serves it.
  */
 
 #ifndef MLS_SERVE_PROTOCOL_H

@@ -34,7 +34,8 @@ uint64_t image_size(struct ctl *ctl);
  */
 int volume_open(struct ctl *ctl, enum access access);
 
-/* Adds to the error of a refused open the image, and the way out in mlsctl's words. Returns `rc`.
+/*
+ * Adds to the error of a refused open the image, and the way out in mlsctl's words. Returns `rc`.
  */
 int explain_refusal(struct ctl *ctl, int rc);
 

@@ -175,7 +175,8 @@ mls_chunks_avoid(struct mls_chunks *chunks, const struct mls_extent *refused)
 		range++;
 	}
 	if (range < end) {
-		/* A second refusal nearby: the bad area is wide, and a few tries must get past it.
+		/*
+		 * A second refusal nearby: the bad area is wide, and a few tries must get past it.
 		 */
 		margin = mls_min(2 * range->blocks, chunks->total_blocks);
 	} else if (chunks->avoided_count < MLS_MAX_AVOIDED) {

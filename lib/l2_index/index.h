@@ -135,7 +135,8 @@ uint64_t mls_index_unsettled(const struct mls_index *index);
 /* Whether the memtable or its WAL is so full that the maintenance fiber should take a step. */
 bool mls_index_wants_checkpoint(const struct mls_index *index);
 
-/* For the maintenance fiber. They wait, and return 1 after work, 0 if there is none, or an errno.
+/*
+ * For the maintenance fiber. They wait, and return 1 after work, 0 if there is none, or an errno.
  */
 
 /* Takes one step of compaction, of a checkpoint, or towards the goal. */

@@ -31,7 +31,8 @@ struct mls_job {
 	const struct mls_level *target;
 	const struct mls_run *run;
 	uint32_t max_leaves;
-	/* NULL if the family reports nothing. The job halts at `max_block_refs`, between two keys.
+	/*
+	 * NULL if the family reports nothing. The job halts at `max_block_refs`, between two keys.
 	 */
 	uint64_t *block_refs;
 	size_t max_block_refs;

@@ -26,7 +26,8 @@ struct mls_leaf_ref {
 	uint32_t keys;
 };
 
-/* Sets all but the last two fields. False if that page of the map is not cached. As mls_cache_get.
+/*
+ * Sets all but the last two fields. False if that page of the map is not cached. As mls_cache_get.
  */
 bool mls_map_find(const struct mls_cache *cache, const struct mls_table_block *leaf,
 		  struct mls_leaf_ref *ref);

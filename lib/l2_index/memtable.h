@@ -30,7 +30,8 @@ struct mls_memtable {
 	/* The first so many entries count as having the SETTLED flag. */
 	uint32_t settled;
 	uint32_t refs;
-	/* For each of the first groups of entries, a filter of their reverse keys. Made on demand.
+	/*
+	 * For each of the first groups of entries, a filter of their reverse keys. Made on demand.
 	 */
 	uint32_t filtered_groups;
 	uint64_t *filters;

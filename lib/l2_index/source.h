@@ -31,7 +31,8 @@ struct mls_source {
 	const struct mls_dropped *dropped;
 	/* Below this key, an unreadable leaf poisons only the keys that its filter lets through. */
 	uint64_t sift_end;
-	/* Ask for a table with an unreadable block to be written anew. On the writer thread only.
+	/*
+	 * Ask for a table with an unreadable block to be written anew. On the writer thread only.
 	 */
 	bool repair;
 

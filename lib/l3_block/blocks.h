@@ -62,7 +62,8 @@ int mls_blocks_open_channel(struct mls_blocks *blocks, uint64_t snapshot, struct
 			    struct mls_channel **channel);
 /* Waits for background work and then every fiber to end. Nothing may be submitted any more. */
 void mls_blocks_stop(struct mls_blocks *blocks);
-/* After that: commits what is left, if the volume is free to; and unmaps free segments. Both wait.
+/*
+ * After that: commits what is left, if the volume is free to; and unmaps free segments. Both wait.
  */
 void mls_blocks_commit_last(struct mls_blocks *blocks);
 void mls_blocks_unmap_base(struct mls_blocks *blocks);
@@ -114,7 +115,8 @@ mls_blocks_working(const struct mls_blocks *blocks)
 
 /* Commits. A failure other than -EBUSY or -ECANCELED leaves the volume read-only. */
 
-/* Commits all that is indexed. `stages` may be NULL. -EBUSY in atomic mode with writes unflushed.
+/*
+ * Commits all that is indexed. `stages` may be NULL. -EBUSY in atomic mode with writes unflushed.
  */
 int mls_blocks_commit(struct mls_blocks *blocks, const struct mls_commit_stages *stages);
 /* Asks for a commit as soon as the volume is free to make one. Does not wait. */
@@ -178,7 +180,8 @@ const struct mls_snapshot *mls_blocks_next_snapshot(const struct mls_blocks *blo
 struct mls_snapshot_use mls_blocks_snapshot_use(const struct mls_blocks *blocks, uint64_t id);
 void mls_blocks_get_snapshot_space(const struct mls_blocks *blocks,
 				   struct mls_snapshot_space *space);
-/* The snapshot that has MLS_SNAPSHOT_REVERTING, or MLS_LIVE. While there is one, none is dropped.
+/*
+ * The snapshot that has MLS_SNAPSHOT_REVERTING, or MLS_LIVE. While there is one, none is dropped.
  */
 uint64_t mls_blocks_reverting(const struct mls_blocks *blocks);
 
@@ -191,7 +194,8 @@ int mls_blocks_await_release(struct mls_blocks *blocks);
 struct mls_listing *mls_blocks_listing(struct mls_blocks *blocks,
 				       const struct mls_listing_params *params);
 
-/* A leaf that was lost between the addresses and the snapshots' keys must not cover new addresses.
+/*
+ * A leaf that was lost between the addresses and the snapshots' keys must not cover new addresses.
  */
 int mls_blocks_clear_new_addresses(struct mls_blocks *blocks);
 
@@ -229,7 +233,8 @@ int mls_blocks_give_up_suspects(struct mls_blocks *blocks);
 struct mls_key_count {
 	uint32_t count;
 	uint32_t limit;
-	/* The current key has encrypted its share; and nearly as much again, which is all it can.
+	/*
+	 * The current key has encrypted its share; and nearly as much again, which is all it can.
 	 */
 	bool spent;
 	bool nearly_exhausted;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The promises about space and scale that are counts, not times. Each case prints what it counts.
+/*
+ * The promises about space and scale that are counts, not times. Each case prints what it counts.
  */
 
 #ifndef SCALE_CASES_H

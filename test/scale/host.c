@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The host's half of rig.h. A block holds its stamp in its first word, and its address in its last.
+/*
+ * The host's half of rig.h. A block holds its stamp in its first word, and its address in its last.
  */
 
 #include <math.h>

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A volume of the default geometry under the simulator's executor, and a host that keeps it busy.
+/*
+ * A volume of the default geometry under the simulator's executor, and a host that keeps it busy.
  */
 
 #ifndef SCALE_RIG_H

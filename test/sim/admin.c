@@ -23,7 +23,8 @@ start_used(struct sim_rng *rng, unsigned requests)
 	return world;
 }
 
-/* The call from sim_volume_call runs beside the hosts, except in atomic mode, which refuses that.
+/*
+ * The call from sim_volume_call runs beside the hosts, except in atomic mode, which refuses that.
  */
 static void
 finish_call(struct world *world, const char *what)

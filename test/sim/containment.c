@@ -136,7 +136,8 @@ work_around_refusal(struct world *world)
 	const uint64_t count = counts[sim_below(&world->rng, SIM_COUNT(counts))];
 
 	sim_device_refuse_writes(&world->v.device, first, SIM_MIN(count, end - first));
-	/* The volume is honest, so any request that fails ends the run. An open forgets the place.
+	/*
+	 * The volume is honest, so any request that fails ends the run. An open forgets the place.
 	 */
 	for (unsigned open = 0; open < 2; open++) {
 		workload_churn(world, 250);

@@ -122,7 +122,8 @@ scenario_damage_root(struct sim_rng *rng)
 	release(&subject);
 }
 
-/* Returns whether the open was refused. It need not be if a later snapshot has replaced the commit.
+/*
+ * Returns whether the open was refused. It need not be if a later snapshot has replaced the commit.
  */
 static bool
 lose_commit(struct world *world)

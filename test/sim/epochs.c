@@ -184,7 +184,8 @@ count_fooled(struct world *world, const struct snapshot *old, const uint8_t *see
 		struct world *victim;
 		int status;
 
-		/* For the receipt's turn the anchor is the forger's own, and so has no objection.
+		/*
+		 * For the receipt's turn the anchor is the forger's own, and so has no objection.
 		 */
 		forgery.anchor = by_anchor ? witnesses->anchor : forgery.anchor;
 		victim = world_spawn(world, &forgery);

@@ -151,7 +151,8 @@ scenario_outage(struct sim_rng *rng)
 	world_destroy(world);
 }
 
-/* The model takes a forced write that ends with -EIO to have committed, perhaps. This one did not.
+/*
+ * The model takes a forced write that ends with -EIO to have committed, perhaps. This one did not.
  */
 static void
 require_nothing_committed(struct world *world, const struct mls_io *io, int status)

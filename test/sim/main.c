@@ -217,7 +217,8 @@ main(int argc, char **argv)
 	double end = seconds_of(CLOCK_MONOTONIC) + options.seconds;
 	uint64_t seeds = 0;
 
-	/* Each case opens a volume. Memory that went back to the kernel would be faulted in anew.
+	/*
+	 * Each case opens a volume. Memory that went back to the kernel would be faulted in anew.
 	 */
 	mallopt(M_MMAP_THRESHOLD, 32 << 20);
 	mallopt(M_TRIM_THRESHOLD, 512 << 20);

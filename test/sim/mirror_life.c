@@ -419,7 +419,8 @@ scenario_mirror_outage(struct sim_rng *rng)
 	work_until_current(rig, victim);
 	rig_require_all_whole(rig);
 
-	/* If all hang, the volume waits for whichever is first back. It closes without the other.
+	/*
+	 * If all hang, the volume waits for whichever is first back. It closes without the other.
 	 */
 	rig->members[0].hung = rig->members[1].hung = true;
 	sim_after(&world->v.executor, 30 * SIM_SECOND, wake_later, &rig->members[victim]);

@@ -277,7 +277,8 @@ counters_used(const struct world *world)
 	return keys->table[keys->current].leased;
 }
 
-/* A real key has counters for twice its share. Here the share is small, and the volume holds five.
+/*
+ * A real key has counters for twice its share. Here the share is small, and the volume holds five.
  */
 void
 scenario_rekey_at_key_limit(struct sim_rng *rng)

@@ -431,7 +431,8 @@ lose_first_block(struct subject *subject, uint32_t bucket, const char *receipt)
 void
 scenario_salvage_epochs(struct sim_rng *rng)
 {
-	/* Enough for the logs of keys and epochs to fill a block, which else stay in the journal.
+	/*
+	 * Enough for the logs of keys and epochs to fill a block, which else stay in the journal.
 	 */
 	const unsigned opens = 180;
 	struct setup setup = setup_plain();
@@ -524,7 +525,8 @@ scenario_salvage_journal(struct sim_rng *rng)
 	}
 	world_destroy(world);
 
-	/* A young volume's next snapshot is much larger than its first, and the edits lie beyond.
+	/*
+	 * A young volume's next snapshot is much larger than its first, and the edits lie beyond.
 	 */
 	for (unsigned i = 0; i < CASES; i++) {
 		setup = setup_random(rng);

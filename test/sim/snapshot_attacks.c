@@ -259,7 +259,8 @@ scenario_snapshot_mirror(struct sim_rng *rng)
 
 	SIM_REQUIRE(rig_remove(rig, 1, false) == 0, "%s", world->v.error.message);
 	take_three(world);
-	/* Later snapshots then have lower slots, so that a fold hands records up past the copying.
+	/*
+	 * Later snapshots then have lower slots, so that a fold hands records up past the copying.
 	 */
 	album_delete(world, album_nth(world->album, 0));
 	sim_run_for(&world->v.executor, SIM_SECOND);

@@ -39,7 +39,8 @@ enum sim_fault_kind {
 
 struct sim_fault {
 	enum sim_fault_kind kind;
-	/* It concerns these SIM_OP() and, unless `count` is 0, only requests that touch the range.
+	/*
+	 * It concerns these SIM_OP() and, unless `count` is 0, only requests that touch the range.
 	 */
 	unsigned ops;
 	uint64_t block;

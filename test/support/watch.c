@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* An access faults; the handler opens the pages for one single step, whose trap shuts them again.
+/*
+ * An access faults; the handler opens the pages for one single step, whose trap shuts them again.
  */
 
 #include "support/watch.h"

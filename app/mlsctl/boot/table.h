@@ -9,7 +9,8 @@
 
 struct table_entry {
 	unsigned line;
-	/* As `open` would have them. `options.path` is the name, or NULL if not even that is sound.
+	/*
+	 * As `open` would have them. `options.path` is the name, or NULL if not even that is sound.
 	 */
 	struct options options;
 	bool noauto;

@@ -19,7 +19,8 @@
 int client_call(struct ctl *ctl, const char *name, const char *method, json_t *params,
 		json_t **result);
 
-/* The volume's entry of bdev_mls_get_stats. Unlike other calls, this gives up after some seconds.
+/*
+ * The volume's entry of bdev_mls_get_stats. Unlike other calls, this gives up after some seconds.
  */
 int client_stats(struct ctl *ctl, const char *name, json_t **stats);
 uint64_t stats_figure(json_t *stats, const char *group, const char *figure);

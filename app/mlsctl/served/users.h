@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Who has a block device open. The kernel itself tells only of a mount or another exclusive user.
+/*
+ * Who has a block device open. The kernel itself tells only of a mount or another exclusive user.
  */
 
 #ifndef MLSCTL_SERVED_USERS_H

@@ -59,7 +59,8 @@ struct mls_mirror;
 /* What the mirror asks of the volume. None of them waits. */
 struct mls_mirror_owner {
 	bool (*is_root)(struct mls_mirror *mirror, uint64_t block);
-	/* Of the members' copies of a block of the roots, a read gets the one that ranks highest.
+	/*
+	 * Of the members' copies of a block of the roots, a read gets the one that ranks highest.
 	 */
 	uint64_t (*rank)(struct mls_mirror *mirror, uint64_t block, const uint8_t *copy);
 	/* The sync id of the last durable commit. */

@@ -217,7 +217,8 @@ mls_buffer_listen(struct mls_buffer *buffer, bool eager)
 		if (atomic_load_explicit(&buffer->ring_at, memory_order_relaxed) != full) {
 			atomic_store(&buffer->ring_at, full);
 		}
-		/* Otherwise the core that filled the chunk may have rung too early, or not at all.
+		/*
+		 * Otherwise the core that filled the chunk may have rung too early, or not at all.
 		 */
 		if (atomic_load(&buffer->tail) < full) {
 			return true;

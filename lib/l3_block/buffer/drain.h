@@ -22,7 +22,8 @@ void mls_buffer_collect(struct mls_buffer *buffer);
 /* Takes the item that is next in the order, or returns NULL if blocks come first. */
 struct mls_item *mls_buffer_take_item(struct mls_buffer *buffer);
 
-/* Whether there are blocks worth sending: a full chunk, those before an item, or with `any`, any.
+/*
+ * Whether there are blocks worth sending: a full chunk, those before an item, or with `any`, any.
  */
 bool mls_buffer_has_batch(const struct mls_buffer *buffer, bool any);
 /* Takes them. They all wait or were all acknowledged, and stay until they are released. */

@@ -8,7 +8,8 @@
 #include "l3_block/clean/walk.h"
 #include "l3_block/order/intake.h"
 
-/* Blocks are judged in groups. One that is in order has a break for each request's worth at most.
+/*
+ * Blocks are judged in groups. One that is in order has a break for each request's worth at most.
  */
 #define GROUP_BLOCKS 256u
 /* Under load, hosts write so many blocks for each batch of ours. */

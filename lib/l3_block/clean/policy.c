@@ -113,7 +113,8 @@ mls_policy_main(void *arg)
 		const uint64_t blocks = order->stats.host_blocks - seen_blocks;
 		double sequential;
 
-		/* With segments to spare, both policies do the same. Hosts' writes bring commits.
+		/*
+		 * With segments to spare, both policies do the same. Hosts' writes bring commits.
 		 */
 		if (blocks < LEAST_BLOCKS ||
 		    mls_supply_stock(&order->supply) > 2 * mls_supply_reserve(&order->supply)) {

@@ -43,7 +43,8 @@ struct mls_relocator {
 	struct mls_event ended;
 	int status;
 
-	/* Two rings. The windows [opened, started) are in flight, and one output is being filled.
+	/*
+	 * Two rings. The windows [opened, started) are in flight, and one output is being filled.
 	 */
 	uint64_t opened;
 	uint64_t started;
@@ -186,7 +187,8 @@ send_output(struct mls_relocator *relocator)
 	await_output(relocator, &relocator->outputs[++relocator->filling % OUTPUTS]);
 }
 
-/* Returns 0 if the address still has the record, -ESTALE if not, -EBADMSG if unknown, or an errno.
+/*
+ * Returns 0 if the address still has the record, -ESTALE if not, -EBADMSG if unknown, or an errno.
  */
 static int
 require_current(struct mls_relocator *relocator, const struct mls_record *record)
@@ -201,7 +203,8 @@ require_current(struct mls_relocator *relocator, const struct mls_record *record
 	return mls_record_unread(current.bytes) ? -EBADMSG : -ESTALE;
 }
 
-/* Leaves the block in `sealed`. -EBADMSG if it is unreadable, -ESTALE if it is dead, or an errno.
+/*
+ * Leaves the block in `sealed`. -EBADMSG if it is unreadable, -ESTALE if it is dead, or an errno.
  */
 static int
 check_block(struct mls_relocator *relocator, struct window *window, uint32_t i)

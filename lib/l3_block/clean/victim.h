@@ -16,7 +16,8 @@ struct mls_victim {
 	struct mls_scan scan;
 };
 
-/* The emptiest segments that the cleaner may take: the first few, and how many; the first, or none.
+/*
+ * The emptiest segments that the cleaner may take: the first few, and how many; the first, or none.
  */
 size_t mls_victim_list_emptiest(const struct mls_segments *segments, struct mls_span *spans,
 				size_t most);

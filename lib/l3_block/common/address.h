@@ -34,7 +34,8 @@ enum {
 
 _Static_assert(MLS_AT_TAG + MLS_TAG_SIZE == MLS_RECORD_SIZE, "a record of the logical table");
 
-/* The address that a key of the logical table is about, be it the live content's or a snapshot's.
+/*
+ * The address that a key of the logical table is about, be it the live content's or a snapshot's.
  */
 static inline uint64_t
 mls_key_address(uint64_t key)

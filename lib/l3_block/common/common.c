@@ -115,7 +115,8 @@ mls_note_damage(struct mls_common *common, mls_lba lba, const struct mls_record 
 			 ? "cannot be found: its part of the index failed "
 			   "its integrity check"
 			 : "was given up after damage; write or unmap it");
-	/* A poisoned range says nothing of its other blocks, which newer records may hide it from.
+	/*
+	 * A poisoned range says nothing of its other blocks, which newer records may hide it from.
 	 */
 	if (!mls_damage_has(&common->damage, lba.block)) {
 		mls_list_damage(common, lba.block, lba.block + 1);

@@ -32,7 +32,8 @@ struct mls_common {
 	struct mls_grace reads;
 	/* Keeps a data key current while a core encrypts. Tallies the channels' memory. */
 	struct mls_grace writes;
-	/* Rises before any block is freed, so a core can tell that its read may have come too late.
+	/*
+	 * Rises before any block is freed, so a core can tell that its read may have come too late.
 	 */
 	_Alignas(MLS_CACHE_LINE) _Atomic uint64_t frees;
 	struct mls_index index;
@@ -74,7 +75,8 @@ mls_is_working(const struct mls_common *common)
 	return mls_is_writable(common) && !common->winding_down;
 }
 
-/* Progress is a step of maintenance, the end of a commit, a change of state, or the end of quiet.
+/*
+ * Progress is a step of maintenance, the end of a commit, a change of state, or the end of quiet.
  */
 static inline void
 mls_signal_progress(struct mls_common *common)

@@ -57,7 +57,8 @@ struct mls_batch {
 	uint8_t *buffer;
 	/* These count only if the address still has the record in `expected`. */
 	uint64_t conditional;
-	/* Hosts were told that all of it is written, so it must not fail. Otherwise see `waiters`.
+	/*
+	 * Hosts were told that all of it is written, so it must not fail. Otherwise see `waiters`.
 	 */
 	bool acknowledged;
 
@@ -74,7 +75,8 @@ struct mls_batch {
 	struct mls_record records[MLS_BATCH_BLOCKS];
 	struct mls_device_request requests[MLS_BATCH_BLOCKS];
 	struct mls_record expected[MLS_BATCH_BLOCKS];
-	/* For hosts' blocks that were not acknowledged: the item that is to get each one's failure.
+	/*
+	 * For hosts' blocks that were not acknowledged: the item that is to get each one's failure.
 	 */
 	struct mls_item *waiters[MLS_BATCH_BLOCKS];
 };

@@ -70,7 +70,8 @@ void mls_listing_destroy(struct mls_listing *listing);
 struct mls_listing_params {
 	/* The snapshot that says whether a block is mapped. */
 	uint64_t id;
-	/* Those that hosts changed between it and `other`; or without `changes`, the mapped ones.
+	/*
+	 * Those that hosts changed between it and `other`; or without `changes`, the mapped ones.
 	 */
 	bool changes;
 	uint64_t other;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A second try at blocks that a fetch could not open: read again, or from a mirror's other copies.
+/*
+ * A second try at blocks that a fetch could not open: read again, or from a mirror's other copies.
  */
 
 #ifndef MLS_BLOCK_MEND_H

@@ -168,7 +168,8 @@ mls_hand_on(struct mls_record *pair, const struct mls_record *found, uint64_t ke
 	}
 }
 
-/* The place in the list of the delta with this id, deleted or not; the count for MLS_LIVE; or -1.
+/*
+ * The place in the list of the delta with this id, deleted or not; the count for MLS_LIVE; or -1.
  */
 int mls_deltas_place(const struct mls_deltas *deltas, uint64_t id);
 /* The same, but -1 for a deleted one too. */

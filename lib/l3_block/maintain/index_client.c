@@ -91,7 +91,8 @@ make_room(void *arg, unsigned tries)
 	if (!mls_is_writable(maintenance->common)) {
 		return -EROFS;
 	}
-	/* With snapshots the reserve may not hold two generations. A host's flush ends the stall.
+	/*
+	 * With snapshots the reserve may not hold two generations. A host's flush ends the stall.
 	 */
 	if (tries >= ROOM_TRIES) {
 		return mls_commit_is_free(maintenance->commit) ? -ENOSPC : -EIO;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What the index asks of L3: to free the dead blocks that it finds, and to make room for its logs.
+/*
+ * What the index asks of L3: to free the dead blocks that it finds, and to make room for its logs.
  */
 
 #ifndef MLS_BLOCK_INDEX_CLIENT_H

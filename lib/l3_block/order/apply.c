@@ -15,7 +15,8 @@
 static int
 check_condition(struct mls_order *order, struct mls_batch *batch, uint32_t i)
 {
-	/* Cleaning and giving up are about one copy of the data. The rest hold wherever it is now.
+	/*
+	 * Cleaning and giving up are about one copy of the data. The rest hold wherever it is now.
 	 */
 	const bool any_place = batch->cause == MLS_CAUSE_DATA || batch->head == MLS_HEAD_DEFRAG ||
 			       (batch->cause == MLS_CAUSE_REKEY && batch->data_count > 0);

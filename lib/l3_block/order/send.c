@@ -102,7 +102,8 @@ mls_batch_resend(struct mls_order *order, struct mls_batch *batch)
 	mls_hba old[MLS_BATCH_BLOCKS];
 	uint32_t moved = 0;
 
-	/* A bad stretch of the base may be long. The old places are kept until all have new ones.
+	/*
+	 * A bad stretch of the base may be long. The old places are kept until all have new ones.
 	 */
 	mls_space_leave_segment(order->space, batch->head);
 	for (uint64_t left = batch->refused; left != 0 && !mls_is_rebuilding(order->maintenance);

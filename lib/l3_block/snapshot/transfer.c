@@ -21,7 +21,8 @@ struct transfer {
 	uint64_t keys[SCAN_KEYS];
 	uint32_t key_count;
 
-	/* The step under way: the delta that inherits, if any; the blocks that leave; its records.
+	/*
+	 * The step under way: the delta that inherits, if any; the blocks that leave; its records.
 	 */
 	struct mls_delta *heir;
 	uint64_t blocks;

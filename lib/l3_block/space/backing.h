@@ -23,7 +23,8 @@ struct mls_backing {
 	/* The base refused the last request for more; and the index is short of room for that. */
 	bool full;
 	bool index_is_short;
-	/* Asks the base for more, even beyond the volume's limit. Waits. Returns whether any came.
+	/*
+	 * Asks the base for more, even beyond the volume's limit. Waits. Returns whether any came.
 	 */
 	bool (*extend)(void *arg, enum mls_backing_use use);
 	void *arg;

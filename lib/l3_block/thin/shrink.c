@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Emptying grains while data takes more of the base than its limit. The provisioner returns them.
+/*
+ * Emptying grains while data takes more of the base than its limit. The provisioner returns them.
  */
 
 #include "l3_block/clean/victim.h"

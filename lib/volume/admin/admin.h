@@ -47,7 +47,8 @@ struct mls_admin {
 	bool rekey_waits;
 	bool rekey_left_damage;
 	struct mls_scrub scrub;
-	/* For a scrub, if the volume is a mirror: checks each member's header and journal. Waits.
+	/*
+	 * For a scrub, if the volume is a mirror: checks each member's header and journal. Waits.
 	 */
 	int (*check_members)(void *members);
 	void *members;

@@ -50,7 +50,8 @@ struct mls_region {
 };
 
 struct mls_geometry {
-	/* Of the format, now and when the volume was made. From 2, the reserve is sized for parity.
+	/*
+	 * Of the format, now and when the volume was made. From 2, the reserve is sized for parity.
 	 */
 	uint32_t version;
 	uint32_t first_version;

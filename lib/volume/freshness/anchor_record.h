@@ -20,7 +20,8 @@ enum mls_anchor_state {
 	MLS_ANCHOR_LIVE,
 	/* The volume has moved to another anchor. */
 	MLS_ANCHOR_RETIRED,
-	/* A move to this anchor has begun. It vouches for nothing, and another volume may take it.
+	/*
+	 * A move to this anchor has begun. It vouches for nothing, and another volume may take it.
 	 */
 	MLS_ANCHOR_RESERVED,
 };

@@ -207,7 +207,8 @@ hand_over(struct mls_anchoring *anchoring, struct reading *fresh, struct reading
 	return rc != 0 ? rc : claim(anchoring, fresh, error);
 }
 
-/* Both are live: the new one is a copy of the old, or release 1.0 stopped halfway through a move.
+/*
+ * Both are live: the new one is a copy of the old, or release 1.0 stopped halfway through a move.
  */
 static int
 retire_duplicate(struct mls_anchoring *anchoring, struct reading *fresh, struct reading *old,

@@ -17,7 +17,8 @@ mls_members_find(struct mls_mirroring *mirroring, const char *name)
 	return NULL;
 }
 
-/* For an attached member that is not in use. A write that it still has could land on a newer one.
+/*
+ * For an attached member that is not in use. A write that it still has could land on a newer one.
  */
 static int
 take_back(struct mls_mirroring *mirroring, struct mls_seat *seat, bool force,

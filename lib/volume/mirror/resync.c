@@ -225,7 +225,8 @@ conclude(struct pass *pass, struct mls_seat *seat, int status)
 	int rc = status;
 
 	if (rc == 0 && seat->stats.state == MLS_MEMBER_CHECKING) {
-		/* It may have missed commits or a change of the header. The snapshot flushes, too.
+		/*
+		 * It may have missed commits or a change of the header. The snapshot flushes, too.
 		 */
 		rc = mls_mirroring_check_roots(mirroring);
 		rc = rc != 0 ? rc : mls_blocks_commit_snapshot(mirroring->state->blocks);

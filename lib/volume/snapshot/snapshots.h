@@ -22,7 +22,8 @@ int mls_snapshots_admit_change(const struct mls_admin *admin, struct mls_error *
 int mls_snapshots_admit_new(const struct mls_admin *admin, const char *name,
 			    struct mls_error *error);
 
-/* As mls_blocks_change_snapshots, with a message. A taken snapshot with no mark gets the commit's.
+/*
+ * As mls_blocks_change_snapshots, with a message. A taken snapshot with no mark gets the commit's.
  */
 int mls_snapshots_change(struct mls_admin *admin, struct mls_snapshot_change *change,
 			 struct mls_error *error);

@@ -18,7 +18,8 @@ struct mls_cache_share {
 	const struct mls_volume_state *state;
 	struct mls_budget_member member;
 	bool joined;
-	/* What the volume had served at the last look, and until when that counts as being in use.
+	/*
+	 * What the volume had served at the last look, and until when that counts as being in use.
 	 */
 	uint64_t served;
 	uint64_t active_until;

@@ -151,7 +151,8 @@ mls_header_copies_mend(struct mls_header_copies *copies, const uint8_t *block,
 	return rc != 0 ? rc : spread(copies, block, volume_key);
 }
 
-/* With the spare, the present header is still kept twice while A holds one that may never commit.
+/*
+ * With the spare, the present header is still kept twice while A holds one that may never commit.
  */
 int
 mls_header_copies_begin_change(struct mls_header_copies *copies, const uint8_t *present,

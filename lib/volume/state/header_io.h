@@ -15,7 +15,8 @@ void mls_state_mark_occupied(struct mls_volume_state *state);
  * and may then return -EAGAIN if the base is away, or the error of a flush.
  */
 int mls_state_check_headers(struct mls_volume_state *state, bool mend);
-/* How many copies of the header and journal are behind because they refuse writes. Does not wait.
+/*
+ * How many copies of the header and journal are behind because they refuse writes. Does not wait.
  */
 unsigned mls_state_missing_copies(const struct mls_volume_state *state);
 

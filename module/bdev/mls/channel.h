@@ -27,7 +27,8 @@ void vbdev_mls_reset(struct spdk_bdev_io *bdev_io);
 void vbdev_mls_submit(struct spdk_io_channel *io_channel, struct spdk_bdev_io *bdev_io);
 int vbdev_mls_io_size(void);
 
-/* On its thread, once the volume is a mirror: closes a channel's queue to the base, if it is idle.
+/*
+ * On its thread, once the volume is a mirror: closes a channel's queue to the base, if it is idle.
  */
 void vbdev_mls_channel_leave_base(struct spdk_io_channel *io_channel);
 

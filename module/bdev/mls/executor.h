@@ -28,7 +28,8 @@ uint64_t vbdev_mls_now_ns(void);
 /* `ticks` is an earlier value of spdk_get_ticks. */
 uint64_t vbdev_mls_ns_since(uint64_t ticks);
 
-/* Like pthread_create, but the thread does not inherit the reactor's core. 0 or a negative errno.
+/*
+ * Like pthread_create, but the thread does not inherit the reactor's core. 0 or a negative errno.
  */
 int vbdev_mls_spawn_unpinned(pthread_t *thread, void *(*run)(void *arg), void *arg);
 

@@ -136,7 +136,8 @@ on_closed(struct vbdev_mls *volume)
 	continue_shutdown();
 }
 
-/* A target that is stopping cannot take the removal of a namespace: fini_start closes the volume.
+/*
+ * A target that is stopping cannot take the removal of a namespace: fini_start closes the volume.
  */
 static void
 on_base_removed(struct vbdev_mls *volume)

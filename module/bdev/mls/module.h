@@ -7,7 +7,8 @@
 
 #include "volume.h"
 
-/* Takes over `config` and `key`. Unless this fails, `creator` is called later. On the app thread.
+/*
+ * Takes over `config` and `key`. Unless this fails, `creator` is called later. On the app thread.
  */
 int vbdev_mls_create(struct vbdev_mls_config *config, struct mls_key *key,
 		     struct vbdev_mls_waiter creator, struct mls_error *error);

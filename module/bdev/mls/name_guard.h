@@ -20,7 +20,8 @@ struct vbdev_mls_name_guard {
 	uint64_t retry_us;
 };
 
-/* Claims the bdev of that name against writers, once it has none. False if there is no such bdev.
+/*
+ * Claims the bdev of that name against writers, once it has none. False if there is no such bdev.
  */
 bool vbdev_mls_name_guard_claim(struct vbdev_mls_name_guard *guard, struct spdk_bdev_module *module,
 				const char *name);

@@ -280,7 +280,8 @@ unproven_removal(struct job *job, struct mls_volume *engine)
 	return used > 1 ? removed : -1;
 }
 
-/* Release 1.0 asks for no proof, and knows only slots of that kind. Its callers must go on working.
+/*
+ * Release 1.0 asks for no proof, and knows only slots of that kind. Its callers must go on working.
  */
 static bool
 keeps_a_key_slot(const struct job *job, struct mls_volume *engine, int removed)

@@ -34,7 +34,8 @@ enum vbdev_mls_phase {
 
 struct vbdev_mls;
 
-/* The callback of a create, a wait or a delete. With a status other than 0, `volume->error` is set.
+/*
+ * The callback of a create, a wait or a delete. With a status other than 0, `volume->error` is set.
  */
 struct vbdev_mls_waiter {
 	void (*done)(void *arg, const struct vbdev_mls *volume, int status);

@@ -17,7 +17,8 @@
 
 #define STACK_BYTES (64u * 1024)
 
-/* The start of libaegis's table of functions. A shared library hides them, and has the first only.
+/*
+ * The start of libaegis's table of functions. A shared library hides them, and has the first only.
  */
 struct path {
 	__typeof__(aegis128x2_encrypt_detached) *encrypt;
@@ -199,7 +200,8 @@ check_accesses(void)
 	CHECK_SAME(g_out, g_m.sealed, MLS_BLOCK_SIZE);
 	CHECK_SAME(g_tag, g_m.tag, MLS_TAG_SIZE);
 
-	/* The first run finds how wide a load is. The second destroys each as soon as it is made.
+	/*
+	 * The first run finds how wide a load is. The second destroys each as soon as it is made.
 	 */
 	open_watched(0);
 	open_watched(MLS_BLOCK_SIZE / g_seen.loads);

@@ -164,7 +164,8 @@ nobody_seals_to_a_passphrase_without_the_volume_key(void)
 	CHECK_OK(mls_slot_reseal(&g_header, 1, guess, guess));
 	CHECK_EQ(mls_slot_find(&g_header, &key, NULL), -EKEYREJECTED);
 
-	/* Such a point makes the shared secret known to all. It must not hide later slots either.
+	/*
+	 * Such a point makes the shared secret known to all. It must not hide later slots either.
 	 */
 	CHECK_EQ(mls_agree(shared, key.bytes, small_order), -EKEYREJECTED);
 	memcpy(g_header.slots[1].salt, small_order, MLS_SALT_SIZE);

@@ -174,7 +174,8 @@ open_sharing(struct sim_volume *v, struct mls_cache_budget *budget)
 	return sim_volume_open(v);
 }
 
-/* For some seconds, of which the first `busy` volumes serve reads, and writes that change nothing.
+/*
+ * For some seconds, of which the first `busy` volumes serve reads, and writes that change nothing.
  */
 static void
 share_for_a_while(unsigned open, unsigned busy)
