@@ -23,7 +23,15 @@ from contenders import CONTENDERS
 from harness import BUILD, REPO, Lab
 from harness.guest import Guest
 
-MODULES = ("dm-crypt", "dm-integrity", "aesni-intel", "xts", "authenc", "algif_skcipher", "algif_aead")
+MODULES = (
+    "dm-crypt",
+    "dm-integrity",
+    "aesni-intel",
+    "xts",
+    "authenc",
+    "algif_skcipher",
+    "algif_aead",
+)
 TOOLS = ("cryptsetup", "dmsetup", "mke2fs")
 # QEMU must pass on each request as the guest made it.
 VIRTIO = ("request-merging=off", "logical_block_size=4096", "physical_block_size=4096")

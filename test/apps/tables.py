@@ -48,6 +48,8 @@ def of_counts(workloads, results):
         model.append([title, *(f"{rate(by[name]):,.0f}" for name in TITLES), f"{gain:.2f}"])
     head = ["Workload", *TITLES.values()]
     return {
-        "app_counts": table([*head, "Our share of dm-integrity's requests", "Of its bytes"], counts),
+        "app_counts": table(
+            [*head, "Our share of dm-integrity's requests", "Of its bytes"], counts
+        ),
         "app_model": table([*head, "Ours over dm-integrity's"], model),
     }

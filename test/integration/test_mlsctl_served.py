@@ -63,7 +63,9 @@ def test_check_finds_damage_and_status_then_fails(volume, served):
 def test_the_metrics_have_the_time_of_the_last_full_scrub(served, lab):
     def scrubbed():
         text = lab.run([REPO / "scripts/mls-metrics", "--open-volumes"])
-        return int(re.search(r'^mls_scrub_completed_time_seconds{volume="data"} (.*)', text, re.M)[1])
+        return int(
+            re.search(r'^mls_scrub_completed_time_seconds{volume="data"} (.*)', text, re.M)[1]
+        )
 
     served.rpc.bdev_mls_scrub(name="data", rate_mib=1)
     served.rpc.bdev_mls_scrub(name="data", stop=True)

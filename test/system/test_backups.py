@@ -86,6 +86,10 @@ def test_a_database_under_load_is_restored_from_a_full_and_two_incremental_strea
         """
     )
     follow(other, "Restore")
-    other.run("mlsctl open --key-file restored.key restored.img data; mount /dev/mls/data /srv/data")
-    *sums, count = other.run(f"{POSTGRES} rm $PGDATA/postmaster.pid; start; {SUMS}; history").split()
+    other.run(
+        "mlsctl open --key-file restored.key restored.img data; mount /dev/mls/data /srv/data"
+    )
+    *sums, count = other.run(
+        f"{POSTGRES} rm $PGDATA/postmaster.pid; start; {SUMS}; history"
+    ).split()
     assert len(sums) == 4 and len(set(sums)) == 1 and int(count) >= committed

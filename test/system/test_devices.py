@@ -31,7 +31,9 @@ def new_volume(system, driver, image="/dev/vdb", flags=""):
 @each_driver
 def test_ext4_lives_on_a_volume_and_close_refuses_a_device_in_use(system, driver):
     new_volume(system, driver)
-    assert system.run(f"pgrep -x mls_serve >/dev/null; readlink -f {DEVICE}").startswith(NODES[driver])
+    assert system.run(f"pgrep -x mls_serve >/dev/null; readlink -f {DEVICE}").startswith(
+        NODES[driver]
+    )
     system.run(f"mkfs.ext4 -q {DEVICE}; mount {DEVICE} /mnt/a; cp -r /usr/share/bdev_mls /mnt/a")
     system.run("yes in the clear | head -c 8M >/mnt/a/large || true; sync")
     assert "mounted" in system.run("mlsctl close data", Exit.IN_USE)

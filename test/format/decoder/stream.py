@@ -34,7 +34,9 @@ class Stream:
         bodies = _bodies(data, read_key(key_file))
         require(len(bodies) >= 2 and bodies[-1] == bytes([END]), "the stream is cut short")
         first = Cursor(bodies[0])
-        kind, self.block_size, self.size, self.time, mark, base, name = first.unpack("BIQQ44s44s64s")
+        kind, self.block_size, self.size, self.time, mark, base, name = first.unpack(
+            "BIQQ44s44s64s"
+        )
         require(kind == BEGINNING and not first, "the stream has no beginning")
         self.mark, self.name = read_mark(mark), name.rstrip(b"\0").decode()
         self.base = read_mark(base) if any(base) else None
