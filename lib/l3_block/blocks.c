@@ -94,6 +94,12 @@ mls_blocks_fence(struct mls_blocks *blocks, const char *why)
 }
 
 void
+mls_blocks_announce(struct mls_blocks *blocks, const char *text)
+{
+	mls_announce(&blocks->common, MLS_LOG_ERROR, "%s", text);
+}
+
+void
 mls_blocks_warn(struct mls_blocks *blocks, const char *format, ...)
 {
 	struct mls_error text;

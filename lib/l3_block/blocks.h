@@ -90,6 +90,8 @@ const char *mls_blocks_last_error(const struct mls_blocks *blocks);
 int mls_blocks_fail(struct mls_blocks *blocks, int status, const char *what);
 /* The same, because another instance has taken the volume over. */
 void mls_blocks_fence(struct mls_blocks *blocks, const char *why);
+/* Tells of what the operator must not miss. */
+void mls_blocks_announce(struct mls_blocks *blocks, const char *text);
 /* Notes trouble that the volume gets over. The log gets one line a second at most. */
 void mls_blocks_warn(struct mls_blocks *blocks, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
@@ -203,6 +205,21 @@ int mls_blocks_clear_new_addresses(struct mls_blocks *blocks);
 
 /* Makes sure that all changes since a snapshot can be listed: 0, -EBADMSG, -ENOENT or an errno. */
 int mls_blocks_prepare_revert(struct mls_blocks *blocks, uint64_t id);
+/* What a revert copies: the blocks that change, those of them with data, and those it frees first.
+ */
+struct mls_revert_needs {
+	uint64_t changed;
+	uint64_t wanted;
+	uint64_t freed;
+};
+
+/*
+ * Returns 0, or -ENOSPC with the blocks that are `missing`, which are none if it is the index that
+ * lacks room. On a thin base it takes the storage, and holds it until the second call.
+ */
+int mls_blocks_reserve_revert(struct mls_blocks *blocks, const struct mls_revert_needs *needs,
+			      uint64_t *missing);
+void mls_blocks_end_reservation(struct mls_blocks *blocks);
 /* Makes the newest snapshot the live content. It copies no data, and may be tried again. */
 int mls_blocks_undo_changes(struct mls_blocks *blocks);
 /* Has reads of a live block fail. */

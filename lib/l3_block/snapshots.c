@@ -178,6 +178,38 @@ mls_blocks_prepare_revert(struct mls_blocks *blocks, uint64_t id)
 }
 
 int
+mls_blocks_reserve_revert(struct mls_blocks *blocks, const struct mls_revert_needs *needs,
+			  uint64_t *missing)
+{
+	struct mls_backing *backing = &blocks->space.backing;
+	const uint64_t needed = backing->floor + needs->wanted + MLS_BATCH_BLOCKS;
+
+	*missing = mls_deltas_shortfall(&blocks->deltas, needs->wanted, needs->freed);
+	if (*missing > 0 || !mls_deltas_index_takes(&blocks->deltas, needs->changed)) {
+		return -ENOSPC;
+	}
+	if (!mls_backing_is_thin(backing) || needs->wanted == 0) {
+		return 0;
+	}
+	mls_backing_hold(backing, true);
+	do {
+		const uint64_t unused = mls_segments_unused(&blocks->space.segments) + needs->freed;
+
+		*missing = needed - mls_min(needed, unused);
+	} while (*missing > 0 && mls_backing_extend(backing, MLS_BACKING_DATA));
+	/* A pool that has given all that was asked for holds no write up. */
+	*missing = backing->full ? *missing : 0;
+	return *missing > 0 || backing->index_is_short ? -ENOSPC : 0;
+}
+
+void
+mls_blocks_end_reservation(struct mls_blocks *blocks)
+{
+	mls_backing_hold(&blocks->space.backing, false);
+	mls_signal_progress(&blocks->common);
+}
+
+int
 mls_blocks_undo_changes(struct mls_blocks *blocks)
 {
 	const struct mls_deltas *deltas = &blocks->deltas;

@@ -189,7 +189,8 @@ open_volume(struct mls_volume *volume, struct mls_error *error)
 		rc = start_work(volume);
 	}
 	if (rc == 0) {
-		rc = mls_revert_resume(&volume->admin);
+		rc = mls_revert_resume_or_stall(&volume->admin);
+		volume->shown = mls_blocks_reverting(volume->state.blocks);
 	}
 	if (rc == -EROFS) {
 		return mls_error_set(error, -EIO, "%s",

@@ -39,7 +39,7 @@ struct mls_volume {
 	struct mls_mirroring *mirroring;
 	struct mls_mirror_params mirror_params;
 
-	/* What hosts read: MLS_LIVE, or if read-only the snapshot of an unfinished revert. */
+	/* What hosts read: MLS_LIVE, or the snapshot of a revert that the open did not end. */
 	uint64_t shown;
 
 	/* How an open or a close ends. */

@@ -7,6 +7,7 @@
 #include "sim/scenarios.h"
 #include "sim/view.h"
 #include "sim/workload.h"
+#include "support/pool.h"
 
 /* Hosts change this many blocks, so that a few snapshots fit whatever they do. */
 #define SPAN 120u
@@ -416,4 +417,96 @@ scenario_snapshot_rekey(struct sim_rng *rng)
 		    "snapshots hold up a rekey: %s", world->v.executor.last_log);
 	require_exact_space(world);
 	finish(world);
+}
+
+#define THIN_SPAN 2000u
+
+static void
+write_thin_span(struct world *world)
+{
+	for (uint64_t block = 0; block < THIN_SPAN; block += 20) {
+		workload_request(world, MLS_IO_WRITE, block, 20);
+		if (world->model->atomic) {
+			world_flush(world);
+		}
+	}
+}
+
+static void
+require_live(struct world *world, const struct picture *picture)
+{
+	struct view view = view_all(world);
+
+	SIM_REQUIRE(views_agree(&view, &picture->view), "the volume does not show %s",
+		    picture->name);
+	view_free(&view);
+	album_require(world, true);
+}
+
+/* The revert has begun, and a neighbour takes the storage that it had set aside. */
+static void
+lose_pool_in_revert(struct world *world, struct sim_pool *pool, const struct picture *picture)
+{
+	const uint64_t written = sim_volume_stats(&world->v).host_write_bytes;
+
+	mls_volume_revert(world->v.volume, picture->name, sim_volume_call(&world->v));
+	while (sim_volume_stats(&world->v).host_write_bytes == written) {
+		SIM_REQUIRE(!world->v.waiter.done, "no revert: %s", world->v.error.message);
+		sim_step(&world->v.executor, SIM_FOREVER);
+	}
+	pool->crashing = true;
+	sim_volume_crash(&world->v, SIM_LOSE_NONE);
+	pool->capacity = pool->used;
+	pool->greedy = true;
+	world_open(world);
+}
+
+void
+scenario_snapshot_thin(struct sim_rng *rng)
+{
+	struct setup setup = setup_random(rng);
+	struct picture *older, *newer;
+	struct sim_pool pool;
+	struct world *world;
+
+	setup.size = 4 * THIN_SPAN;
+	setup.block_size = MLS_BLOCK_SIZE;
+	setup.no_unmap = false;
+	setup.tuning.memtable_entries *= 8;
+	setup.tuning.table_leaves *= 4;
+	setup.tuning.merkle_fanout = 85;
+	setup.tuning.key_blocks = 0;
+	world = world_create(&setup, rng);
+	sim_pool_init(&pool, &world->v, 64, sim_one_in(rng, 3), world->setup.blocks);
+	world_format(world);
+	album_create(world);
+	write_thin_span(world);
+	older = album_take(world, false);
+	write_thin_span(world);
+	newer = album_take(world, sim_one_in(rng, 2));
+	sim_run_for(&world->v.executor, 5 * SIM_SECOND);
+
+	world->base_may_be_full = true;
+	pool.capacity = pool.used;
+	SIM_REQUIRE(album_revert(world, older, false) == -ENOSPC, "a revert fits an empty pool: %s",
+		    world->v.executor.last_log);
+	album_require(world, true);
+
+	pool.capacity = SIM_FOREVER;
+	sim_run_for(&world->v.executor, 5 * SIM_SECOND);
+	lose_pool_in_revert(world, &pool, older);
+	require_live(world, older);
+	SIM_REQUIRE(sim_volume_unmap(&world->v, 0, 0) == -EROFS, "a revert ends with no room");
+	mls_volume_delete_snapshot(world->v.volume, older->name, sim_volume_call(&world->v));
+	world_expect(world, -EBUSY, "deleting the snapshot of a revert");
+	album_delete(world, newer);
+	pool.greedy = false;
+	world_close(world);
+	world_open(world);
+	require_live(world, older);
+	SIM_REQUIRE(sim_volume_unmap(&world->v, 0, 0) == 0, "the revert has not ended");
+	world_check(world);
+	album_destroy(world);
+	world_destroy(world);
+	sim_pool_fini(&pool);
 }

@@ -13,15 +13,49 @@ mls_deltas_margin(const struct mls_deltas *deltas)
 	return mls_space_spare(deltas->space, deltas->common->size) / 4;
 }
 
+static uint64_t
+most_blocks(const struct mls_deltas *deltas)
+{
+	return deltas->space->segments.total_blocks - mls_deltas_margin(deltas);
+}
+
+static uint64_t
+used_blocks(const struct mls_deltas *deltas)
+{
+	const uint64_t valid = deltas->space->segments.valid_blocks;
+
+	return valid - mls_min(mls_index_unsettled(&deltas->common->index), valid);
+}
+
+static uint64_t
+most_table_blocks(const struct mls_store *store)
+{
+	return store->chunks.total_blocks / 4 * 3;
+}
+
 uint64_t
 mls_deltas_room(const struct mls_deltas *deltas)
 {
-	const struct mls_segments *segments = &deltas->space->segments;
-	const uint64_t most = segments->total_blocks - mls_deltas_margin(deltas);
-	const uint64_t dead =
-		mls_min(mls_index_unsettled(&deltas->common->index), segments->valid_blocks);
+	return most_blocks(deltas) - mls_min(most_blocks(deltas), used_blocks(deltas));
+}
 
-	return most - mls_min(most, segments->valid_blocks - dead);
+/* Writes may have gone past the limit, while blocks that were kept counted as maybe dead. */
+uint64_t
+mls_deltas_shortfall(const struct mls_deltas *deltas, uint64_t wanted, uint64_t freed)
+{
+	const uint64_t needed = used_blocks(deltas) + wanted + 1;
+
+	return wanted > 0 ? needed - mls_min(needed, most_blocks(deltas) + freed) : 0;
+}
+
+bool
+mls_deltas_index_takes(struct mls_deltas *deltas, uint64_t changes)
+{
+	const struct mls_store *store = deltas->common->store;
+	const uint64_t blocks = mls_div_up(2 * changes * MLS_RECORD_SIZE, MLS_BLOCK_SIZE);
+
+	return changes == 0 || (!mls_deltas_crowd_index(deltas) &&
+				store->table_blocks + blocks <= most_table_blocks(store));
 }
 
 uint64_t
@@ -56,7 +90,7 @@ mls_deltas_crowd_index(struct mls_deltas *deltas)
 		deltas->journal_is_short = !mls_journal_fits_with_edits(
 			deltas->journal, mls_store_snapshot_size(store));
 	}
-	return deltas->journal_is_short || store->table_blocks > store->chunks.total_blocks / 4 * 3;
+	return deltas->journal_is_short || store->table_blocks > most_table_blocks(store);
 }
 
 bool

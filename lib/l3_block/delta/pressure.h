@@ -16,6 +16,10 @@ uint64_t mls_deltas_margin(const struct mls_deltas *deltas);
 /* The blocks that may still be taken, if all that may be dead is. */
 uint64_t mls_deltas_room(const struct mls_deltas *deltas);
 uint64_t mls_deltas_held(const struct mls_deltas *deltas, bool deleted);
+/* The blocks that lack for `wanted` more to be written, once `freed` have been freed. */
+uint64_t mls_deltas_shortfall(const struct mls_deltas *deltas, uint64_t wanted, uint64_t freed);
+/* Whether the index is likely to take the first changes of so many blocks. */
+bool mls_deltas_index_takes(struct mls_deltas *deltas, uint64_t changes);
 
 bool mls_deltas_crowd_index(struct mls_deltas *deltas);
 /* That, or they leave no room for data. */

@@ -23,6 +23,8 @@ struct mls_backing {
 	/* The base refused the last request for more; and the index is short of room for that. */
 	bool full;
 	bool index_is_short;
+	/* Storage that was taken for data is not given back, unless the index needs it. */
+	bool holding;
 	/*
 	 * Asks the base for more, even beyond the volume's limit. Waits. Returns whether any came.
 	 */
@@ -49,6 +51,12 @@ static inline bool
 mls_backing_extend(struct mls_backing *backing, enum mls_backing_use use)
 {
 	return mls_backing_is_thin(backing) && backing->extend(backing->arg, use);
+}
+
+static inline void
+mls_backing_hold(struct mls_backing *backing, bool holding)
+{
+	backing->holding = holding;
 }
 
 static inline void

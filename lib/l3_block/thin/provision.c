@@ -210,6 +210,9 @@ mls_thin_withdraw(struct mls_thin *thin, uint64_t grain)
 	const enum mls_grain_state state = thin->grains.states[grain];
 	const struct mls_order *order = thin->order;
 
+	if (order->space->backing.holding && thin->for_index.retry_ns == 0) {
+		return false;
+	}
 	mls_grain_set_state(&thin->grains, grain, MLS_GRAIN_LEAVING);
 	/* First, so that no core acknowledges more than is counted below. */
 	mls_order_update_allowance(thin->order);

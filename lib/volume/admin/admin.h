@@ -46,6 +46,8 @@ struct mls_admin {
 	/* Re-encryption is held up; and the last rekey ended with damage on the list. */
 	bool rekey_waits;
 	bool rekey_left_damage;
+	/* The open found no room to end a revert, and nothing works on it until the next. */
+	bool revert_stalled;
 	struct mls_scrub scrub;
 	/*
 	 * For a scrub, if the volume is a mirror: checks each member's header and journal. Waits.

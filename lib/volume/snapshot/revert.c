@@ -13,6 +13,7 @@
 #include "volume/snapshot/snapshots.h"
 
 #define COPY_BLOCKS 64u
+#define MAKE_ROOM "delete another snapshot, or grow the volume or its pool"
 
 /* In secret memory. */
 struct copier {
@@ -125,39 +126,25 @@ copy_changes(struct mls_volume_state *state, uint64_t id, uint64_t newest, uint6
 	return rc;
 }
 
-/* Room for the data was checked, but the index may fill up too, and a revert has no way back. */
-static int
-give_up_newest(struct mls_blocks *blocks)
-{
-	const struct mls_snapshot *newest = mls_snapshot_newest(blocks);
-
-	mls_blocks_warn(blocks, "snapshot '%s' was dropped, since the revert needed its space",
-			newest->label.name);
-	return mls_blocks_change_snapshots(
-		blocks, &(struct mls_snapshot_change){.id = newest->id, .deletes = true});
-}
-
 static int
 carry_out(struct mls_admin *admin, uint64_t *lost)
 {
 	struct mls_blocks *blocks = admin->state->blocks;
 	const uint64_t id = mls_blocks_reverting(blocks);
+	const uint64_t newest = mls_snapshot_newest(blocks)->id;
 	const unsigned flags = mls_snapshot_with_id(blocks, id)->flags;
 	struct mls_snapshot_change ending = {.id = id,
 					     .flags = flags & ~MLS_SNAPSHOT_REVERTING,
 					     .deletes = flags & MLS_SNAPSHOT_HIDDEN};
-	int rc;
+	int rc = mls_blocks_undo_changes(blocks);
 
-	do {
-		const uint64_t newest = mls_snapshot_newest(blocks)->id;
-
-		*lost = 0;
-		rc = mls_blocks_undo_changes(blocks);
-		if (rc != 0 || newest == id) {
-			break;
-		}
-		rc = copy_changes(admin->state, id, newest, lost);
-	} while (rc == -ENOSPC && (rc = give_up_newest(blocks)) == 0);
+	*lost = 0;
+	if (rc == 0 && newest != id) {
+		/* The copies may need what that has freed, and atomic mode commits only now. */
+		mls_blocks_await_release(blocks);
+		rc = mls_blocks_commit(blocks, NULL);
+		rc = rc != 0 ? rc : copy_changes(admin->state, id, newest, lost);
+	}
 	return rc != 0 ? rc : mls_blocks_change_snapshots(blocks, &ending);
 }
 
@@ -169,9 +156,25 @@ mls_revert_resume(struct mls_admin *admin)
 	return mls_blocks_reverting(admin->state->blocks) != MLS_LIVE ? carry_out(admin, &lost) : 0;
 }
 
-/* Of the blocks that changed between two states, those that the first has mapped. */
+int
+mls_revert_resume_or_stall(struct mls_admin *admin)
+{
+	const int rc = mls_revert_resume(admin);
+
+	if (rc != -ENOSPC || !mls_blocks_writable(admin->state->blocks)) {
+		return rc;
+	}
+	admin->revert_stalled = true;
+	mls_blocks_announce(admin->state->blocks,
+			    "a revert has no room to end, so the volume shows its result and takes "
+			    "no writes; " MAKE_ROOM ", and open it again");
+	return 0;
+}
+
+/* Counts the blocks that changed between two states, and those that the first has mapped. */
 static int
-count_mapped(struct mls_blocks *blocks, uint64_t id, uint64_t other, uint64_t *count)
+count_changes(struct mls_blocks *blocks, uint64_t id, uint64_t other, uint64_t *changed,
+	      uint64_t *mapped)
 {
 	struct mls_listing *listing =
 		mls_blocks_listing(blocks, &(struct mls_listing_params){id, true, .other = other});
@@ -179,7 +182,8 @@ count_mapped(struct mls_blocks *blocks, uint64_t id, uint64_t other, uint64_t *c
 	int rc = -ENOMEM;
 
 	while (listing && (rc = mls_listing_next(listing, UINT32_MAX, &stretch)) > 0) {
-		*count += stretch.mapped ? stretch.blocks : 0;
+		*changed += stretch.blocks;
+		*mapped += stretch.mapped ? stretch.blocks : 0;
 	}
 	mls_listing_destroy(listing);
 	return rc;
@@ -187,11 +191,10 @@ count_mapped(struct mls_blocks *blocks, uint64_t id, uint64_t other, uint64_t *c
 
 /* -ENOSPC unless the copies fit, once what was written since the newest snapshot is free. */
 static int
-check_room(struct mls_blocks *blocks, uint64_t id, uint64_t *missing)
+reserve_room(struct mls_blocks *blocks, uint64_t id, uint64_t *missing)
 {
-	struct mls_snapshot_space space;
-	uint64_t wanted = 0;
-	uint64_t freed = 0;
+	struct mls_revert_needs needs = {0};
+	uint64_t undone = 0;
 	uint64_t newest;
 	int rc;
 
@@ -203,21 +206,23 @@ check_room(struct mls_blocks *blocks, uint64_t id, uint64_t *missing)
 		return -ENOENT;
 	}
 	newest = mls_snapshot_newest(blocks)->id;
-	rc = rc != 0 ? rc : count_mapped(blocks, id, newest, &wanted);
-	rc = rc != 0 ? rc : count_mapped(blocks, MLS_LIVE, newest, &freed);
-	mls_blocks_get_snapshot_space(blocks, &space);
-	freed += space.room_bytes / MLS_BLOCK_SIZE;
-	*missing = wanted > 0 && wanted >= freed ? wanted + 1 - freed : 0;
-	return rc == 0 && *missing > 0 ? -ENOSPC : rc;
+	rc = rc != 0 ? rc : count_changes(blocks, id, newest, &needs.changed, &needs.wanted);
+	rc = rc != 0 ? rc : count_changes(blocks, MLS_LIVE, newest, &undone, &needs.freed);
+	return rc != 0 ? rc : mls_blocks_reserve_revert(blocks, &needs, missing);
 }
 
 static int
 refuse(int status, uint64_t missing, struct mls_error *error)
 {
+	if (status == -ENOSPC && missing == 0) {
+		return mls_error_set(error, status,
+				     "the index has no room to revert and keep the later "
+				     "snapshots; " MAKE_ROOM);
+	}
 	if (status == -ENOSPC) {
 		return mls_error_set(error, status,
 				     "to revert and keep the later snapshots takes %" PRIu64
-				     " MiB more than there is; delete them, or grow the volume",
+				     " MiB more than there is; " MAKE_ROOM,
 				     mls_div_up(mls_bytes(missing), MLS_MIB));
 	}
 	return mls_error_set(error, status, "nothing was reverted: %s",
@@ -226,8 +231,8 @@ refuse(int status, uint64_t missing, struct mls_error *error)
 						 : strerror(-status));
 }
 
-int
-mls_admin_revert(struct mls_admin *admin, const struct mls_call_args *args, struct mls_error *error)
+static int
+revert(struct mls_admin *admin, const struct mls_call_args *args, struct mls_error *error)
 {
 	struct mls_blocks *blocks = admin->state->blocks;
 	const struct mls_snapshot *snapshot = mls_snapshot_named(blocks, args->name, error);
@@ -242,7 +247,7 @@ mls_admin_revert(struct mls_admin *admin, const struct mls_call_args *args, stru
 	beginning.id = snapshot->id;
 	beginning.flags = snapshot->flags | MLS_SNAPSHOT_REVERTING;
 	rc = mls_blocks_prepare_revert(blocks, beginning.id);
-	rc = rc != 0 ? rc : check_room(blocks, beginning.id, &missing);
+	rc = rc != 0 ? rc : reserve_room(blocks, beginning.id, &missing);
 	if (rc != 0) {
 		return refuse(rc, missing, error);
 	}
@@ -255,8 +260,9 @@ mls_admin_revert(struct mls_admin *admin, const struct mls_call_args *args, stru
 		/* The next open would undo whatever a host wrote from here on. */
 		mls_blocks_fail(blocks, rc, "a revert");
 		return mls_error_set(error, rc,
-				     "the revert was cut short: %s; the next open ends it",
-				     strerror(-rc));
+				     "the revert was cut short: %s; the next open ends it%s",
+				     strerror(-rc),
+				     rc == -ENOSPC ? ", once there is room: " MAKE_ROOM : "");
 	}
 	rc = mls_snapshots_anchor(admin, error);
 	if (rc == 0 && lost > 0) {
@@ -266,5 +272,14 @@ mls_admin_revert(struct mls_admin *admin, const struct mls_call_args *args, stru
 			" blocks of the snapshot could not be read; a scrub lists them",
 			lost);
 	}
+	return rc;
+}
+
+int
+mls_admin_revert(struct mls_admin *admin, const struct mls_call_args *args, struct mls_error *error)
+{
+	const int rc = revert(admin, args, error);
+
+	mls_blocks_end_reservation(admin->state->blocks);
 	return rc;
 }

@@ -227,8 +227,13 @@ change_named(struct mls_admin *admin, const char *name, struct mls_snapshot_chan
 	     struct mls_error *error)
 {
 	const struct mls_snapshot *snapshot = mls_snapshot_named(admin->state->blocks, name, error);
-	int rc = snapshot ? mls_snapshots_admit_change(admin, error) : -ENOENT;
+	int rc = -ENOENT;
 
+	if (snapshot && admin->revert_stalled && !(snapshot->flags & MLS_SNAPSHOT_REVERTING)) {
+		rc = mls_state_require_writable(admin->state, error);
+	} else if (snapshot) {
+		rc = mls_snapshots_admit_change(admin, error);
+	}
 	change.id = rc == 0 ? snapshot->id : MLS_LIVE;
 	return rc != 0 ? rc : change_and_anchor(admin, change, error);
 }

@@ -54,7 +54,7 @@ MUTANTS = {
         "change_and_anchor", "mls_snapshots_anchor(admin, error)", "0", "snapshot_attacks"
     ),
     "revert_not_resumed": Mutant(
-        "open_volume", "mls_revert_resume(&volume->admin)", "0", "snapshot_crashes"
+        "open_volume", "mls_revert_resume_or_stall(&volume->admin)", "0", "snapshot_crashes"
     ),
     "frames_in_any_order": Mutant(
         "mls_frame_open",
