@@ -118,6 +118,18 @@ prepare_slot(struct changing *changing)
 	return rc != 0 ? rc : mls_deltas_prepare(order->deltas, &changing->marker);
 }
 
+/* In atomic mode a revert's own changes would hold up its commits, with no host to flush them. */
+static int
+drain(struct mls_blocks *blocks)
+{
+	const int rc = mls_order_drain(&blocks->order);
+
+	if (mls_deltas_reverting(&blocks->deltas) != MLS_LIVE) {
+		mls_commit_waive_flush(&blocks->commit);
+	}
+	return rc;
+}
+
 int
 mls_blocks_change_snapshots(struct mls_blocks *blocks, const struct mls_snapshot_change *change)
 {
@@ -126,7 +138,7 @@ mls_blocks_change_snapshots(struct mls_blocks *blocks, const struct mls_snapshot
 		.what = "changing the snapshots", .before_cut = make_change, .arg = &changing};
 	int rc = change->taken ? prepare_slot(&changing) : 0;
 
-	rc = rc != 0 ? rc : mls_order_drain(&blocks->order);
+	rc = rc != 0 ? rc : drain(blocks);
 	if (rc == 0) {
 		mls_mutex_lock(&blocks->deltas.lock);
 		rc = mls_deltas_find(&blocks->deltas, change->id) < 0
@@ -214,7 +226,7 @@ mls_blocks_undo_changes(struct mls_blocks *blocks)
 {
 	const struct mls_deltas *deltas = &blocks->deltas;
 	const uint64_t id = deltas->list[mls_deltas_newest(deltas)].snapshot.id;
-	int rc = mls_order_drain(&blocks->order);
+	int rc = drain(blocks);
 
 	rc = rc != 0 ? rc : mls_reclaim_await(&blocks->order, id);
 	return rc != 0 ? rc : mls_undo_delta(&blocks->order, id);

@@ -278,3 +278,35 @@ scenario_snapshot_mirror(struct sim_rng *rng)
 	album_destroy(world);
 	rig_destroy(rig);
 }
+
+void
+scenario_snapshot_lossy_revert(struct sim_rng *rng)
+{
+	struct setup setup = setup_roomy(rng);
+	struct picture *older;
+	struct world *world;
+
+	setup.sync_mode = sim_one_in(rng, 4) ? MLS_SYNC_ORDERED : MLS_SYNC_ATOMIC;
+	world = world_start(&setup, rng);
+	album_create(world);
+	workload_request(world, MLS_IO_WRITE, 0, 2);
+	older = album_take(world, false);
+	workload_request(world, MLS_IO_WRITE, 0, 2);
+	album_take(world, false);
+	damage_snapshot(world, MLS_ROLE_DATA);
+	mls_volume_revert(world->v.volume, older->name, sim_volume_call(&world->v));
+	world_expect(world, -EBADMSG, "a revert to a damaged snapshot");
+	for (unsigned i = 0; i < 2; i++) {
+		struct view view = view_all(world);
+
+		SIM_REQUIRE(views_agree(&view, &older->view) &&
+				    view_count_failed(world, &view) == 1 &&
+				    sim_volume_unmap(&world->v, 0, 0) == 0,
+			    "a damaged block holds up a revert: %s", world->v.executor.last_log);
+		view_free(&view);
+		world_close(world);
+		world_open(world);
+	}
+	album_destroy(world);
+	world_destroy(world);
+}

@@ -59,6 +59,13 @@ mls_commit_note_change(struct mls_commit *commit)
 	commit->unflushed = true;
 }
 
+/* What has changed counts for nothing after a crash, and needs no flush. No host has a channel. */
+static inline void
+mls_commit_waive_flush(struct mls_commit *commit)
+{
+	commit->unflushed = false;
+}
+
 /* Whether the next item may be indexed now, or must wait for `cut_taken`. */
 static inline bool
 mls_commit_may_apply(struct mls_commit *commit, struct mls_item *item)

@@ -26,7 +26,10 @@ note_erasure(struct mls_maintenance *maintenance, uint64_t first, uint64_t end)
 {
 	mls_mutex_lock(&maintenance->lock);
 	mls_mutex_lock(&maintenance->common->lock);
-	mls_commit_note_change(maintenance->commit);
+	/* What lies past the addresses is no host's, so no flush is due for it. */
+	if (first < maintenance->common->size) {
+		mls_commit_note_change(maintenance->commit);
+	}
 	maintenance->goal.checkpoint = true;
 	maintenance->goal.erase_first = first;
 	maintenance->goal.erase_end = end;

@@ -16,6 +16,7 @@
 	X(snapshot_damage, "a damaged index costs a snapshot reads, and never holds up its deletion") \
 	X(snapshot_mirror, "a member that joins a mirror gets every snapshot") \
 	X(snapshot_thin, "a revert that lacks room costs no snapshot") \
+	X(snapshot_lossy_revert, "a revert ends, in any mode, though a block is unreadable") \
 	X(stream_chain, "streams carry each snapshot, and read and hold only what changed") \
 	X(stream_refusals, "a stream that is cut, changed or out of place leaves the target as it was")
 /* clang-format on */
