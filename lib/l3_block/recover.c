@@ -120,7 +120,8 @@ mls_blocks_recover(struct mls_blocks *blocks, bool salvage, struct mls_error *er
 	}
 	blocks->salvager = (struct mls_salvager){.common = &blocks->common,
 						 .keys = &blocks->keys,
-						 .segments = &blocks->space.segments};
+						 .segments = &blocks->space.segments,
+						 .deltas = &blocks->deltas};
 	rc = mls_keys_load(&blocks->keys, blocks->common.store, blocks->common.disk);
 	if (rc == -EBADMSG && salvage) {
 		mls_salvager_note_damage(&blocks->salvager, MLS_SALVAGE_KEYS);

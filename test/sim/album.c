@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "mls/salvage.h"
 #include "sim/view.h"
 
 struct album *
@@ -260,6 +261,43 @@ album_restart_model(struct world *world, const struct view *view)
 	world->model = model;
 }
 
+struct salvaged {
+	struct mls_salvage salvage;
+	const struct view *view;
+	uint32_t unit_size;
+};
+
+static int
+require_run(struct mls_salvage *salvage, const struct mls_salvage_run *run)
+{
+	const struct salvaged *salvaged = SIM_OWNER(salvage, struct salvaged, salvage);
+	const uint32_t unit_size = salvaged->unit_size;
+
+	for (uint64_t at = 0; at < run->range.length; at += unit_size) {
+		const uint64_t offset = run->range.offset + at;
+		const uint32_t stamp = run->data ? pattern_identify((const uint8_t *)run->data + at,
+								    offset, unit_size)
+						 : STAMP_ZERO;
+
+		SIM_REQUIRE(run->verdict == MLS_SALVAGE_CURRENT &&
+				    stamp == salvaged->view->stamps[offset / unit_size],
+			    "a salvage and a read differ at byte %" PRIu64, offset);
+	}
+	return 0;
+}
+
+void
+album_require_salvage(struct world *world, const struct view *view)
+{
+	struct salvaged salvaged = {{.visit = require_run}, view, world->setup.block_size};
+
+	world_close(world);
+	world->v.params.salvage = true;
+	world_open(world);
+	mls_volume_salvage(world->v.volume, &salvaged.salvage, sim_volume_call(&world->v));
+	world_expect(world, 0, "a salvage");
+}
+
 struct either {
 	struct view before;
 	const struct view *after;
@@ -280,6 +318,9 @@ at_revert_point(struct world *world)
 	view = view_all(copy);
 	SIM_REQUIRE(views_agree(&view, &either->before) || views_agree(&view, either->after),
 		    "a crash left half of a revert");
+	if (copy->v.params.read_only) {
+		album_require_salvage(copy, &view);
+	}
 	view_free(&view);
 	album_require(copy, false);
 	world_check(copy);

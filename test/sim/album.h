@@ -60,6 +60,8 @@ void album_restart_model(struct world *world, const struct view *view);
 
 /* Ends the run unless the volume has the right snapshots. Reads them all, or one at random. */
 void album_require(struct world *world, bool all);
+/* Opens a sound, read-only volume again for a salvage, which must give this view. */
+void album_require_salvage(struct world *world, const struct view *view);
 /* Notes which snapshots were dropped, and returns how many. */
 unsigned album_note_drops(struct world *world);
 

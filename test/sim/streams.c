@@ -103,6 +103,9 @@ at_receive_point(struct world *target)
 	view = view_all(copy);
 	SIM_REQUIRE(views_agree(&view, arrived ? &arrival->picture->view : &arrival->before),
 		    "a crash left half of a receive");
+	if (copy->v.params.read_only) {
+		album_require_salvage(copy, &view);
+	}
 	view_free(&view);
 	album_require(copy, false);
 	world_check(copy);

@@ -19,6 +19,11 @@ struct pass {
 	struct mls_index_salvage *index;
 	struct mls_fiber *fiber;
 
+	/* Of the snapshot of an unfinished revert, if any: its next blocks that hold data. */
+	struct mls_listing *listing;
+	struct mls_stretch stretch;
+	struct mls_record listed[MLS_VIEW_RECORDS];
+
 	/* The puts of adjacent blocks that are waiting to be read. */
 	struct mls_fetch fetch;
 	struct mls_record records[MLS_FETCH_RECORDS];
@@ -180,6 +185,49 @@ judge_survivor(const struct pass *pass, const struct mls_survivor *survivor)
 }
 
 static int
+list_more(struct pass *pass)
+{
+	const struct mls_deltas *deltas = pass->salvager->deltas;
+	struct mls_stretch *stretch = &pass->stretch;
+	const int rc = mls_listing_next(pass->listing, MLS_VIEW_RECORDS, stretch);
+
+	if (rc == 0) {
+		*stretch = (struct mls_stretch){.first = MLS_KEY_LIMIT};
+	}
+	return rc <= 0 ? rc
+		       : mls_deltas_look_up(deltas, mls_deltas_reverting(deltas), stretch->first,
+					    stretch->blocks, pass->listed);
+}
+
+/*
+ * The live records are then half of a revert or a receive, and the content is the snapshot's. Under
+ * a lost part of a table, an older record may be of either, so none is given.
+ */
+static int
+find_in_snapshot(struct pass *pass, uint64_t key, struct mls_survivor *survivor)
+{
+	const struct mls_wal_loss *losses = pass->salvager->wal_losses;
+	const struct mls_stretch *stretch = &pass->stretch;
+	const int rc = key < stretch->first + stretch->blocks ? 0 : list_more(pass);
+	enum mls_kind kind = MLS_HOLE;
+
+	*survivor = (struct mls_survivor){.end = stretch->first,
+					  .wal_gap = losses[0].records + losses[1].records > 0};
+	if (rc == 0 && key >= stretch->first) {
+		survivor->record = pass->listed[key - stretch->first];
+		survivor->end = key + 1;
+		kind = mls_record_kind(survivor->record.bytes);
+	}
+	if (kind == MLS_POISON) {
+		pass->salvage->damage |= MLS_SALVAGE_INDEX;
+		survivor->table_gap = true;
+		kind = MLS_HOLE;
+	}
+	mls_record_set_head(survivor->record.bytes, key, kind);
+	return rc;
+}
+
+static int
 visit_all(struct pass *pass)
 {
 	const uint64_t size = pass->salvager->common->size;
@@ -188,7 +236,8 @@ visit_all(struct pass *pass)
 	int rc = 0;
 
 	for (uint64_t key = 0; key < size && rc == 0; key = survivor.end) {
-		rc = mls_index_salvage_find(pass->index, key, &survivor);
+		rc = pass->listing ? find_in_snapshot(pass, key, &survivor)
+				   : mls_index_salvage_find(pass->index, key, &survivor);
 		if (rc == 0 && mls_record_is_put(&survivor.record)) {
 			pass->records[fetch->count] = survivor.record;
 			pass->verdicts[fetch->count] = judge_survivor(pass, &survivor);
@@ -211,7 +260,8 @@ sum_up(const struct pass *pass)
 	struct mls_salvage *salvage = pass->salvage;
 	uint64_t stale_blocks = salvage->stale_bytes / MLS_BLOCK_SIZE;
 
-	if (!(salvage->damage & COMMIT_IN_DOUBT)) {
+	/* One record of a snapshot's can stand for many holes. */
+	if (!(salvage->damage & COMMIT_IN_DOUBT) && !pass->listing) {
 		stale_blocks = mls_min(stale_blocks, mls_index_salvage_lost_records(pass->index));
 	}
 	salvage->lost_at_most_bytes = salvage->lost_bytes + mls_bytes(stale_blocks);
@@ -222,6 +272,7 @@ int
 mls_salvager_run(struct mls_salvager *salvager, struct mls_salvage *salvage)
 {
 	struct mls_common *common = salvager->common;
+	const struct mls_listing_params shown = {.id = mls_deltas_reverting(salvager->deltas)};
 	struct pass *pass = mls_secret_alloc(sizeof(*pass));
 	int rc;
 
@@ -246,9 +297,14 @@ mls_salvager_run(struct mls_salvager *salvager, struct mls_salvage *salvage)
 	rc = pass->fetch.buffer
 		     ? mls_index_salvage_create(&common->index, salvager->wal_losses, &pass->index)
 		     : -ENOMEM;
+	if (rc == 0 && shown.id != MLS_LIVE) {
+		pass->listing = mls_listing_create(salvager->deltas, &shown);
+		rc = pass->listing ? 0 : -ENOMEM;
+	}
 	if (rc == 0 && (rc = visit_all(pass)) == 0) {
 		sum_up(pass);
 	}
+	mls_listing_destroy(pass->listing);
 	mls_index_salvage_destroy(pass->index);
 	mls_disk_free(common->disk, pass->fetch.buffer);
 	mls_secret_free(pass, sizeof(*pass));

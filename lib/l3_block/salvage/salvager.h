@@ -7,6 +7,7 @@
 
 #include "l2_index/salvage/salvage.h"
 #include "l3_block/data/fetch.h"
+#include "l3_block/delta/view.h"
 #include "mls/salvage.h"
 
 /* What an open with `salvage` went past. Zero it, and set the pointers. */
@@ -14,6 +15,7 @@ struct mls_salvager {
 	struct mls_common *common;
 	struct mls_keys *keys;
 	const struct mls_segments *segments;
+	const struct mls_deltas *deltas;
 
 	/* A mask of enum mls_salvage_damage. */
 	uint32_t damage;
