@@ -78,6 +78,7 @@ CREATE = [
     choice("--provisioning", ["auto", "thin", "thick"], "whether the base is thin (default auto)"),
     switch("--base-unmap", "unmap freed segments on the base (default on)"),
     switch("--cleaner", "make whole free segments in the background (default on)"),
+    choice("--placement", ["auto", "gaps", "segments"], "where writes go when full (default auto)"),
     number("--writer-core", "reactor of the writer (default: the main core)"),
     number("--compactor-core", "reactor of the compactor (default: the main core)"),
 ]
@@ -105,6 +106,10 @@ METHODS: dict[str, tuple[str, list[Argument]]] = {
     "scrub": (
         "Check every live block in the background",
         [*NAME, RATE, flag("--stop", "end the scrub under way")],
+    ),
+    "defrag": (
+        "Lay live data out in logical order, in the background",
+        [*NAME, RATE, flag("--stop", "end the defragmentation under way")],
     ),
     "accept_loss": ("Give up for good the damaged ranges that still fail to read", NAME),
     "set_cache_budget": (

@@ -223,6 +223,7 @@ def test_rpc_py_runs_every_method(target):
         ("remove_key", first),
         ("rekey", "--rate-mib", "5"),
         ("scrub", "--stop"),
+        ("defrag", "--rate-mib", "5"),
     ):
         assert rpc_py(f"bdev_mls_{method}", "mls0", *args) == ""
     assert "not grown" in rpc_py("bdev_mls_grow", "mls0")

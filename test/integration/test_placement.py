@@ -25,7 +25,7 @@ def scatter(write: Callable[[int, bytes], object]) -> None:
 
 def scattered(lab: Lab, **params: object) -> tuple[Volume, Target]:
     volume, target = Volume(lab), lab.target()
-    host = target.serve(volume.image, volume.key, **params).connect()
+    host = target.serve(volume.image, volume.key, **params)
     scatter(host.write)
     host.flush()
     return volume, target
@@ -35,7 +35,7 @@ def blocks_per_request(target: Target) -> float:
     """Reads all the data in order."""
 
     def requests() -> int:
-        return int(target.rpc.bdev_get_iostat(name="base")["bdevs"][0]["num_read_ops"])
+        return int(target.rpc.bdev_get_iostat(name="mls0_base")["bdevs"][0]["num_read_ops"])
 
     host, before = target.export_of().connect(), requests()
     assert b"".join(host.read(at, LONG) for at in range(0, len(DATA), LONG)) == DATA

@@ -35,6 +35,13 @@ static const char *const g_provisionings[] = {
 	NULL,
 };
 
+static const char *const g_placements[] = {
+	[MLS_PLACEMENT_AUTO] = "auto",
+	[MLS_PLACEMENT_GAPS] = "gaps",
+	[MLS_PLACEMENT_SEGMENTS] = "segments",
+	NULL,
+};
+
 const char *const g_vbdev_mls_ciphers[] = {"aes256-gcm", "aegis", NULL};
 
 #define PARAM(field, kind) VBDEV_MLS_PARAM(struct vbdev_mls_config, field, kind)
@@ -68,6 +75,7 @@ static const struct vbdev_mls_param g_params[] = {
 	{PARAM(provisioning, CHOICE), .choices = g_provisionings},
 	{PARAM(base_unmap, FLAG)},
 	{PARAM(cleaner, FLAG)},
+	{PARAM(placement, CHOICE), .choices = g_placements},
 	{PARAM(writer_core, NUMBER), .max = UINT16_MAX},
 	{PARAM(compactor_core, NUMBER), .max = UINT16_MAX},
 	{0},
@@ -258,6 +266,7 @@ vbdev_mls_config_params(const struct vbdev_mls_config *config)
 		.read_only = config->read_only,
 		.no_base_unmap = !config->base_unmap,
 		.no_cleaner = !config->cleaner,
+		.placement = config->placement,
 		.verify_commits = config->verify_commits,
 		.anchor_interval_ms = config->anchor_interval_ms,
 		.accept_rollback = config->accept_rollback,

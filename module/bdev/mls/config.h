@@ -50,6 +50,8 @@ struct vbdev_mls_config {
 	uint32_t provisioning;
 	bool base_unmap;
 	bool cleaner;
+	/* An enum mls_placement. */
+	uint32_t placement;
 	uint32_t writer_core;
 	uint32_t compactor_core;
 
