@@ -6,6 +6,7 @@ import re
 import pytest
 from harness import REPO
 from harness.offline import Exit, report, run_mlsctl
+from harness.tools import mlsctl
 
 UUID = "5D0C6A0E-8F0B-4C55-9D53-0F6A4F1C2B7E"
 
@@ -43,6 +44,38 @@ def test_a_table_as_an_editor_saves_it_gives_a_unit_for_each_line(lab):
     far = (units / "mls@far.service").read_text()
     assert 'RequiresMountsFor="/srv/100%% a.img"\nRequiresMountsFor="/far/b.img"\n' in far
     assert 'RequiresMountsFor="/keys/k"\n' in far
+
+
+def test_a_mirror_that_may_open_degraded_requires_no_members_mount(lab):
+    _, units = units_of(lab, "safe /srv/a/a.img /k mirror=/b-1/b.img,allow-degraded")
+    unit = (units / "mls@safe.service").read_text()
+
+    assert re.findall("RequiresMountsFor=(.*)", unit) == ['"/k"']
+    for setting in "Wants", "After":
+        assert re.findall(rf"{setting}=(.*)\.mount", unit) == ["srv", "srv-a", "b\\x2d1"]
+
+
+@pytest.mark.parametrize(
+    ("store", "setting"),
+    [
+        ("credstore", "LoadCredential=k%%:/run/credstore/k%%"),
+        ("credstore.encrypted", "LoadCredentialEncrypted=k%%:/run/credstore.encrypted/k%%"),
+        ("elsewhere", "LoadCredential=k%%"),
+    ],
+)
+def test_a_credential_from_the_boot_loader_is_never_the_key(lab, store, setting):
+    """Anyone can put one on the EFI partition, and systemd looks there first."""
+    for folder in store, "credentials/@encrypted":
+        (lab.dir / "run" / folder).mkdir(parents=True)
+        (lab.dir / "run" / folder / "k%").touch()
+    (lab.dir / "mlstab").write_text("data /a credential:k%")
+    with_own_run = ["unshare", "-rm", "sh", "-c", 'mount --bind "$0" /run && exec "$@"']
+
+    lab.run(
+        [*with_own_run, lab.dir / "run", *mlsctl("table", "--units", lab.dir, lab.dir / "mlstab")]
+    )
+
+    assert re.findall("LoadCredential.*", (lab.dir / "mls@data.service").read_text()) == [setting]
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,24 @@ print_need(FILE *unit, const char *path)
 	}
 }
 
+/* The volume opens without this member. WantsMountsFor= would say that from systemd 256 on. */
+static void
+print_wish(FILE *unit, const char *path)
+{
+	if (after_prefix(path, "/dev/") != NULL) {
+		print_need(unit, path);
+		return;
+	}
+	for (const char *end = path; (end = strchr(end + 1, '/')) != NULL;) {
+		const struct path mount =
+			unit_name_of(path_printf("%.*s", (int)(end - path), path).text);
+
+		if (mount.text[0] != '\0') {
+			fprintf(unit, "Wants=%s.mount\nAfter=%s.mount\n", mount.text, mount.text);
+		}
+	}
+}
+
 static void
 print_order(FILE *unit, const struct table_entry *entry, const char *device)
 {
@@ -68,8 +86,11 @@ print_order(FILE *unit, const struct table_entry *entry, const char *device)
 		fprintf(unit, "Before=%s-fs.target\n", entry->netdev ? "remote" : "local");
 	}
 	if (entry->status == 0) {
+		const bool degraded =
+			options->mirror_count > 0 && options->text[OPT_ALLOW_DEGRADED] != NULL;
+
 		for (size_t i = 0; i <= options->mirror_count; i++) {
-			print_need(unit, options_image(options, i));
+			(degraded ? print_wish : print_need)(unit, options_image(options, i));
 		}
 		print_need(unit, source_path(options->keys));
 		print_need(unit, after_prefix(options->text[OPT_ANCHOR], "file:"));
@@ -77,20 +98,36 @@ print_order(FILE *unit, const struct table_entry *entry, const char *device)
 }
 
 static void
+print_literal(FILE *unit, const char *text)
+{
+	for (; *text != '\0'; text++) {
+		fputs(*text == '%' ? "%%" : (char[]){*text, '\0'}, unit);
+	}
+}
+
+/*
+ * Given only a name, systemd prefers what the boot loader or the hypervisor has passed, and anyone
+ * can seal a key of their own to the TPM. So a credential in a store is named by its path, and an
+ * encrypted one comes from nowhere else.
+ */
+static void
 print_credential(FILE *unit, const char *name)
 {
-	static const char *const stores[] = {"/etc/credstore.encrypted", "/run/credstore.encrypted",
-					     "/run/credentials/@encrypted"};
-	bool encrypted = false;
+	static const char *const roots[] = {"/etc", "/run", "/usr/local/lib", "/usr/lib"};
 
-	for (size_t i = 0; i < MLS_COUNT_OF(stores); i++) {
-		encrypted |= access(path_printf("%s/%s", stores[i], name).text, F_OK) == 0;
+	for (size_t i = 0; i < 2 * MLS_COUNT_OF(roots); i++) {
+		const bool encrypted = i < MLS_COUNT_OF(roots);
+		const struct path path =
+			path_printf("%s/credstore%s/%s", roots[i % MLS_COUNT_OF(roots)],
+				    encrypted ? ".encrypted" : "", name);
+
+		if (access(path.text, F_OK) == 0) {
+			fprintf(unit, "LoadCredential%s=", encrypted ? "Encrypted" : "");
+			print_literal(unit, path_printf("%s:%s\n", name, path.text).text);
+			return;
+		}
 	}
-	fprintf(unit, "LoadCredential%s=", encrypted ? "Encrypted" : "");
-	for (; *name != '\0'; name++) {
-		fputs(*name == '%' ? "%%" : (char[]){*name, '\0'}, unit);
-	}
-	fputc('\n', unit);
+	print_literal(unit, path_printf("LoadCredential=%s\n", name).text);
 }
 
 static void
