@@ -119,6 +119,36 @@ path_is_vacant(const char *path)
 	return vacant;
 }
 
+static bool
+belongs_to_volume(uint64_t block, const uint8_t *bytes)
+{
+	struct mls_info info;
+
+	if (block == MLS_MARKER_BLOCK || mls_is_zero(bytes, MLS_BLOCK_SIZE)) {
+		return true;
+	}
+	return (block == MLS_HEADER_A_BLOCK || block == MLS_HEADER_SPARE_BLOCK ||
+		block == MLS_HEADER_B_BLOCK) &&
+	       mls_header_inspect(bytes, &info, NULL) == 0;
+}
+
+bool
+path_starts_as_volume(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	uint8_t bytes[MLS_BLOCK_SIZE];
+	bool ours = fd >= 0;
+
+	for (uint64_t block = 0; block <= MLS_HEADER_B_BLOCK && ours; block++) {
+		ours = pread(fd, bytes, sizeof(bytes), (off_t)mls_bytes(block)) == MLS_BLOCK_SIZE &&
+		       belongs_to_volume(block, bytes);
+	}
+	if (fd >= 0) {
+		close(fd);
+	}
+	return ours;
+}
+
 bool
 image_is_vacant(struct ctl *ctl)
 {

@@ -11,6 +11,8 @@
 bool image_is_vacant(struct ctl *ctl);
 /* The same for one member. */
 bool path_is_vacant(const char *path);
+/* Whether the image has nothing but a volume's own blocks, or zeroes, up to its second header. */
+bool path_starts_as_volume(const char *path);
 
 /*
  * Gets the new key, formats the image and leaves the volume open. An image file is made or

@@ -142,6 +142,24 @@ def test_open_names_a_bad_argument(words, cause):
     assert cause in report("open", *words.split(), status=Exit.USAGE)["error"]
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="open needs root")
+@pytest.mark.parametrize("offset", [0, 446, 4096, 65536], ids=["xfs", "mbr", "md", "btrfs"])
+def test_an_ephemeral_open_spares_what_was_put_over_the_last_one(volume, monkeypatch, offset):
+    # With no folder for its record, an open ends after the format, and never reaches the kernel.
+    monkeypatch.setenv("MLS_RUN_DIR", str(volume.key))
+    scratch = ("open", "--ephemeral", volume.image, "data")
+    assert "cannot lock" in report(*scratch, "--force", status=Exit.OTHER)["error"]
+    assert "cannot lock" in report(*scratch, status=Exit.OTHER)["error"]
+    with open(volume.image, "r+b") as image:
+        image.seek(offset)
+        image.write(pattern(BLOCK)[:66])
+    before = volume.snapshot()
+
+    run_mlsctl(*scratch, status=Exit.NOT_CONFIRMED)
+
+    assert not volume.changes_since(before)
+
+
 def test_a_terminal_gets_a_progress_bar_and_status_shows_it_too(volume, served, lab):
     served.write(4 * MIB, pattern(30 * MIB), FUA)
     Terminal(lab, "check", "--rate-mib", "1", "data").expect(rb"check \[")

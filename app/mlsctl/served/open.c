@@ -133,7 +133,10 @@ holds_ephemeral_volume(struct ctl *ctl)
 	return ephemeral;
 }
 
-/* The table of slots covers every member, but not one that holds no volume. */
+/*
+ * The table of slots covers every member, but not one that holds no volume. And a copy of the
+ * header can outlast a mkfs or a new partition table.
+ */
 static bool
 nothing_would_be_lost(struct ctl *ctl)
 {
@@ -143,7 +146,9 @@ nothing_would_be_lost(struct ctl *ctl)
 		const struct member_name image = member_name(options_image(&ctl->options, i));
 		struct slot_table table;
 
-		safe = path_is_vacant(image.text) || slot_table_read(ctl, image.text, &table) == 0;
+		safe = path_is_vacant(image.text) ||
+		       (slot_table_read(ctl, image.text, &table) == 0 &&
+			path_starts_as_volume(image.text));
 	}
 	return safe;
 }
