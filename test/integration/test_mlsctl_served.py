@@ -8,6 +8,7 @@ import time
 import pytest
 from harness import BLOCK, MIB, REPO, flip_bit, pattern
 from harness.offline import Exit, Volume, report, run_mlsctl
+from harness.tools import mlsctl
 from key_support import CHEAP, Terminal
 from serve_support import FUA, Served
 
@@ -113,6 +114,19 @@ def test_grow_takes_up_a_larger_image(volume, served):
     served.write(grown["size_bytes"] - BLOCK, pattern(BLOCK))
     run_mlsctl("grow", "--size", "96M", "data", status=Exit.USAGE)
     assert os.path.getsize(volume.image) == 128 * MIB
+
+
+def test_a_member_cannot_lie_on_the_volume_itself(served, lab):
+    """In a /sys/block of the test's own, the volume's device is the one under the lab's folder."""
+    device, disk = lab.dir.stat().st_dev, lab.dir / "block/nbd99999"
+    disk.mkdir(parents=True)
+    (disk / "dev").write_text(f"{os.major(device)}:{os.minor(device)}\n")
+    script = 'mount --bind "$0" /sys/block && ! "$@" 2>&1'
+
+    command = mlsctl("add-mirror", "data", "second.img")
+    assert "itself" in lab.run(["unshare", "-rm", "sh", "-c", script, disk.parent, *command])
+
+    assert not (lab.dir / "second.img").exists()
 
 
 def test_a_name_is_never_taken_for_a_file_nor_a_file_for_a_name(volume, served, lab):

@@ -9,6 +9,7 @@
 
 #include "../files.h"
 #include "../report.h"
+#include "../served/device.h"
 #include "../session.h"
 #include "../terminal.h"
 #include "served.h"
@@ -150,6 +151,12 @@ attach_online(struct ctl *ctl, struct online *online, const char *bdev)
 	if (known != NULL ? strcmp(stats_text(known, "state"), "missing") != 0
 			  : strcmp(stats_text(online->stats, "base_bdev_name"), bdev) == 0) {
 		return 0;
+	}
+	/* mls_serve would wait for a write that only it can serve. */
+	if (device_holds(&online->record, ctl->options.path)) {
+		return mls_error_set(&ctl->error, -EINVAL,
+				     "%s lies on %s itself; a member needs another disk",
+				     ctl->options.path, online->record.name);
 	}
 	return provide_member(ctl,
 			      json_integer_value(json_object_get(online->header, "base_bytes")))

@@ -2,9 +2,11 @@
 
 #include "device.h"
 
+#include <libgen.h>
 #include <signal.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "../files.h"
@@ -58,6 +60,25 @@ struct path
 device_node(const struct record *record)
 {
 	return path_printf("/dev/%s", kernel_name(record).text);
+}
+
+bool
+device_holds(const struct record *record, const char *path)
+{
+	const struct path own =
+		sysfs_read(path_printf("/sys/block/%s/dev", kernel_name(record).text).text);
+	struct stat status;
+	struct path number, disk;
+	dev_t device;
+
+	if (own.text[0] == '\0' ||
+	    (stat(path, &status) != 0 && stat(dirname(strdupa(path)), &status) != 0)) {
+		return false;
+	}
+	device = S_ISBLK(status.st_mode) ? status.st_rdev : status.st_dev;
+	number = path_printf("%u:%u", major(device), minor(device));
+	disk = sysfs_read(path_printf("/sys/dev/block/%s/../dev", number.text).text);
+	return strcmp(own.text, number.text) == 0 || strcmp(own.text, disk.text) == 0;
 }
 
 static struct path

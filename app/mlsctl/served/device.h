@@ -13,6 +13,9 @@ int device_check_driver(const char *driver, struct mls_error *error);
 /* Such as "/dev/ublkb0". */
 struct path device_node(const struct record *record);
 
+/* Whether `path` is the device or a partition of it, or is or would be a file on either. */
+bool device_holds(const struct record *record, const char *path);
+
 /*
  * Makes the device, with `driver` or else the first that the kernel has, and writes the record.
  * After a failure, call device_remove.
