@@ -237,7 +237,7 @@ def test_rpc_py_runs_every_method(target):
 def test_the_target_the_plugin_and_the_manual_agree(target):
     manual = (REPO / "docs/rpc.md").read_text()
     methods = {name for name in target.rpc.rpc_get_methods() if name.startswith("bdev_mls_")}
-    assert set(re.findall(r"^\| \[`(\w+)`\]", manual, re.M)) == methods
+    assert set(re.findall(r"(?:^\||\),) \[`(bdev_mls_\w+)`\]", manual, re.M)) == methods
     assert set(re.findall(r"bdev_mls_\w+", target.lab.run(mls_run("rpc.py", "-h")))) == methods
 
     table = manual.split("| Parameter | Default |")[1].split("\n\n")[0]
@@ -246,4 +246,4 @@ def test_the_target_the_plugin_and_the_manual_agree(target):
     options = {name.replace("-", "_") for name in re.findall(r"--(?!no-|help)([\w-]+)", usage)}
     assert options == documented
     for name in documented:
-        assert refusal(target.rpc.bdev_mls_create, **{name: []}).startswith(f"{name} must be")
+        assert refusal(target.rpc.bdev_mls_create, **{name: {}}).startswith(f"{name} must be")
