@@ -89,8 +89,9 @@ MLS_API void mls_volume_await_release(struct mls_volume *volume, struct mls_call
  *
  * What changed between it and the newest snapshot is copied: -ENOSPC, with nothing changed, if that
  * does not fit. -EBADMSG if some of it is unreadable: the message says whether it was reverted.
- * If room runs out all the same, a writable open shows the result too, and hosts' changes get
- * -EROFS. Other snapshots can then be deleted, or the volume grown, so that the next open ends it.
+ * If damage or lack of room stops it later, a writable open shows the result too, and hosts'
+ * changes get -EROFS. The operator can then scrub, accept a loss, delete other snapshots or grow
+ * the volume, so that the next open ends it.
  */
 MLS_API void mls_volume_revert(struct mls_volume *volume, const char *name, struct mls_call *call);
 

@@ -95,6 +95,7 @@ MLS_API int mls_receiver_create(struct mls_volume *volume, const struct mls_rece
  *                  has changed since its last snapshot or is not empty
  *   -EINVAL        the target is too small, or has another block size
  *   -ENOSPC        the target cannot hold both its old content and its new
+ *   -EIO           the target's index is damaged where the old content would be kept
  *
  * and those of mls_volume_snapshot.
  */

@@ -4,6 +4,7 @@
 
 #include "mls/stream.h"
 #include "sim/album.h"
+#include "sim/layout.h"
 #include "sim/recovery.h"
 #include "sim/scenarios.h"
 #include "sim/view.h"
@@ -357,4 +358,64 @@ scenario_stream_refusals(struct sim_rng *rng)
 	stop(other);
 	stop(target);
 	stop(small);
+}
+
+/* The newest snapshot's slot is then the first, so one leaf of the index reaches across it. */
+void
+scenario_stream_damaged_target(struct sim_rng *rng)
+{
+	struct world *source = start(rng, 700, MLS_BLOCK_SIZE);
+	struct setup setup = setup_plain();
+	struct stream streams[3];
+	struct snapshot sound;
+	struct layout layout;
+	struct world *target;
+
+	setup.size = 900;
+	setup.tuning.memtable_entries = 64;
+	target = world_start(&setup, rng);
+	album_create(target);
+	make_chain(source, streams);
+	for (unsigned i = 0; i < 2; i++) {
+		deliver(target, &streams[i], album_nth(source->album, i));
+		sim_run_for(&target->v.executor, 2 * SIM_SECOND);
+	}
+	world_close(target);
+	sound = world_snapshot(target, SIM_LOSE_NONE);
+	layout = layout_of_snapshot(target, &sound);
+	streams[2].len--;
+	for (size_t i = 0; i < layout.counts[MLS_ROLE_LBT]; i++) {
+		struct world *copy = world_spawn(target, &sound);
+		struct view view;
+
+		g_tally.tamper_cases++;
+		copy->conduct = CONDUCT_HOSTILE;
+		layout_destroy(copy, layout.blocks[MLS_ROLE_LBT][i]);
+		world_open(copy);
+		SIM_REQUIRE(receive(copy, &streams[2], 7, NULL) != 0, "a cut stream is taken");
+		world_close(copy);
+		world_open(copy);
+		if (sim_volume_unmap(&copy->v, 0, 0) == -EROFS) {
+			world_scrub(copy);
+			mls_volume_accept_loss(copy->v.volume, sim_volume_call(&copy->v));
+			world_expect(copy, 0, "accepting a loss");
+			world_close(copy);
+			world_open(copy);
+		}
+		SIM_REQUIRE(sim_volume_unmap(&copy->v, 0, 0) == 0, "the target takes no writes: %s",
+			    copy->v.executor.last_log);
+		view = view_all(copy);
+		SIM_REQUIRE(views_agree(&view, &album_nth(target->album, 1)->view),
+			    "some of a refused stream stays");
+		view_free(&view);
+		album_require(copy, true);
+		world_destroy(copy);
+	}
+	for (unsigned i = 0; i < 3; i++) {
+		free(streams[i].bytes);
+	}
+	layout_free(&layout);
+	snapshot_free(&sound);
+	stop(source);
+	stop(target);
 }

@@ -46,7 +46,7 @@ struct mls_admin {
 	/* Re-encryption is held up; and the last rekey ended with damage on the list. */
 	bool rekey_waits;
 	bool rekey_left_damage;
-	/* The open found no room to end a revert, and nothing works on it until the next. */
+	/* The open could not end a revert, and nothing works on it until the next. */
 	bool revert_stalled;
 	struct mls_scrub scrub;
 	/*

@@ -160,14 +160,18 @@ int
 mls_revert_resume_or_stall(struct mls_admin *admin)
 {
 	const int rc = mls_revert_resume(admin);
+	struct mls_error text;
 
-	if (rc != -ENOSPC || !mls_blocks_writable(admin->state->blocks)) {
+	if ((rc != -ENOSPC && rc != -EIO && rc != -EBADMSG) ||
+	    !mls_blocks_writable(admin->state->blocks)) {
 		return rc;
 	}
 	admin->revert_stalled = true;
-	mls_blocks_announce(admin->state->blocks,
-			    "a revert has no room to end, so the volume shows its result and takes "
-			    "no writes; " MAKE_ROOM ", and open it again");
+	mls_error_set(&text, rc,
+		      "a revert, or the undoing of a receive, cannot end, so the volume shows its "
+		      "result and takes no writes; %s, and open it again",
+		      rc == -ENOSPC ? MAKE_ROOM : "check the base, scrub the volume");
+	mls_blocks_announce(admin->state->blocks, text.message);
 	return 0;
 }
 
@@ -259,10 +263,9 @@ revert(struct mls_admin *admin, const struct mls_call_args *args, struct mls_err
 	if (rc != 0) {
 		/* The next open would undo whatever a host wrote from here on. */
 		mls_blocks_fail(blocks, rc, "a revert");
-		return mls_error_set(error, rc,
-				     "the revert was cut short: %s; the next open ends it%s",
-				     strerror(-rc),
-				     rc == -ENOSPC ? ", once there is room: " MAKE_ROOM : "");
+		return mls_error_set(
+			error, rc, "the revert was cut short: %s; the next open ends it%s",
+			strerror(-rc), rc == -ENOSPC ? ", once there is room: " MAKE_ROOM : "");
 	}
 	rc = mls_snapshots_anchor(admin, error);
 	if (rc == 0 && lost > 0) {

@@ -15,8 +15,7 @@ mls_call_fn mls_admin_revert;
 
 /* Does that work, if any snapshot has the flag. No host may have a channel. */
 int mls_revert_resume(struct mls_admin *admin);
-/* For an open. If room lacks, the flag stays and this succeeds, so that the operator can make some.
- */
+/* For an open. If damage or lack of room stops it, this succeeds, so that they can be mended. */
 int mls_revert_resume_or_stall(struct mls_admin *admin);
 
 #endif

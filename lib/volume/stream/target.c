@@ -123,6 +123,17 @@ check_stream(struct mls_admin *admin, const struct mls_beginning *beginning, boo
 	return rc != 0 ? rc : mls_snapshots_admit_new(admin, beginning->label.name, error);
 }
 
+/* A receive that cannot be undone would keep the volume from being opened for writing. */
+static int
+refuse_unguarded(int status, struct mls_error *error)
+{
+	return mls_error_set(error, status == -EBADMSG ? -EIO : status,
+			     "the target's index cannot be read, so a receive could not be undone: "
+			     "%s; scrub it, or receive a full stream into a new volume",
+			     status == -EBADMSG ? "it fails its integrity check"
+						: strerror(-status));
+}
+
 int
 mls_target_begin(struct mls_admin *admin, const struct mls_beginning *beginning,
 		 struct mls_error *error)
@@ -130,16 +141,24 @@ mls_target_begin(struct mls_admin *admin, const struct mls_beginning *beginning,
 	const bool full = mls_is_zero(beginning->from, sizeof(beginning->from));
 	struct mls_snapshot guard = {.flags = MLS_SNAPSHOT_HIDDEN | MLS_SNAPSHOT_REVERTING};
 	struct mls_snapshot_change change = {.taken = &guard};
+	const struct mls_snapshot *from;
+	int undoable = 0;
 	int rc;
 
 	/* Writes that are still in the buffer count as changes. */
 	if (mls_blocks_writable(admin->state->blocks)) {
 		mls_blocks_commit(admin->state->blocks, NULL);
 	}
+	from = mls_snapshot_newest(admin->state->blocks);
+	if (from && !full) {
+		undoable = mls_blocks_prepare_revert(admin->state->blocks, from->id);
+	}
 	rc = check_stream(admin, beginning, full, error);
+	if (rc == 0 && undoable != 0) {
+		return refuse_unguarded(undoable, error);
+	}
 	if (rc == 0 && !full) {
-		const struct mls_snapshot *from = mls_snapshot_newest(admin->state->blocks);
-
+		from = mls_snapshot_newest(admin->state->blocks);
 		change = (struct mls_snapshot_change){
 			.id = from->id, .flags = from->flags | MLS_SNAPSHOT_REVERTING};
 	}

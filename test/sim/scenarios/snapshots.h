@@ -18,6 +18,7 @@
 	X(snapshot_thin, "a revert that lacks room costs no snapshot") \
 	X(snapshot_lossy_revert, "a revert ends, in any mode, though a block is unreadable") \
 	X(stream_chain, "streams carry each snapshot, and read and hold only what changed") \
+	X(stream_damaged_target, "a failed receive leaves a damaged target usable") \
 	X(stream_refusals, "a stream that is cut, changed or out of place leaves the target as it was")
 /* clang-format on */
 
