@@ -183,7 +183,7 @@ def test_closed_streams_do_not_let_messages_into_the_image(lab):
 @pytest.mark.parametrize(
     ("line", "offered"),
     [
-        ("re", "remove-key rekey remove-mirror"),
+        ("re", "remove-key rekey remove-mirror receive revert"),
         ("export --sa", "--salvage"),
         ("keygen --encoding b", "base64"),
     ],

@@ -159,7 +159,7 @@ def test_the_smallest_volume_of_format_1_holds_32_snapshots(lab: Lab) -> None:
     for number in range(32):
         host.write(0, pattern(BLOCK, number))
         target.rpc.bdev_mls_snapshot(name="mls0", snapshot=f"s{number}")
-    assert refusal(target.rpc.bdev_mls_snapshot, name="mls0", snapshot="more") == errno.ENOSPC
+    assert refusal(target.rpc.bdev_mls_snapshot, name="mls0", snapshot="more") == errno.EMLINK
     target.stop()
 
     volume = decoder.Volume(sample.image, sample.keys[0])

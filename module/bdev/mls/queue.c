@@ -88,15 +88,30 @@ end(struct vbdev_mls_queue *queue, struct mls_device_request *request, bool succ
 	request->done(request, success ? 0 : -EIO);
 }
 
+static inline bool
+is_split(const struct vbdev_mls_queue *queue, const struct mls_device_request *request)
+{
+	return request->count > queue->splits.above &&
+	       (request->op == MLS_DEVICE_READ || request->op == MLS_DEVICE_WRITE);
+}
+
 static void
 on_base_done(struct spdk_bdev_io *base_io, bool success, void *arg)
 {
 	struct mls_device_request *request = arg;
+	struct vbdev_mls_queue *queue = request->device_data;
 
 	spdk_trace_record(MLS_TRACE_BASE_DONE, 0, 0, (uintptr_t)request,
 			  (uint64_t)(success ? 0 : EIO));
 	spdk_bdev_free_io(base_io);
-	end(request->device_data, request, success);
+	if (is_split(queue, request)) {
+		queue->splits.left++;
+		if (spdk_unlikely(queue->splits.awaited)) {
+			queue->splits.awaited = false;
+			resume(queue);
+		}
+	}
+	end(queue, request, success);
 }
 
 static inline int
@@ -128,9 +143,14 @@ send_to_base(struct vbdev_mls_queue *queue, struct mls_device_request *request)
 static inline bool
 start(struct vbdev_mls_queue *queue, struct mls_device_request *request)
 {
-	bool nested = queue->submitting;
+	const bool nested = queue->submitting, split = is_split(queue, request);
 	int rc;
 
+	if (spdk_unlikely(split && queue->splits.left == 0)) {
+		queue->splits.awaited = true;
+		return false;
+	}
+	queue->splits.left -= split;
 	queue->in_flight++;
 	queue->submitting = true;
 	rc = send_to_base(queue, request);
@@ -138,6 +158,7 @@ start(struct vbdev_mls_queue *queue, struct mls_device_request *request)
 	if (spdk_likely(rc == 0)) {
 		return true;
 	}
+	queue->splits.left += split;
 	queue->in_flight--;
 	if (rc != -ENOMEM) {
 		end_later(queue, request, false);
@@ -194,7 +215,7 @@ stall(struct vbdev_mls_queue *queue, struct mls_device_request *request)
 		return;
 	}
 	push_front(&queue->waiting, request);
-	if (!queue->relay.through) {
+	if (!queue->relay.through && !queue->splits.awaited) {
 		spdk_bdev_queue_io_wait(queue->wait_entry.bdev, queue->channel, &queue->wait_entry);
 	}
 }
@@ -232,10 +253,13 @@ int
 vbdev_mls_queue_open(struct vbdev_mls_queue *queue, const struct vbdev_mls_base *base,
 		     struct mls_thread *thread, struct vbdev_mls_queue *relay)
 {
+	struct spdk_bdev_opts opts;
+
 	if (!base) {
 		*queue = (struct vbdev_mls_queue){.thread = thread};
 		return 0;
 	}
+	spdk_bdev_get_opts(&opts, sizeof(opts));
 	*queue = (struct vbdev_mls_queue){
 		.queue.submit = submit,
 		.desc = base->desc,
@@ -245,6 +269,8 @@ vbdev_mls_queue_open(struct vbdev_mls_queue *queue, const struct vbdev_mls_base 
 		.wait_entry = {.bdev = base->bdev, .cb_fn = resume, .cb_arg = queue},
 		.report.fn = report_ended,
 		.relay.through = relay,
+		.splits.above = (base->bdev->max_rw_size ?: UINT32_MAX) >> base->shift,
+		.splits.left = spdk_max(opts.bdev_io_cache_size, 2) - 1,
 	};
 	return queue->channel ? 0 : -ENOMEM;
 }

@@ -44,6 +44,15 @@ struct vbdev_mls_queue {
 		struct mls_task task;
 		int status;
 	} relay;
+	/*
+	 * The bdev layer splits a request of more blocks than `above`, and the parts need
+	 * spdk_bdev_ios too. So such requests must leave one of those that the thread has to itself.
+	 */
+	struct {
+		uint32_t above;
+		uint32_t left;
+		bool awaited;
+	} splits;
 };
 
 /*
