@@ -45,8 +45,8 @@ static const struct command COMMANDS[] = {
 	{
 		.name = "open",
 		.operands = {"IMAGE", "NAME"},
-		.allowed =
-			OPEN_OPTIONS | TABLE_OPTIONS | OPT(SNAPSHOT) | OPT(FOREGROUND) | OPT(FORCE),
+		.allowed = TABLE_OPTIONS | OPT(KEY_FILE) | OPT(RECEIPT) | OPT(ACCEPT_ROLLBACK) |
+			   OPT(SNAPSHOT) | OPT(FOREGROUND) | OPT(FORCE),
 		.own_keys = true,
 		.summary = "Serve a volume as the block device /dev/mls/NAME",
 		.details =

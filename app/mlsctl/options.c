@@ -253,7 +253,8 @@ parse_option(struct options *options, const struct command *command, enum option
 	if (spec->argument != NULL && *text == '\0') {
 		return mls_error_set(error, -EINVAL, "--%s is empty", spec->name);
 	}
-	options->text[id] = spec->argument != NULL ? text : "";
+	text = spec->argument != NULL ? text : "";
+	options->text[id] = text;
 	if (spec->form != KEY_NONE) {
 		return parse_key(options, command, spec, text, error);
 	}

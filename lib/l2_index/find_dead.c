@@ -40,7 +40,7 @@ search_memory(struct search *search, uint32_t first, uint32_t count)
 	const struct mls_view *view = mls_index_view(search->index);
 	const struct mls_entry *entries = search->entries + first;
 	struct mls_finger fingers[MLS_MAX_LEVELS] = {0};
-	const uint8_t *hints[ROUND];
+	const uint8_t *hints[ROUND] = {0};
 	uint64_t following = MLS_NO_KEY;
 
 	for (uint32_t i = 0; i < count; i++) {

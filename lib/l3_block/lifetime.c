@@ -84,7 +84,7 @@ connect_parts(struct mls_blocks *blocks, const struct mls_blocks_params *params)
 	if (given->thin && !given->read_only) {
 		blocks->thin = (struct mls_thin){
 			common, order, blocks->cleaner.unmaps_base, !given->no_cleaner,
-			.grains = {common, space, maintenance, given->thin}};
+			.grains = {common, space, maintenance, .base = given->thin}};
 		blocks->cleaner.unmaps_base = false;
 	}
 	blocks->seeker.order = order;

@@ -12,8 +12,9 @@ import sys
 import time
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-sys.path += [str(HERE.parent / "integration"), str(HERE.parent / "bench")]
+sys.path.extend(
+    str(Path(__file__).resolve().parents[1] / name) for name in ("integration", "bench")
+)
 
 import report
 import tables
@@ -45,7 +46,7 @@ def make_kit(lab, applications):
     for application in applications:
         (folder / application.name).mkdir(parents=True)
         application.prepare(folder / application.name)
-    shutil.copy(HERE / "steps.sh", folder)
+    shutil.copy(REPO / "test/apps/steps.sh", folder)
     lab.run(["/sbin/mke2fs", "-q", "-t", "ext4", "-b", 4096, "-d", folder, image])
     return image
 

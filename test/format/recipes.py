@@ -456,7 +456,7 @@ def torn(maker):
 
 @recipe
 def snapshots(maker):
-    """Three snapshots and a deleted one, with records in a table and in the WAL; and their streams."""
+    """Three snapshots and a deleted one, in a table and in the WAL; and their streams."""
     maker.format("64M")
     maker.sample()
     maker.snapshot("first", keep=True)

@@ -106,6 +106,7 @@ case_bad_sparse_leaf(void)
 	const struct mls_log *table;
 
 	/* Data beyond the range is never read, so the base need not keep it. */
+	rig_flush(rig);
 	rig->hollow = (struct mls_range){region->data_start, BASE_BYTES};
 	rig_run(rig, (struct load){.blocks = 1500000, .sequential = true, .first = RANGE_BLOCKS});
 	checkpoint(rig);

@@ -61,5 +61,5 @@ pattern_identify(const void *buf, uint64_t offset, uint64_t length)
 bool
 pattern_starts_at(const void *sector)
 {
-	return *(const uint64_t *)sector == MAGIC;
+	return memcmp(sector, &(uint64_t){MAGIC}, sizeof(uint64_t)) == 0;
 }

@@ -223,6 +223,7 @@ parse_line(const struct table *table, struct table_entry *entry, char *line,
 	     field = strtok_r(NULL, BLANKS, &rest)) {
 		fields[count++] = field;
 	}
+	assert(count > 0);
 	rc = name_check(fields[0], error);
 	for (const struct table_entry *other = table->entries; rc == 0 && other < entry; other++) {
 		if (other->options.path != NULL && strcmp(other->options.path, fields[0]) == 0) {

@@ -23,7 +23,7 @@ control(uint32_t command, struct ublksrv_ctrl_cmd body, long timeout_s)
 	struct __kernel_timespec timeout = {.tv_sec = timeout_s};
 	struct io_uring_sqe *sqe;
 	struct io_uring_cqe *cqe;
-	struct io_uring ring;
+	struct io_uring ring = {0};
 	int fd = open("/dev/ublk-control", O_RDWR | O_CLOEXEC);
 	int rc = fd < 0 ? -errno : io_uring_queue_init(2, &ring, IORING_SETUP_SQE128);
 

@@ -202,12 +202,12 @@ mls_lane_give_up(struct mls_lane *lane)
 	struct mls_device_request *request;
 	struct flight *flight;
 
-	while ((flight = TAILQ_FIRST(&lane->awaited))) {
-		TAILQ_REMOVE(&lane->awaited, flight, link);
+	TAILQ_FOREACH(flight, &lane->awaited, link) {
 		push(&lane->given_up, flight->origin);
 		flight->origin = NULL;
 		lane->abandoned++;
 	}
+	TAILQ_INIT(&lane->awaited);
 	while ((request = lane->waiting.first)) {
 		lane->waiting.first = request->next;
 		push(&lane->given_up, request);

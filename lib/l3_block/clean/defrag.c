@@ -296,7 +296,7 @@ run_pass(struct mls_defrag *defrag, bool asked)
 			    order->common,
 			    &order->supply,
 			    asked,
-			    .relocation = {MLS_HEAD_DEFRAG, admit},
+			    .relocation = {.head = MLS_HEAD_DEFRAG, .admit = admit},
 			    .walk = mls_walk_create(defrag->order->common, 0)};
 	enum mls_work_status status = MLS_WORK_CLEAN;
 

@@ -124,6 +124,7 @@ mls_probe_costs(struct mls_disk *disk, const struct mls_segments *segments, unsi
 {
 	struct mls_costs sum = {0};
 
+	assert(rounds > 0);
 	for (unsigned i = 0; i < rounds; i++) {
 		struct mls_costs found;
 		int rc;

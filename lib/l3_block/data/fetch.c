@@ -29,6 +29,7 @@ mls_fetch_add(struct mls_fetch *fetch)
 	mls_hba hba = mls_record_hba(record);
 	uint64_t gap = last ? hba.block - (last->block + last->count) : UINT64_MAX;
 
+	assert(fetch->reads);
 	if (!mls_record_is_put(record) ||
 	    mls_segment_of(fetch->segments, hba).number == MLS_NO_SEGMENT) {
 		fetch->slots[fetch->count++] = 0;

@@ -58,7 +58,7 @@ decode(struct mls_delta *delta, struct mls_log *marker)
 	if (marker->meta_len != META_SIZE || marker->extents.count != 0) {
 		return false;
 	}
-	*delta = (struct mls_delta){.snapshot = {marker->id, meta[AT_FLAGS]},
+	*delta = (struct mls_delta){.snapshot = {.id = marker->id, .flags = meta[AT_FLAGS]},
 				    .marker = marker,
 				    .slot = meta[AT_SLOT],
 				    .state = meta[AT_STATE],

@@ -61,8 +61,8 @@ mls_admin_create_receiver(struct mls_admin *admin, const struct mls_receive_para
 	if (!receiver ||
 	    (admin && mls_own_io_open(&receiver->writes, admin->state, MLS_LIVE) != 0)) {
 		mls_receiver_destroy(receiver);
-		return mls_error_set(error, -ENOMEM,
-				     "there is too little memory to receive a stream");
+		mls_error_set(error, -ENOMEM, "there is too little memory to receive a stream");
+		return -ENOMEM;
 	}
 	receiver->admin = admin;
 	receiver->wanted = MLS_STREAM_HEADER_SIZE;
@@ -79,7 +79,7 @@ mls_receiver_destroy(struct mls_receiver *receiver)
 {
 	if (receiver) {
 		/* The next open would undo whatever a host wrote from here on. */
-		if (receiver->guarded) {
+		if (receiver->admin && receiver->guarded) {
 			mls_blocks_fail(receiver->admin->state->blocks, -ECANCELED, "a receive");
 		}
 		mls_own_io_close(&receiver->writes);

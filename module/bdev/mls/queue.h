@@ -46,7 +46,8 @@ struct vbdev_mls_queue {
 	} relay;
 	/*
 	 * The bdev layer splits a request of more blocks than `above`, and the parts need
-	 * spdk_bdev_ios too. So such requests must leave one of those that the thread has to itself.
+	 * spdk_bdev_ios too. So such requests must leave one of those that the thread has to
+	 * itself.
 	 */
 	struct {
 		uint32_t above;

@@ -61,7 +61,8 @@ MUTANTS = {
         "return mls_aead_open(&framing->aead, &binding, body, sealed, body_len, sealed + body_len)",
         """
         for (unsigned i = 0; i < 2; i++, nonce[0]++) {
-            if (mls_aead_open(&framing->aead, &binding, body, sealed, body_len, sealed + body_len)) {
+            if (mls_aead_open(&framing->aead, &binding, body, sealed, body_len,
+                              sealed + body_len)) {
                 framing->frames += i;
                 return true;
             }

@@ -198,7 +198,7 @@ step(void)
 {
 	int rc;
 
-	g_goal.loss = (struct mls_loss_policy){MLS_DROP_UNNEEDED, gives_up_all, NULL};
+	g_goal.loss = (struct mls_loss_policy){MLS_DROP_UNNEEDED, .given_up = gives_up_all};
 	rc = mls_index_step(&g_index, &g_goal);
 	CHECK(rc >= 0);
 	return rc;
