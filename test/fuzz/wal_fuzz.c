@@ -36,8 +36,11 @@ static int
 added(void *handed, const struct mls_record *records, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		FUZZ_REQUIRE(mls_record_end(records[i].bytes) <= KEYS);
-		FUZZ_REQUIRE(!mls_record_settled(records[i].bytes));
+		const uint64_t key = mls_record_key(records[i].bytes);
+
+		/* An address, or a key of a snapshot. */
+		FUZZ_REQUIRE(key < KEYS || (key >= MLS_SLOT_KEYS && key < MLS_KEY_LIMIT));
+		FUZZ_REQUIRE(mls_record_end(records[i].bytes) == key + 1);
 	}
 	return note(handed, NULL, count * MLS_RECORD_SIZE);
 }

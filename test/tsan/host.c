@@ -37,6 +37,18 @@ host_base_fini(struct host_base *base)
 	free(base->bytes);
 }
 
+/*
+ * A host's read pins no place, of data or of the index, and its tag shows if that was used again.
+ * So a read may overlap a write of the medium, as on a disk. The buffer and all writes are watched.
+ */
+__attribute__((no_sanitize("thread"))) static void
+read_medium(uint64_t *words, const volatile uint64_t *place)
+{
+	for (size_t i = 0; i < MLS_BLOCK_SIZE / sizeof(*words); i++) {
+		words[i] = place[i];
+	}
+}
+
 /* Newest first, so that requests end out of order. */
 static void
 serve(struct mls_task *task)
@@ -51,7 +63,12 @@ serve(struct mls_task *task)
 
 		next = request->next;
 		if (request->op == MLS_DEVICE_READ) {
-			memcpy(request->buf, place, mls_bytes(request->count));
+			for (size_t at = 0; at < mls_bytes(request->count); at += MLS_BLOCK_SIZE) {
+				uint64_t words[MLS_BLOCK_SIZE / sizeof(uint64_t)];
+
+				read_medium(words, (const void *)(place + at));
+				memcpy((uint8_t *)request->buf + at, words, sizeof(words));
+			}
 		} else if (request->op == MLS_DEVICE_WRITE) {
 			memcpy(place, request->buf, mls_bytes(request->count));
 		} else if (request->op == MLS_DEVICE_UNMAP) {
