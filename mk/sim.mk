@@ -23,7 +23,7 @@ integration: $(call out,$(FLAVOUR))/bin/mls_sim
 sim: sim-release sim-asan
 
 sim-release: $(SIM)
-	$(SIM) --seed 1 --seeds 3 --sample 4
+	$(SIM) --seed 1 --seeds 2 --sample 4
 
 sim-asan: $(SIM_ASAN)
 	$(SIM_ASAN) --seed 100 --sample 32

@@ -14,7 +14,8 @@ test:
 
 $(foreach name,$(FLAVOURS),$(call objects,$(name),$(filter test/%,$(C_SRCS)))): | packages-test
 
-INTEGRATION_JOBS ?= 2
+# One more than the cores: many tests wait for a timeout.
+INTEGRATION_JOBS ?= 3
 
 ## integration: test the built programs with SPDK's tools; ARGS go to pytest
 integration: all | packages-test

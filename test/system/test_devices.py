@@ -166,7 +166,7 @@ def test_an_ephemeral_volume_replaces_only_its_own_kind(system):
     scratch = "mlsctl open --ephemeral /dev/vda data"
     assert "--force" in system.run(scratch, Exit.NOT_CONFIRMED)
     system.run(f"{scratch} --force; echo secret | dd of={DEVICE} status=none; mlsctl close data")
-    assert "opens no slot" in system.run(f"{OPEN} /dev/vda data", Exit.KEY)
+    assert "does not open this volume" in system.run(f"{OPEN} /dev/vda data", Exit.KEY)
 
     system.run(f"{scratch}; cmp -n 4096 {DEVICE} /dev/zero")
     assert status(system)["ephemeral"]
