@@ -6,6 +6,7 @@
 
 #include "mls/salvage.h"
 #include "sim/view.h"
+#include "volume/volume.h"
 
 struct album *
 album_create(struct world *world)
@@ -320,6 +321,9 @@ at_revert_point(struct world *world)
 		    "a crash left half of a revert");
 	if (copy->v.params.read_only) {
 		album_require_salvage(copy, &view);
+	} else {
+		SIM_REQUIRE(mls_blocks_reverting(copy->v.volume->state.blocks) == MLS_LIVE,
+			    "a writable open left a revert unfinished, so hosts cannot write");
 	}
 	view_free(&view);
 	album_require(copy, false);

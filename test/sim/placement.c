@@ -225,6 +225,13 @@ scenario_place_faults(struct sim_rng *rng)
 		sim_device_clear_faults(&world->v.device);
 		require_current(world);
 	}
+	/* Hosts' writes end while a move is still on its way. */
+	for (unsigned i = 0; i < 8; i++) {
+		add_data_fault(world, SIM_FAULT_DELAY, MLS_DEVICE_WRITE, 2);
+		overwrite(world, 150);
+		require_current(world);
+		sim_device_clear_faults(&world->v.device);
+	}
 	/* A write that was not acknowledged at once may fail. */
 	world->conduct = CONDUCT_FAILING;
 	for (unsigned i = 0; i < 8; i++) {

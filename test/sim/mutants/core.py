@@ -107,7 +107,7 @@ MUTANTS = {
     "rekey_keeps_the_epoch": Mutant(
         "begin_generation",
         "mls_state_enter_epoch(state)",
-        "mls_blocks_new_key(state->blocks, meta.key_generation)",
+        "mls_blocks_new_key(state->blocks, meta.key_generation, meta.cipher)",
         "forgery",
     ),
     "seed_under_the_old_key": Mutant(

@@ -11,7 +11,7 @@ MUTANTS = {
         "mls_applier_main",
         "move && mls_batch_of(move)->written",
         "move",
-        "place_segments",
+        "place_faults",
     ),
     "place_refused_move_counts": Mutant(
         "apply_bypassing",
