@@ -23,7 +23,10 @@ OLD_TESTS = [
     "target_config",
 ]
 # Those among them that expect something which is no part of the interface.
-OUTDATED = {}
+OUTDATED = {
+    "test_the_target_the_plugin_and_the_manual_agree": "there are more methods now",
+    "test_a_create_waits_for_its_base_and_goes_away_with_it": "a create replaces a waiting one",
+}
 
 
 def headers(tree):

@@ -162,6 +162,7 @@ try_window(const struct image *image, uint64_t window)
 	victim->conduct = CONDUCT_HOSTILE;
 	/* The cleaner would move blocks into the window, where the base may still fail reads. */
 	victim->v.params.no_cleaner = true;
+	victim->v.params.placement = MLS_PLACEMENT_GAPS;
 	victim->v.params.read_only = only_data || sim_one_in(&victim->rng, 4);
 	window_destroy(victim, window);
 	world_open(victim);
