@@ -45,7 +45,7 @@ class Player(Target):
 
     def __init__(self, lab, stack):
         super().__init__(lab)
-        flags = env_flags(memory_mib=rig.APP_MIB, by_mask=True)
+        flags = env_flags(by_mask=True)
         self._command = [rig.helper("replay"), *flags, "-r", self.rpc.path]
         self.start()
         build(self, stack, BASE_MIB)

@@ -17,6 +17,9 @@ class Crypto:
 
     def speed(self, load):
         perf = rig.Perf(self._lab, rig.crypto(), rig.BASE_MIB)
+        # At these speeds, the first touch of each page of the base would hold it back.
+        if load in ("write", "read"):
+            perf.fill()
         perf.limit("base", rw_ios_per_sec=IOPS)
         perf.depth = self._depth
         mibps = perf.run(load, last=True)
