@@ -4,7 +4,8 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <sys/resource.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "l2_index/memtable.h"
 #include "scale/cases.h"
@@ -21,14 +22,24 @@ in_mib(uint64_t blocks)
 	return (double)blocks * MLS_BLOCK_SIZE / MIB;
 }
 
-/* The most that the whole process has had resident. */
+/* The most that this program has had resident. getrusage() would count its parent's peak too. */
 static double
 peak_mib(void)
 {
-	struct rusage usage;
+	static const char field[] = "VmHWM:";
+	FILE *status = fopen("/proc/self/status", "r");
+	char line[256];
+	double kib = 0;
 
-	getrusage(RUSAGE_SELF, &usage);
-	return (double)usage.ru_maxrss / KIB;
+	SIM_REQUIRE(status != NULL, "cannot open /proc/self/status");
+	while (fgets(line, sizeof(line), status)) {
+		if (strncmp(line, field, strlen(field)) == 0) {
+			kib = strtod(line + strlen(field), NULL);
+		}
+	}
+	fclose(status);
+	SIM_REQUIRE(kib > 0, "/proc/self/status lacks %s", field);
+	return kib / KIB;
 }
 
 static double
