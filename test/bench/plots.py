@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Bar charts. A point is a list of samples: its median, with the range as a whisker."""
 
-import textwrap
 from statistics import median
 
 from matplotlib.figure import Figure
@@ -23,14 +22,14 @@ def _save(figure, path):
 
 
 def bars(path, groups, series, ylabel):
-    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    figure = Figure(figsize=(9, 4.4), layout="constrained")
     axes = figure.subplots()
     width = 0.8 / len(series)
     for number, (label, points) in enumerate(series.items()):
         places = [group + (number + 0.5) * width - 0.4 for group in range(len(groups))]
         heights = [median(samples) for samples in points]
         axes.bar(places, heights, width, yerr=_whiskers(points), capsize=2, label=label)
-    axes.set_xticks(range(len(groups)), [textwrap.fill(group, 14) for group in groups], fontsize=8)
+    axes.set_xticks(range(len(groups)), groups, fontsize=8, rotation=40, ha="right")
     axes.set_ylabel(ylabel)
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncol=len(series), frameon=False)
     _save(figure, path)

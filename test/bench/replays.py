@@ -146,4 +146,4 @@ def plot(data, folder):
         for base in BASES
     }
     groups = [each["title"] for each in data.values()]
-    plots.bars(folder / "replays.png", groups, series, "Speed when full and aged; bdev_crypto = 1")
+    plots.bars(folder / "replays.png", groups, series, "Full and aged, over bdev_crypto")

@@ -28,6 +28,8 @@ start_used(struct sim_rng *rng)
 	/* Reading back a commit is no background work, and rightly fails on such a base. */
 	setup.verify_commits = false;
 	setup.sync_mode = MLS_SYNC_ORDERED;
+	/* A rekey is refused while there are too many data keys. */
+	setup.tuning.data_keys = 0;
 	world = world_start(&setup, rng);
 	workload_fill(world);
 	workload_churn(world, 300);

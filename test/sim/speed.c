@@ -86,6 +86,8 @@ scenario_small_cache(struct sim_rng *rng)
 	struct world *world;
 
 	setup.size = 16000;
+	/* It would rightly fail a commit over the damage done below. */
+	setup.verify_commits = false;
 	setup.sync_mode = MLS_SYNC_ORDERED;
 	setup.tuning.memtable_entries = 1024;
 	setup.tuning.table_leaves = sim_between(rng, 16, 40);
