@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "base/disk.h"
 #include "base/secret.h"
 
 #ifndef MLS_WITHOUT_AEGIS
@@ -20,13 +21,21 @@ pick_code(void)
 	aegis_init();
 }
 
+/* libaegis uses AES-NI only together with AVX. */
+static bool
+is_in_software(void)
+{
+	return !__builtin_cpu_supports("avx");
+}
+
 /* Its frame lies where that of libaegis just did. A reactor's stack is no secret memory. */
 static __attribute__((noinline, no_sanitize_address)) void
 wipe_stack(void)
 {
-	uint8_t frames[MLS_AEGIS_STACK_BYTES];
+	uint8_t frames[MLS_AEGIS_SOFTWARE_STACK_BYTES];
+	const size_t depth = is_in_software() ? sizeof(frames) : MLS_AEGIS_STACK_BYTES;
 
-	mls_wipe(frames, sizeof(frames));
+	mls_wipe(frames + sizeof(frames) - depth, depth);
 }
 
 bool
@@ -51,10 +60,14 @@ bool
 mls_aegis_open(const uint8_t *key, const struct mls_aead_binding *binding, void *out,
 	       const void *in, size_t len, const uint8_t *tag)
 {
-	int status =
-		aegis128x2_decrypt_detached(out, in, len, tag, MLS_TAG_SIZE, binding->associated,
-					    binding->associated_len, binding->nonce, key);
+	int status;
 
+	if (is_in_software() && in != out) {
+		mls_copy_exposed(out, in, len);
+		in = out;
+	}
+	status = aegis128x2_decrypt_detached(out, in, len, tag, MLS_TAG_SIZE, binding->associated,
+					     binding->associated_len, binding->nonce, key);
 	wipe_stack();
 	/* libaegis zeroes it too, but its header does not say so. */
 	if (status != 0) {

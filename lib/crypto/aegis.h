@@ -6,9 +6,10 @@
  *
  * The ciphertext may lie in memory that the base can change at any time, if it is a whole block:
  * libaegis loads each part of it once, never loads its output, and stores only final bytes. It does
- * not promise that, so a test watches every access. All else must be in private memory. While it
- * opens, `out` holds unchecked plaintext, which would give away the cipher's state: nobody may see
- * `out` before the call returns.
+ * not promise that, so a test watches every access. Its software AES does load twice, and so is
+ * given a copy. All else must be in private memory. While it opens, `out` holds unchecked
+ * plaintext, which would give away the cipher's state: nobody may see `out` before the call
+ * returns.
  */
 
 #ifndef MLS_CRYPTO_AEGIS_H
@@ -20,6 +21,7 @@
 #define MLS_AEGIS_NONCE_SIZE 16u
 /* libaegis leaves its state on the stack, so this much of that is wiped after each call. */
 #define MLS_AEGIS_STACK_BYTES 1536u
+#define MLS_AEGIS_SOFTWARE_STACK_BYTES 8192u
 
 /* False in a build without libaegis, where the other two must not be called. */
 bool mls_aegis_available(void);

@@ -8,27 +8,33 @@
 #include "crypto/aegis.h"
 
 #include <aegis.h>
-#include <cpuid.h>
 #include <openssl/crypto.h>
 #include <ucontext.h>
 
+#include "support/cipher_paths.h"
 #include "support/watch.h"
 #include "unit/base/rig.h"
 
 #define STACK_BYTES (64u * 1024)
 
-/*
- * The start of libaegis's table of functions. A shared library hides them, and has the first only.
- */
-struct path {
-	__typeof__(aegis128x2_encrypt_detached) *encrypt;
-	__typeof__(aegis128x2_decrypt_detached) *decrypt;
-};
+static const struct aegis_path g_picked = {aegis128x2_encrypt_detached,
+					   aegis128x2_decrypt_detached};
+DECLARE_AEGIS_PATH(aegis128x2_soft);
+DECLARE_AEGIS_PATH(aegis128x2_aesni);
+DECLARE_AEGIS_PATH(aegis128x2_avx2);
 
-static const struct path g_picked = {aegis128x2_encrypt_detached, aegis128x2_decrypt_detached};
-extern const struct path aegis128x2_soft_implementation __attribute__((weak));
-extern const struct path aegis128x2_aesni_implementation __attribute__((weak));
-extern const struct path aegis128x2_avx2_implementation __attribute__((weak));
+static const struct aegis_path *g_path = &g_picked;
+static bool g_has_avx;
+/* Where libaegis was last told to read ciphertext. */
+static const void *g_opened;
+
+/* Our wrapper, on a processor where libaegis would pick g_path. */
+#define aegis128x2_encrypt_detached g_path->encrypt
+#define aegis128x2_decrypt_detached(out, in, ...) g_path->decrypt(out, g_opened = (in), __VA_ARGS__)
+#define __builtin_cpu_supports(feature)                                                            \
+	g_has_avx	  // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+#include "crypto/aegis.c" // NOLINT(bugprone-suspicious-include)
+#undef __builtin_cpu_supports
 
 static struct message {
 	uint8_t key[MLS_AEGIS_KEY_SIZE];
@@ -41,19 +47,10 @@ static const struct mls_aead_binding g_binding = {g_m.nonce, g_m.associated,
 						  sizeof(g_m.associated)};
 static uint8_t g_plain[MLS_BLOCK_SIZE], g_out[MLS_BLOCK_SIZE], g_tag[MLS_TAG_SIZE];
 static _Alignas(MLS_BLOCK_SIZE) uint8_t g_exposed[MLS_BLOCK_SIZE];
-static const struct path *g_path;
 static struct seen {
 	unsigned loads, stores, wrong_bytes;
 	size_t load_width;
 } g_seen;
-
-static bool
-has_vaes(void)
-{
-	unsigned a, b, c, d;
-
-	return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (c & bit_VAES);
-}
 
 static void
 new_message(void)
@@ -64,23 +61,34 @@ new_message(void)
 }
 
 static void
+take_path(const struct aegis_path *path, bool has_avx)
+{
+	g_path = path;
+	g_has_avx = has_avx;
+}
+
+static void
+check_path(const struct aegis_path *path, bool has_avx, void (*check)(void))
+{
+	take_path(&g_picked, __builtin_cpu_supports("avx"));
+	new_message();
+	take_path(path, has_avx);
+	check();
+}
+
+static void
 on_each_path(void (*check)(void))
 {
-	const struct path *const paths[] = {
-		&g_picked,
-		&aegis128x2_soft_implementation,
-		__builtin_cpu_supports("avx") ? &aegis128x2_aesni_implementation : NULL,
-		__builtin_cpu_supports("avx2") && has_vaes() ? &aegis128x2_avx2_implementation
-							     : NULL,
-	};
-
-	for (size_t i = 0; i < MLS_COUNT_OF(paths); i++) {
-		g_path = paths[i];
-		if (g_path) {
-			new_message();
-			check();
-		}
+#ifdef MLS_BUNDLED_AEGIS
+	check_path(&aegis128x2_soft, false, check);
+	if (__builtin_cpu_supports("avx")) {
+		check_path(&aegis128x2_aesni, true, check);
 	}
+	if (has_vaes_on_avx2()) {
+		check_path(&aegis128x2_avx2, true, check);
+	}
+#endif
+	check_path(&g_picked, __builtin_cpu_supports("avx"), check);
 }
 
 static int
@@ -200,6 +208,14 @@ check_accesses(void)
 	CHECK_SAME(g_out, g_m.sealed, MLS_BLOCK_SIZE);
 	CHECK_SAME(g_tag, g_m.tag, MLS_TAG_SIZE);
 
+	if (!g_has_avx) {
+		memcpy(g_exposed, g_m.sealed, MLS_BLOCK_SIZE);
+		CHECK(mls_aegis_open(g_m.key, &g_binding, g_out, g_exposed, MLS_BLOCK_SIZE,
+				     g_m.tag));
+		CHECK(g_opened == g_out);
+		CHECK_SAME(g_out, g_plain, MLS_BLOCK_SIZE);
+		return;
+	}
 	/*
 	 * The first run finds how wide a load is. The second destroys each as soon as it is made.
 	 */
@@ -238,12 +254,6 @@ use_the_path(void)
 }
 
 static void
-check_depth(void)
-{
-	CHECK(mls_is_zero(stack_after(use_the_path), STACK_BYTES - MLS_AEGIS_STACK_BYTES));
-}
-
-static void
 seal_a_block(void)
 {
 	mls_aegis_seal(g_m.key, &g_binding, g_out, g_plain, MLS_BLOCK_SIZE, g_tag);
@@ -268,11 +278,19 @@ leaves_no_trace(void (*run)(void))
 }
 
 static void
-nothing_of_the_key_stays_on_the_stack(void)
+check_stack(void)
 {
-	on_each_path(check_depth);
+	const size_t depth = g_has_avx ? MLS_AEGIS_STACK_BYTES : MLS_AEGIS_SOFTWARE_STACK_BYTES;
+
+	CHECK(mls_is_zero(stack_after(use_the_path), STACK_BYTES - depth));
 	CHECK(leaves_no_trace(seal_a_block));
 	CHECK(leaves_no_trace(open_a_block));
+}
+
+static void
+nothing_of_the_key_stays_on_the_stack(void)
+{
+	on_each_path(check_stack);
 }
 
 int

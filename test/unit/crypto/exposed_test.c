@@ -6,30 +6,21 @@
  */
 
 #include "crypto/aead.h"
+#include "support/cipher_paths.h"
 #include "support/watch.h"
 #include "unit/base/rig.h"
 
 #define LANE 16u
 
-typedef void precompute_fn(struct isal_gcm_key_data *key);
-typedef void gcm_fn(const struct isal_gcm_key_data *key, struct isal_gcm_context_data *context,
-		    uint8_t *out, const uint8_t *in, uint64_t len, const uint8_t *nonce,
-		    const uint8_t *associated, uint64_t associated_len, uint8_t *tag,
-		    uint64_t tag_len);
-
-#define DECLARE_PATH(name)                                                                         \
-	precompute_fn precompute_##name __asm__("_aes_gcm_precomp_256_" #name);                    \
-	gcm_fn encrypt_##name __asm__("_aes_gcm_enc_256_" #name);                                  \
-	gcm_fn decrypt_##name __asm__("_aes_gcm_dec_256_" #name)
 #define PATH(name) precompute_##name, encrypt_##name, decrypt_##name
 
-DECLARE_PATH(sse);
-DECLARE_PATH(avx_gen2);
-DECLARE_PATH(avx_gen4);
-DECLARE_PATH(vaes_avx512);
+DECLARE_GCM_PATH(sse);
+DECLARE_GCM_PATH(avx_gen2);
+DECLARE_GCM_PATH(avx_gen4);
+DECLARE_GCM_PATH(vaes_avx512);
 
 struct path {
-	precompute_fn *precompute;
+	gcm_precompute_fn *precompute;
 	gcm_fn *encrypt;
 	gcm_fn *decrypt;
 	bool runs;
