@@ -32,7 +32,9 @@ class Terminal:
     def __init__(self, lab, *args, stdin=None):
         self.fd, self.theirs = pty.openpty()
         streams = {"stdin": stdin or self.theirs, "stdout": self.theirs, "stderr": self.theirs}
-        self.child = subprocess.Popen(mlsctl(*map(str, args)), **streams)
+        # A shell's background job, which the tests may be, ignores SIGINT.
+        command = ["env", "--default-signal=INT", *mlsctl(*map(str, args))]
+        self.child = subprocess.Popen(command, **streams)
         self.shown, self._matched = b"", 0
         lab.defer(self._close)
 

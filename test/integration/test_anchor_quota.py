@@ -37,9 +37,9 @@ class Updater:
                 self.warnings.append(warning)
             self.count += 1
 
-    def can_update(self):
+    def can_update(self, times=1):
         try:
-            self.update()
+            self.update(times)
         except AnchorError:
             return False
         return True
@@ -95,8 +95,8 @@ def test_a_shared_cluster_keeps_its_history_and_room_to_write(lab, cluster):
     assert not alarms(member)
 
     member.call("kv/compaction", revision=revision, physical=True)
-    wait_until(updater.can_update, "updates to go on")
-    updater.update(30)
+    # Until etcd counts the freed pages its size wavers about the limit, and one update may pass.
+    wait_until(lambda: updater.can_update(30), "updates to go on")
 
 
 def test_a_shared_cluster_is_compacted_on_request(lab, cluster):
