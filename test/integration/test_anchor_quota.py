@@ -97,6 +97,7 @@ def test_a_shared_cluster_keeps_its_history_and_room_to_write(lab, cluster):
     member.call("kv/compaction", revision=revision, physical=True)
     # Until etcd counts the freed pages its size wavers about the limit, and one update may pass.
     wait_until(lambda: updater.can_update(30), "updates to go on")
+    updater.update(30)
 
 
 def test_a_shared_cluster_is_compacted_on_request(lab, cluster):

@@ -24,15 +24,25 @@ DECLARE_AEGIS_PATH(aegis128x2_aesni);
 DECLARE_AEGIS_PATH(aegis128x2_avx2);
 
 static const struct aegis_path *g_path = &g_picked;
-static bool g_has_avx;
 /* Where libaegis was last told to read ciphertext. */
 static const void *g_opened;
+
+static bool
+has_avx(void)
+{
+#ifdef MLS_BUNDLED_AEGIS
+	if (g_path == &aegis128x2_soft) {
+		return false;
+	}
+#endif
+	return __builtin_cpu_supports("avx");
+}
 
 /* Our wrapper, on a processor where libaegis would pick g_path. */
 #define aegis128x2_encrypt_detached g_path->encrypt
 #define aegis128x2_decrypt_detached(out, in, ...) g_path->decrypt(out, g_opened = (in), __VA_ARGS__)
-#define __builtin_cpu_supports(feature)                                                            \
-	g_has_avx	  // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+#define __builtin_cpu_supports(feature) has_avx()
 #include "crypto/aegis.c" // NOLINT(bugprone-suspicious-include)
 #undef __builtin_cpu_supports
 
@@ -61,34 +71,25 @@ new_message(void)
 }
 
 static void
-take_path(const struct aegis_path *path, bool has_avx)
-{
-	g_path = path;
-	g_has_avx = has_avx;
-}
-
-static void
-check_path(const struct aegis_path *path, bool has_avx, void (*check)(void))
-{
-	take_path(&g_picked, __builtin_cpu_supports("avx"));
-	new_message();
-	take_path(path, has_avx);
-	check();
-}
-
-static void
 on_each_path(void (*check)(void))
 {
+	const struct aegis_path *const paths[] = {
 #ifdef MLS_BUNDLED_AEGIS
-	check_path(&aegis128x2_soft, false, check);
-	if (__builtin_cpu_supports("avx")) {
-		check_path(&aegis128x2_aesni, true, check);
-	}
-	if (has_vaes_on_avx2()) {
-		check_path(&aegis128x2_avx2, true, check);
-	}
+		&aegis128x2_soft,
+		__builtin_cpu_supports("avx") ? &aegis128x2_aesni : NULL,
+		has_vaes_on_avx2() ? &aegis128x2_avx2 : NULL,
 #endif
-	check_path(&g_picked, __builtin_cpu_supports("avx"), check);
+		&g_picked,
+	};
+
+	for (size_t i = 0; i < MLS_COUNT_OF(paths); i++) {
+		if (paths[i]) {
+			new_message();
+			g_path = paths[i];
+			check();
+			g_path = &g_picked;
+		}
+	}
 }
 
 static int
@@ -208,7 +209,7 @@ check_accesses(void)
 	CHECK_SAME(g_out, g_m.sealed, MLS_BLOCK_SIZE);
 	CHECK_SAME(g_tag, g_m.tag, MLS_TAG_SIZE);
 
-	if (!g_has_avx) {
+	if (!has_avx()) {
 		memcpy(g_exposed, g_m.sealed, MLS_BLOCK_SIZE);
 		CHECK(mls_aegis_open(g_m.key, &g_binding, g_out, g_exposed, MLS_BLOCK_SIZE,
 				     g_m.tag));
@@ -280,7 +281,7 @@ leaves_no_trace(void (*run)(void))
 static void
 check_stack(void)
 {
-	const size_t depth = g_has_avx ? MLS_AEGIS_STACK_BYTES : MLS_AEGIS_SOFTWARE_STACK_BYTES;
+	const size_t depth = has_avx() ? MLS_AEGIS_STACK_BYTES : MLS_AEGIS_SOFTWARE_STACK_BYTES;
 
 	CHECK(mls_is_zero(stack_after(use_the_path), STACK_BYTES - depth));
 	CHECK(leaves_no_trace(seal_a_block));
