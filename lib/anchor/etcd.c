@@ -3,6 +3,10 @@
 /*
  * etcd:KEY?endpoints=URL,... keeps the record as the text value of one key. A read is a range
  * request, which etcd makes linearizable unless asked not to. A swap is a transaction.
+ * So a member that is cut off gives no answer rather than an old one, and under TLS the network
+ * need not be trusted. A key with another value is refused and never overwritten.
+ *
+ * The client's key may be in cert_file. No proxy is used, and no redirect is followed.
  */
 
 #include "anchor/backend.h"

@@ -3,7 +3,8 @@
 /*
  * file:PATH keeps the record as one line of text. A swap holds a lock on PATH.lock, writes PATH.new
  * and renames it. A missing or empty file holds nothing; a missing directory is an error, since it
- * may be storage that is not mounted.
+ * may be storage that is not mounted. A file with other content is refused and never overwritten.
+ * PATH is taken as it stands, with no escapes or options, so the timeout is always the default.
  */
 
 #include "anchor/backend.h"
