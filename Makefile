@@ -1,7 +1,19 @@
 # SPDX-License-Identifier: BSD-3-Clause
 #
 # `make help` lists the targets. Sources are found by their place in the tree, and every file in
-# mk/ is included: docs/contributing.md says what those files can use.
+# mk/ is included. Those files can use the following, where F is a flavour of mk/flavours.mk:
+#
+#   $(call objects,F,SOURCES)   their objects
+#   $(call engine,F)            the archive of lib/
+#   $(call support,F)           the archive of test/support/
+#   $(call out,F)               the flavour's folder; that of FLAVOUR is exported as MLS_BUILD
+#   $(call link,F,FLAGS)        a recipe that links the rule's prerequisites
+#   packages-NAME               a prerequisite that installs scripts/packages/NAME.txt
+#   TEST_TARGETS                what `make test` runs side by side
+#   SERIAL_TEST_TARGETS         what it runs one at a time: anything that starts SPDK's reactors
+#   ## target: text             a line of `make help`
+#
+# V=1 shows the commands.
 
 BUILD ?= build
 FLAVOUR ?= release

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 #
-# The last release, built from git's history on this build's SPDK.
+# The last release, built from git's history on this build's SPDK. Its volumes, configurations, RPC
+# client, example program and tests of the interface must work with this build.
 
 RELEASED_COMMIT := 472ccdd
 RELEASED := $(abspath $(BUILD))/released

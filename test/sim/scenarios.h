@@ -1,6 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Each scenario draws all that it does from `rng`, and returns only if every promise held. */
+/*
+ * Each scenario draws all that it does from `rng`, and returns only if every promise held.
+ *
+ * A new scenario is a function, and a line in one of the lists in scenarios/. To crash at every
+ * write, set `world->at_crash_point = recovery_at_every_point` and run any work.
+ */
 
 #ifndef SIM_SCENARIOS_H
 #define SIM_SCENARIOS_H
