@@ -12,7 +12,10 @@
 
 #include "mls/io.h"
 
-/* Bucket 0 counts up to 16 µs, each later one twice as far, and the last has no bound. */
+/*
+ * Bucket 0 counts up to 16 µs, each later one twice as far, and the last has no bound. The stats
+ * give the bounds as `bounds_us`, and for each kind of request the `counts` and their `sum_us`.
+ */
 #define VBDEV_MLS_LATENCY_BUCKETS 21u
 #define VBDEV_MLS_LATENCY_FIRST_US 16u
 

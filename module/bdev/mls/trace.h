@@ -1,6 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* SPDK trace points, in the group "bdev_mls". */
+/*
+ * SPDK trace points, in the group "bdev_mls": enable it with `-e bdev_mls`, or with the RPC
+ * trace_enable_tpoint_group. They record neither data nor logical addresses.
+ *
+ *   MLS_IO_START    A host's request enters the engine: `type` (0 read, 1 write, 2 unmap,
+ *                   3 flush), `fua` and `bytes`.
+ *   MLS_IO_DONE     It ends: `errno`.
+ *   MLS_BASE_START  The engine asks the base: `op` (0 read, 1 write, 2 flush, 3 unmap), and
+ *                   `block` and `count` in units of 4 KiB.
+ *   MLS_BASE_DONE   The base answers: `errno`.
+ */
 
 #ifndef VBDEV_MLS_TRACE_H
 #define VBDEV_MLS_TRACE_H
