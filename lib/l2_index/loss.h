@@ -8,7 +8,8 @@
  * seek there has a newer record, is being erased, or was given up by the operator. The families of
  * words can be derived from the main one, so no key needs their blocks.
  *
- * A dropped block leaves poisoned ranges, and the client then has to rebuild what it derives.
+ * A dropped block leaves poisoned ranges, and the client then has to rebuild what it derives. The
+ * lost records can only leak blocks, never free one twice.
  */
 
 #ifndef MLS_INDEX_LOSS_H

@@ -1,6 +1,22 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* How large the levels of the index may grow, and so how much room it needs at worst. */
+/*
+ * How large the levels of the index may grow, and so how much room it needs at worst.
+ *
+ * The *backlog* is the records that wait to be merged. Each step of compaction writes one table at
+ * most and lowers it, and puts are admitted as it falls. One *generation* of the index, which is
+ * all that one commit names, is therefore bounded:
+ *
+ * - A level holds at most its limit plus twice the backlog, and never more than one record a key.
+ * - A level with too many tables joins two neighbours, so it has at most two for each table's
+ *   worth of records. Each is charged a short leaf, index block and chunk.
+ * - At most two tables of a level hold records that were already merged down.
+ * - There are two WALs, each allocated in full at its start. A WAL keeps room for all that merging
+ *   the frozen memtable can report, so a checkpoint can always end.
+ *
+ * The reserve holds two generations (volume/format/geometry.c). While a commit is under way, a step
+ * may have to wait for it to end.
+ */
 
 #ifndef MLS_INDEX_SHAPE_H
 #define MLS_INDEX_SHAPE_H

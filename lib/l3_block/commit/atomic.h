@@ -51,8 +51,8 @@ uint64_t mls_atomic_record_room(const struct mls_atomic *atomic);
 bool mls_atomic_must_find_dead(const struct mls_atomic *atomic);
 
 /*
- * A moved block stays held until a commit, and must not take the room of hosts' writes. Whether one
- * more batch may go, while so many blocks are on their way.
+ * A moved block stays held until a commit, and must not take the room of hosts' writes, so moves
+ * stop at an eighth of the spare. Whether one more batch may go, with so many blocks in flight.
  */
 bool mls_atomic_may_move(const struct mls_atomic *atomic, uint64_t moving);
 

@@ -2,7 +2,8 @@
 
 /*
  * An unmap costs what was mapped, not what it spans. Where few blocks are mapped, each gets a hole
- * in the memtable. Where many are, the whole range is cut out of the tables.
+ * in the memtable. Where many are, more than half a memtable, the whole range is cut out of the
+ * tables. Other writes wait meanwhile; reads do not.
  */
 
 #ifndef MLS_BLOCK_UNMAP_H
