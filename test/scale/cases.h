@@ -26,6 +26,7 @@ void case_reopenings(void);
 void case_petabyte(void);
 void case_aged(void);
 void case_placements(void);
+void case_one_client(void);
 void case_bad_wal_block(void);
 void case_bad_sparse_leaf(void);
 

@@ -12,6 +12,7 @@ static const struct {
 	{"amplification_20g", case_amplification_20g},
 	{"aged", case_aged},
 	{"placements", case_placements},
+	{"one_client", case_one_client},
 	{"reopenings", case_reopenings},
 	{"overwrites", case_overwrites},
 	{"amplification_2g", case_amplification_2g},

@@ -5,6 +5,7 @@
 #ifndef MLS_BLOCK_CLEANING_H
 #define MLS_BLOCK_CLEANING_H
 
+#include "l3_block/clean/give_way.h"
 #include "l3_block/order/order.h"
 
 /* Zero it, and set the pointers and flags. */
@@ -20,6 +21,7 @@ struct mls_cleaner {
 
 	/* For mls_victim_best. */
 	uint32_t cursor;
+	struct mls_give_way way;
 	struct {
 		uint64_t cleaned_segments;
 		uint64_t moved_blocks;

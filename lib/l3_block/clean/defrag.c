@@ -3,7 +3,6 @@
 #include "l3_block/clean/defrag.h"
 
 #include "base/pace.h"
-#include "l3_block/clean/probe.h"
 #include "l3_block/clean/relocator.h"
 #include "l3_block/clean/walk.h"
 #include "l3_block/order/intake.h"
@@ -19,6 +18,8 @@
 /* A stretch in which most blocks fail is tried so often. Then they stay where they are. */
 #define TRIES 8u
 #define PROBE_ROUNDS 4u
+/* Measuring keeps a slow base busy for a tenth of a second, and hosts may end every pass early. */
+#define COSTS_HOLD_NS (60 * MLS_SECOND)
 
 struct pass {
 	struct mls_defrag *defrag;
@@ -150,12 +151,13 @@ keep_rate(struct pass *pass, uint32_t blocks)
 static int
 move_group(struct pass *pass, size_t count)
 {
-	const uint64_t read_bytes = mls_grace_tally(&pass->common->reads);
+	struct mls_give_way *way = &pass->defrag->way;
 	const uint64_t began_ns = mls_fiber_now();
 	int rc = 0;
 
-	if (!pass->supply->for_defrag) {
-		mls_supply_want_for_defrag(pass->supply, true);
+	if (pass->supply->for_defrag == MLS_SUPPLY_NO_DEFRAG) {
+		mls_supply_want_for_defrag(pass->supply, pass->asked ? MLS_SUPPLY_DEFRAG_ASKED
+								     : MLS_SUPPLY_DEFRAG_UNASKED);
 		mls_supply_set_flowing(pass->supply, true);
 	}
 	for (size_t at = 0; at < count && rc == 0;) {
@@ -164,12 +166,9 @@ move_group(struct pass *pass, size_t count)
 		rc = taken < 0 ? taken : keep_rate(pass, taken);
 		at += taken;
 	}
-	/* Unasked, it leaves half of the base's time to hosts that read. */
 	if (rc == 0 && !pass->asked) {
-		rc = mls_relocator_finish(pass->relocator);
-	}
-	if (rc == 0 && !pass->asked && read_bytes != mls_grace_tally(&pass->common->reads)) {
-		rc = sleep_until(pass, 2 * mls_fiber_now() - began_ns);
+		rc = mls_give_way_after_step(way, pass->common, pass->relocator, began_ns);
+		rc = rc != 0 ? rc : sleep_until(pass, way->due_ns);
 	}
 	return rc;
 }
@@ -232,7 +231,7 @@ move_stretch_patiently(struct pass *pass)
 		defrag->status = MLS_WORK_WAITING;
 		mls_warn(pass->common, "defragmentation is waiting, and will try again: %s",
 			 reason_to_wait(rc));
-		mls_supply_want_for_defrag(pass->supply, false);
+		mls_supply_want_for_defrag(pass->supply, MLS_SUPPLY_NO_DEFRAG);
 		rc = sleep_until(pass, mls_fiber_now() + delay_ns);
 		if (rc != 0) {
 			return rc;
@@ -260,17 +259,32 @@ move_all(struct pass *pass)
 	return pass->left_damage ? MLS_WORK_DAMAGED : MLS_WORK_CLEAN;
 }
 
+static bool
+order_pays(struct pass *pass)
+{
+	struct mls_defrag *defrag = pass->defrag;
+
+	if (mls_fiber_now() < defrag->costs_hold_until_ns) {
+		return true;
+	}
+	mls_probe_costs(pass->common->disk, &pass->supply->space->segments, PROBE_ROUNDS,
+			&defrag->costs);
+	if (mls_costs_are_by_bytes(&defrag->costs)) {
+		return false;
+	}
+	defrag->costs_hold_until_ns = mls_fiber_now() + COSTS_HOLD_NS;
+	return true;
+}
+
 /* After a failure a region has to fall due anew. So it has on a base where order gains nothing. */
 static void
 move_due_regions(struct pass *pass)
 {
 	struct mls_scatter *scatter = pass->defrag->scatter;
-	struct mls_costs costs = {0};
 	uint64_t first;
 	uint64_t end;
 
-	mls_probe_costs(pass->common->disk, &pass->supply->space->segments, PROBE_ROUNDS, &costs);
-	if (mls_costs_are_by_bytes(&costs)) {
+	if (!order_pays(pass)) {
 		mls_scatter_forget(scatter, 0, pass->common->size);
 	}
 	while (goes_on(pass) && mls_scatter_find_due(scatter, &first, &end)) {
@@ -312,7 +326,7 @@ run_pass(struct mls_defrag *defrag, bool asked)
 	mls_relocator_destroy(pass.relocator);
 	free(pass.walk);
 	mls_space_park_head(order->space, MLS_HEAD_DEFRAG);
-	mls_supply_want_for_defrag(&order->supply, false);
+	mls_supply_want_for_defrag(&order->supply, MLS_SUPPLY_NO_DEFRAG);
 	mls_signal_progress(order->common);
 	return status;
 }
@@ -342,7 +356,8 @@ mls_defrag_main(void *arg)
 			/* The pause lets regions gather, which then share segments. */
 			unasked_from_ns = run_pass(defrag, false) == MLS_WORK_FAILED
 						  ? mls_fiber_now() + LONGEST_DELAY_NS
-						  : mls_fiber_now() + MLS_QUIET_NS;
+						  : mls_max(mls_fiber_now() + MLS_QUIET_NS,
+							    defrag->way.due_ns);
 		} else {
 			mls_event_wait_until(&common->progress, due_ns);
 		}

@@ -9,6 +9,8 @@
 #ifndef MLS_BLOCK_DEFRAG_H
 #define MLS_BLOCK_DEFRAG_H
 
+#include "l3_block/clean/give_way.h"
+#include "l3_block/clean/probe.h"
 #include "l3_block/common/scatter.h"
 #include "l3_block/order/order.h"
 
@@ -27,6 +29,11 @@ struct mls_defrag {
 	bool start;
 	/* Asked for or not. */
 	uint64_t moved_blocks;
+
+	/* For unasked passes. Until that time, the costs are taken to show that order pays. */
+	struct mls_give_way way;
+	struct mls_costs costs;
+	uint64_t costs_hold_until_ns;
 };
 
 /* Starts a pass, or changes the rate of the one under way: 0 or -EROFS. Neither call waits. */

@@ -30,6 +30,14 @@ struct gaps {
 	double runs;
 };
 
+/* Of hosts' writes since the last measurement. */
+struct writes {
+	/* The share that came in order. */
+	double sequential;
+	/* The blocks of a batch. Frequent flushes keep it short, whatever the policy. */
+	double batch_blocks;
+};
+
 static struct gaps
 count_gaps(struct mls_space *space)
 {
@@ -53,8 +61,9 @@ count_gaps(struct mls_space *space)
 
 /* The cost of filling the gaps, over that of cleaning their segments and writing as much there. */
 static double
-gain_by_cleaning(const struct mls_policy *policy, struct gaps gaps, double sequential)
+gain_by_cleaning(const struct mls_policy *policy, struct gaps gaps, struct writes writes)
 {
+	const double sequential = writes.sequential;
 	const double request_ns = (double)policy->costs.small_ns;
 	const double block_ns = (double)policy->costs.large_ns / MLS_DEVICE_MAX_BLOCKS;
 	const double live = gaps.segment_blocks - gaps.blocks;
@@ -62,16 +71,17 @@ gain_by_cleaning(const struct mls_policy *policy, struct gaps gaps, double seque
 	const double lookup_ns = (1 - mls_maintenance_cached_share(policy->order->maintenance)) *
 				 (1 - sequential) * request_ns;
 	const double filling = gaps.runs * request_ns * (1 + (SEQUENTIAL_WEIGHT - 1) * sequential);
-	const double cleaning =
-		(gaps.segment_blocks + live * MOVE_OVERHEAD + gaps.blocks) * block_ns +
-		live * (MOVE_NS + lookup_ns);
+	const double batched_ns = request_ns / writes.batch_blocks;
+	const double cleaning = (gaps.segment_blocks + live * MOVE_OVERHEAD) * block_ns +
+				live * (MOVE_NS + lookup_ns) +
+				gaps.blocks * (batched_ns > block_ns ? batched_ns : block_ns);
 
 	return filling / cleaning;
 }
 
 /* Returns whether the other policy looks better. */
 static bool
-speaks_for_change(struct mls_policy *policy, double sequential, unsigned rounds)
+speaks_for_change(struct mls_policy *policy, struct writes writes, unsigned rounds)
 {
 	struct mls_order *order = policy->order;
 	struct gaps gaps;
@@ -88,7 +98,7 @@ speaks_for_change(struct mls_policy *policy, double sequential, unsigned rounds)
 	if (gaps.blocks == 0) {
 		return false;
 	}
-	gain = gain_by_cleaning(policy, gaps, sequential);
+	gain = gain_by_cleaning(policy, gaps, writes);
 	return order->supply.for_hosts ? gain < 1 / HYSTERESIS : gain > HYSTERESIS;
 }
 
@@ -107,11 +117,12 @@ mls_policy_main(void *arg)
 	struct mls_order *order = policy->order;
 	struct mls_common *common = order->common;
 	uint64_t seen_blocks = 0;
+	uint64_t seen_batches = 0;
 	uint64_t seen_sequential = 0;
 
 	while (policy->chooses && mls_is_working(common)) {
 		const uint64_t blocks = order->stats.host_blocks - seen_blocks;
-		double sequential;
+		struct writes writes;
 
 		/*
 		 * With segments to spare, both policies do the same. Hosts' writes bring commits.
@@ -121,13 +132,16 @@ mls_policy_main(void *arg)
 			mls_await_progress(common);
 			continue;
 		}
-		sequential =
-			(double)(order->stats.sequential_blocks - seen_sequential) / (double)blocks;
-		sequential = sequential < 1 ? sequential : 1;
+		writes.sequential =
+			(double)mls_min(order->stats.sequential_blocks - seen_sequential, blocks) /
+			(double)blocks;
+		writes.batch_blocks = (double)blocks /
+				      (double)mls_max(order->stats.host_batches - seen_batches, 1);
+		seen_batches = order->stats.host_batches;
 		seen_blocks = order->stats.host_blocks;
 		seen_sequential = order->stats.sequential_blocks;
-		if (speaks_for_change(policy, sequential, 1) && mls_is_working(common) &&
-		    speaks_for_change(policy, sequential, CONFIRMING_ROUNDS)) {
+		if (speaks_for_change(policy, writes, 1) && mls_is_working(common) &&
+		    speaks_for_change(policy, writes, CONFIRMING_ROUNDS)) {
 			mls_supply_want_for_hosts(&order->supply, !order->supply.for_hosts);
 			mls_signal_progress(common);
 		}

@@ -8,6 +8,7 @@
 
 #include "l3_block/clean/session.h"
 
+#include "l3_block/clean/give_way.h"
 #include "l3_block/clean/victim.h"
 
 /* The fullest segment that is worth tidying, in sixteenths; and how many free ones are enough. */
@@ -15,7 +16,6 @@
 #define TIDY_FREE_SEGMENTS 64u
 #define WORKERS 3u
 #define ROUND_SEGMENTS 8u
-#define PAUSE_FOR_READS_NS (10 * MLS_MS)
 
 /* Segments that share one commit. */
 struct round {
@@ -114,15 +114,17 @@ admit(struct mls_relocation *relocation, uint32_t blocks)
 
 /* Work begun only because of the quiet ends at a host's write, and pauses for a host's reads. */
 static int
-give_way(struct mls_common *common, uint64_t *read_bytes)
+give_way(struct worker *worker, uint64_t began_ns)
 {
-	uint64_t before = *read_bytes;
+	struct mls_cleaner *cleaner = worker->session->cleaner;
+	struct mls_common *common = cleaner->common;
+	int rc = mls_give_way_after_step(&cleaner->way, common, worker->relocator, began_ns);
 
-	*read_bytes = mls_grace_tally(&common->reads);
-	if (*read_bytes != before) {
-		mls_fiber_sleep(PAUSE_FOR_READS_NS);
+	while (rc == 0 && mls_is_quiet(common) && mls_is_working(common) &&
+	       mls_fiber_now() < cleaner->way.due_ns) {
+		mls_event_wait_until(&common->progress, cleaner->way.due_ns);
 	}
-	return mls_is_quiet(common) ? 0 : -ECANCELED;
+	return rc != 0 || mls_is_quiet(common) ? rc : -ECANCELED;
 }
 
 static int
@@ -131,25 +133,30 @@ move_blocks(struct worker *worker)
 	struct session *session = worker->session;
 	struct mls_common *common = session->cleaner->common;
 	struct mls_victim *victim = &worker->victim;
-	uint64_t read_bytes = mls_grace_tally(&common->reads);
 	const int count = mls_victim_list(victim, session->cleaner->order);
 	int rc = count < 0 ? count : 0;
 	int finished;
 
-	for (int at = 0; at < count && rc >= 0; at += rc) {
+	for (int at = 0; at < count && rc == 0;) {
+		const uint64_t began_ns = mls_fiber_now();
+		int taken = -ECANCELED;
+
 		mls_supply_count_unswept(session->supply, &worker->unswept,
 					 victim->span.blocks * (count - at) / count);
 		note_delivery(session);
-		if ((worker->gives_way && give_way(common, &read_bytes) != 0) ||
-		    !mls_is_working(common)) {
-			rc = -ECANCELED;
-		} else {
-			rc = mls_relocator_add(worker->relocator, victim->candidates + at,
-					       count - at);
+		if (mls_is_working(common)) {
+			taken = mls_relocator_add(worker->relocator, victim->candidates + at,
+						  count - at);
 		}
+		if (taken < 0) {
+			rc = taken;
+		} else if (worker->gives_way) {
+			rc = give_way(worker, began_ns);
+		}
+		at += taken;
 	}
 	finished = mls_relocator_finish(worker->relocator);
-	return rc < 0 ? rc : finished;
+	return rc != 0 ? rc : finished;
 }
 
 static void
@@ -311,11 +318,12 @@ start_worker(struct session *session)
 {
 	struct mls_cleaner *cleaner = session->cleaner;
 	const bool supplies = mls_supply_is_short(session->supply);
+	const bool urgent = supplies && mls_supply_is_urgent(session->supply);
 	struct worker *worker;
 	struct mls_span span;
 
 	if (session->outcome != MLS_WORK_RUNNING ||
-	    session->busy_workers >= (supplies ? WORKERS : 1) ||
+	    session->busy_workers >= (urgent ? WORKERS : 1) ||
 	    session->emptied.count + session->busy_workers == ROUND_SEGMENTS) {
 		return false;
 	}
@@ -333,7 +341,7 @@ start_worker(struct session *session)
 		return false;
 	}
 	worker->busy = true;
-	worker->gives_way = !supplies;
+	worker->gives_way = !urgent;
 	worker->victim.span = span;
 	worker->relocation = (struct mls_relocation){
 		.head = session->segments->table[span.number].opened_by == MLS_HEAD_FRESH

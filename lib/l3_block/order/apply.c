@@ -68,6 +68,7 @@ apply_batch(struct mls_order *order, struct mls_batch *batch)
 	}
 	mls_mutex_lock(&order->deltas->lock);
 	if (from_host) {
+		order->stats.host_batches++;
 		order->stats.sequential_blocks += is_sequential(batch) ? batch->count : 0;
 	} else if (rc == 0) {
 		rc = check_all_conditions(order, batch);

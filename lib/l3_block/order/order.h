@@ -60,6 +60,7 @@ struct mls_order {
 		uint64_t host_blocks;
 		/* Of those, the ones that came in runs of adjacent addresses. */
 		uint64_t sequential_blocks;
+		uint64_t host_batches;
 		uint64_t rewritten_blocks;
 		uint64_t unmaps;
 		uint64_t unmapped_blocks;

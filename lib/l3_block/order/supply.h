@@ -15,12 +15,19 @@
 
 #include "l3_block/space/space.h"
 
+/* Which defragmentation is under way. */
+enum mls_supply_defrag {
+	MLS_SUPPLY_NO_DEFRAG,
+	MLS_SUPPLY_DEFRAG_UNASKED,
+	MLS_SUPPLY_DEFRAG_ASKED,
+};
+
 /* Zero it, and set `space`. */
 struct mls_supply {
 	const struct mls_space *space;
-	/* The placement is `segments`; a defragmentation is under way. */
+	/* The placement is `segments`. */
 	bool for_hosts;
-	bool for_defrag;
+	enum mls_supply_defrag for_defrag;
 	/* The cleaner can deliver, as far as anyone knows; and how often it has. */
 	bool flowing;
 	uint64_t deliveries;
@@ -42,7 +49,14 @@ bool mls_supply_lacks_segment(const struct mls_supply *supply, enum mls_head hea
 static inline bool
 mls_supply_is_wanted(const struct mls_supply *supply)
 {
-	return supply->for_hosts || supply->for_defrag;
+	return supply->for_hosts || supply->for_defrag != MLS_SUPPLY_NO_DEFRAG;
+}
+
+/* Whether hosts or the operator wait for it. If not, the cleaner gives way to hosts. */
+static inline bool
+mls_supply_is_urgent(const struct mls_supply *supply)
+{
+	return supply->for_hosts || supply->for_defrag == MLS_SUPPLY_DEFRAG_ASKED;
 }
 
 static inline void
@@ -52,7 +66,7 @@ mls_supply_want_for_hosts(struct mls_supply *supply, bool wanted)
 }
 
 static inline void
-mls_supply_want_for_defrag(struct mls_supply *supply, bool wanted)
+mls_supply_want_for_defrag(struct mls_supply *supply, enum mls_supply_defrag wanted)
 {
 	supply->for_defrag = wanted;
 }

@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * What background work costs one client that waits for each request, on a cloud disk and on the
+ * simulated clock. Such a client has no queue with which to hold its share of the disk.
+ */
+
+#include "scale/cases.h"
+
+#define IOPS 3000u
+#define RUN_NS (20 * SIM_SECOND)
+#define WINDOW_NS (2 * SIM_SECOND)
+/* On an idle disk: its turn, and the rig's mean latency. */
+#define READ_NS (SIM_SECOND / IOPS + 50 * SIM_US)
+
+/* Returns how many writes were flushed, each alone, in that time. */
+static uint64_t
+transact(struct rig *rig, uint64_t ns)
+{
+	const uint64_t end_ns = rig->v.executor.now + ns;
+	uint64_t count = 0;
+
+	for (; rig->v.executor.now < end_ns; count++) {
+		rig_write(rig, sim_below(&rig->rng, rig->blocks));
+		rig_flush(rig);
+	}
+	return count;
+}
+
+static struct rig *
+start_aged(unsigned percent, enum mls_placement placement)
+{
+	struct rig *rig = rig_start(RIG_FILE, GIB / 2, 0);
+
+	sim_volume_close(&rig->v);
+	rig->v.params.placement = placement;
+	rig_open(rig);
+	rig->blocks = rig->blocks * percent / 100;
+	rig_fill(rig);
+	rig_run(rig, (struct load){.blocks = 2 * rig->blocks});
+	rig->v.device.limit = (struct sim_limit){.iops = IOPS, .mib_per_second = 125};
+	/* The placement follows the change of load. */
+	transact(rig, 5 * SIM_SECOND);
+	return rig;
+}
+
+/*
+ * The share of the disk that random reads get, in the worst two seconds. One write follows so many
+ * of them.
+ */
+static double
+share_of_reads(struct rig *rig, uint64_t reads_per_write)
+{
+	uint64_t fewest = UINT64_MAX;
+	uint64_t reads = 0;
+
+	for (unsigned i = 0; i < RUN_NS / WINDOW_NS; i++) {
+		const uint64_t end_ns = rig->v.executor.now + WINDOW_NS;
+		const uint64_t before = reads;
+
+		while (rig->v.executor.now < end_ns) {
+			rig_read(rig, sim_below(&rig->rng, rig->blocks));
+			if (++reads % reads_per_write == 0) {
+				rig_write(rig, sim_below(&rig->rng, rig->blocks));
+			}
+		}
+		fewest = SIM_MIN(fewest, reads - before);
+	}
+	return (double)(fewest * READ_NS) / WINDOW_NS;
+}
+
+static void
+read_beside_tidying(void)
+{
+	struct rig *rig = start_aged(75, MLS_PLACEMENT_AUTO);
+	const uint64_t before = sim_volume_stats(&rig->v).written_cleaner_bytes;
+
+	at_least("beside_tidying", share_of_reads(rig, UINT64_MAX), 0.85);
+	at_least("tidied_mib",
+		 (double)(sim_volume_stats(&rig->v).written_cleaner_bytes - before) / MIB, 16);
+	rig_end(rig);
+}
+
+/* It and the cleaner take a tenth each. A write ends a pass, and the next begins soon after. */
+static void
+read_beside_defragmentation(void)
+{
+	struct rig *rig = start_aged(100, MLS_PLACEMENT_AUTO);
+
+	for (unsigned i = 0; i < 2; i++) {
+		rig_run(rig, (struct load){.blocks = 16384, .sequential = true, .reads = true});
+	}
+	at_least("beside_short_passes", share_of_reads(rig, IOPS / 2), 0.75);
+	at_least("beside_defrag", share_of_reads(rig, UINT64_MAX), 0.75);
+	at_least("defragmented_mib", (double)sim_volume_stats(&rig->v).defrag_moved_bytes / MIB, 4);
+	rig_end(rig);
+}
+
+static double
+count_transactions(enum mls_placement placement)
+{
+	struct rig *rig = start_aged(85, placement);
+	const uint64_t count = transact(rig, RUN_NS);
+
+	rig_end(rig);
+	return (double)count;
+}
+
+void
+case_one_client(void)
+{
+	read_beside_tidying();
+	read_beside_defragmentation();
+	/* A write that is flushed alone is one request wherever it goes: cleaning gains nothing. */
+	at_least("auto_over_gaps",
+		 count_transactions(MLS_PLACEMENT_AUTO) / count_transactions(MLS_PLACEMENT_GAPS),
+		 0.95);
+}
