@@ -5,6 +5,7 @@
 """
 
 import contextlib
+import itertools
 import json
 import random
 import signal
@@ -31,6 +32,8 @@ VOLUMES = ("empty", "aged")
 # On the base "latency".
 TARGET, WRITE_HEAVY_TARGET = 0.9, 2
 LONGEST_REQUEST = 64
+# Long enough for `placement: auto` to change its mind.
+LIMITED_MS = 3000
 
 
 def build(target, stack, mib):
@@ -41,7 +44,7 @@ def build(target, stack, mib):
 
 
 class Player(Target):
-    """It is stopped except while it plays, so that nothing is done off the clock."""
+    """It is stopped between its turns, so that nothing is done off the clock."""
 
     def __init__(self, lab, stack):
         super().__init__(lab)
@@ -61,14 +64,20 @@ class Player(Target):
         finally:
             self.process.signal(signal.SIGSTOP)
 
-    def play(self, path, ms=0, speed=None):
-        """Returns the seconds and the base's counts for one pass."""
-        with self.running():
-            self.rpc.disk_set_speed(**speed or {})
-            before = self.rpc.disk_get_counts()
-            done = self.rpc.trace_play(name=self.top, path=path, ms=ms)
-            counts = traces.rise(before, self.rpc.disk_get_counts())
+    def play(self, path, ms=0):
+        """Returns the seconds and the base's counts for one pass. It must be running."""
+        before = self.rpc.disk_get_counts()
+        done = self.rpc.trace_play(name=self.top, path=path, ms=ms)
+        counts = traces.rise(before, self.rpc.disk_get_counts())
         return done["ns"] / 1e9 / done["passes"], {k: n / done["passes"] for k, n in counts.items()}
+
+    def load_and_play(self, load, path, ms, speed):
+        """The traces share their addresses, so each first writes anew the files that it reads."""
+        self.rpc.disk_set_speed()
+        self.play(load)
+        self.rpc.disk_set_speed(**speed)
+        self.play(path)
+        return self.play(path, ms)
 
     def fill(self):
         starts = range(0, self.blocks, LONGEST_REQUEST)
@@ -89,22 +98,25 @@ def written_out(lab, trace):
 
 def what_is_read(trace):
     """Writes of those blocks, in order: a volume answers for any other without its base."""
-    return sorted({("W", block, count) for kind, block, count in trace if kind == "R"})
+    writes = sorted({("W", block, count) for kind, block, count in trace if kind == "R"})
+    return [*writes, ("F", 0, 0)]
 
 
 def steady_players(lab, recorded):
     """Each volume has then played the traces until they wrote twice the base's size."""
     players = {"crypto": Player(lab, rig.crypto())}
     players |= {name: Player(lab, rig.mls(lab)) for name in VOLUMES}
-    players["crypto"].fill()
-    players["aged"].fill()
-    players["aged"].age()
     everything = [step for trace in recorded.values() for step in trace]
-    players["empty"].play(written_out(lab, what_is_read(everything)))
     path = written_out(lab, everything)
+    with players["crypto"].running():
+        players["crypto"].fill()
+    with players["aged"].running():
+        players["aged"].fill()
+        players["aged"].age()
     for name in VOLUMES:
-        for _ in range(1 + 2 * BASE_MIB * MIB // traces.tally(everything)["write_bytes"]):
-            players[name].play(path)
+        with players[name].running():
+            for _ in range(1 + 2 * BASE_MIB * MIB // traces.tally(everything)["write_bytes"]):
+                players[name].play(path)
     return players
 
 
@@ -112,13 +124,19 @@ def measure(lab, settings):
     data = json.loads((traces.FOLDER / "index.json").read_text())
     recorded = {name: traces.load(traces.FOLDER / f"{name}.xz") for name in data}
     players = steady_players(lab, recorded)
-    paths = {name: written_out(lab, trace) for name, trace in recorded.items()}
+    paths = {
+        name: (written_out(lab, what_is_read(trace)), written_out(lab, trace))
+        for name, trace in recorded.items()
+    }
     for base, speed in BASES.items():
         # The limits, not this machine, set the time on that base.
-        for _ in range(1 if base == "limited" else settings.few_rounds):
-            for name, workload in data.items():
-                for who, player in players.items():
-                    seconds, counts = player.play(paths[name], settings.pick(150, 0), speed)
+        rounds = 1 if base == "limited" else settings.few_rounds
+        ms = settings.pick(LIMITED_MS if base == "limited" else 150, 0)
+        # A turn has all the traces, since a volume takes a stop for idle time and starts to clean.
+        for _, (who, player) in itertools.product(range(rounds), players.items()):
+            with player.running():
+                for name, workload in data.items():
+                    seconds, counts = player.load_and_play(*paths[name], ms, speed)
                     rates = workload.setdefault(base, {}).setdefault(who, [])
                     rates.append(round(workload["transactions"] / seconds, 1))
                     if base == "limited":
