@@ -124,6 +124,15 @@ def test_the_saved_configuration_loads(lab):
     assert summary(read_runs(target.export().connect(), contents)) == contents
 
 
+def test_the_decoder_knows_the_three_states_of_an_anchor(lab):
+    sample = golden(lab, "anchored")
+    text = (sample.folder / sample.manifest["params"]["anchor"]).read_text()
+    states = [text.replace(b"MLS\1".hex(), f"{b'MLS'.hex()}{n:02x}", 1) for n in range(1, 5)]
+    assert [decoder.read_anchor(each).live for each in states[:3]] == [True, False, False]
+    with pytest.raises(decoder.Refused, match="not an anchor's record"):
+        decoder.read_anchor(states[3])
+
+
 def test_the_decoder_refuses_a_wrong_key_and_changed_blocks(lab):
     sample = golden(lab, "nodes")
     with pytest.raises(decoder.Refused, match="opens no slot"):

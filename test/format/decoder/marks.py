@@ -34,7 +34,7 @@ def read_anchor(text):
     found = re.fullmatch(r"bdev_mls anchor ([0-9a-f]{128})\s*", text)
     require(found, "not an anchor's text")
     magic, state, mark, owner = struct.unpack("<3sB44s16s", bytes.fromhex(found[1]))
-    require(magic == b"MLS" and state in (1, 2), "not an anchor's record")
+    require(magic == b"MLS" and state in (1, 2, 3), "not an anchor's record")
     return Anchor(state == 1, read_mark(mark), owner)
 
 
