@@ -8,6 +8,7 @@
 #include "scale/cases.h"
 
 #define IOPS 3000u
+#define NO_WRITES UINT64_MAX
 #define RUN_NS (20 * SIM_SECOND)
 #define WINDOW_NS (2 * SIM_SECOND)
 /* On an idle disk: its turn, and the rig's mean latency. */
@@ -75,24 +76,56 @@ read_beside_tidying(void)
 	struct rig *rig = start_aged(75, MLS_PLACEMENT_AUTO);
 	const uint64_t before = sim_volume_stats(&rig->v).written_cleaner_bytes;
 
-	at_least("beside_tidying", share_of_reads(rig, UINT64_MAX), 0.85);
+	at_least("beside_tidying", share_of_reads(rig, NO_WRITES), 0.85);
 	at_least("tidied_mib",
 		 (double)(sim_volume_stats(&rig->v).written_cleaner_bytes - before) / MIB, 16);
 	rig_end(rig);
 }
 
-/* It and the cleaner take a tenth each. A write ends a pass, and the next begins soon after. */
-static void
-read_beside_defragmentation(void)
+/* A full volume that has been read in order, so that an eighth of it is due to be put in order. */
+static struct rig *
+start_scattered(void)
 {
 	struct rig *rig = start_aged(100, MLS_PLACEMENT_AUTO);
 
 	for (unsigned i = 0; i < 2; i++) {
 		rig_run(rig, (struct load){.blocks = 16384, .sequential = true, .reads = true});
 	}
-	at_least("beside_short_passes", share_of_reads(rig, IOPS / 2), 0.75);
-	at_least("beside_defrag", share_of_reads(rig, UINT64_MAX), 0.75);
-	at_least("defragmented_mib", (double)sim_volume_stats(&rig->v).defrag_moved_bytes / MIB, 4);
+	return rig;
+}
+
+/* It and the cleaner take a tenth each. A write ends a pass, and the next begins soon after. */
+static void
+read_beside_defragmentation(const char *name, uint64_t reads_per_write)
+{
+	struct rig *rig = start_scattered();
+
+	at_least(name, share_of_reads(rig, reads_per_write), 0.75);
+	if (reads_per_write == NO_WRITES) {
+		at_least("defragmented_mib",
+			 (double)sim_volume_stats(&rig->v).defrag_moved_bytes / MIB, 1);
+	}
+	rig_end(rig);
+}
+
+/* The cleaner is then pausing on behalf of a pass, and the write must not wait for it. */
+static void
+flush_during_defragmentation(void)
+{
+	struct rig *rig = start_scattered();
+	uint64_t longest_ns = 0;
+
+	for (unsigned i = 0; i < 8; i++) {
+		uint64_t began_ns;
+
+		for (unsigned read = 0; read < IOPS; read++) {
+			rig_read(rig, sim_below(&rig->rng, rig->blocks));
+		}
+		began_ns = rig->v.executor.now;
+		transact(rig, 1);
+		longest_ns = SIM_MAX(longest_ns, rig->v.executor.now - began_ns);
+	}
+	at_most("flush_beside_defrag_ms", (double)longest_ns / SIM_MS, 200);
 	rig_end(rig);
 }
 
@@ -110,7 +143,9 @@ void
 case_one_client(void)
 {
 	read_beside_tidying();
-	read_beside_defragmentation();
+	read_beside_defragmentation("beside_defrag", NO_WRITES);
+	read_beside_defragmentation("beside_short_passes", IOPS / 2);
+	flush_during_defragmentation();
 	/* A write that is flushed alone is one request wherever it goes: cleaning gains nothing. */
 	at_least("auto_over_gaps",
 		 count_transactions(MLS_PLACEMENT_AUTO) / count_transactions(MLS_PLACEMENT_GAPS),

@@ -2,8 +2,8 @@
 
 /*
  * A volume is quiet when hosts do not write, but they may still read. Moves that nobody asked for
- * then go step by step, and pause after each so that they take a tenth of the base's time: one
- * tenth for the cleaner, and one for defragmentation.
+ * then go step by step, and pause after each so that the cleaner and defragmentation each take
+ * at most a tenth of the base's time.
  */
 
 #ifndef MLS_BLOCK_GIVE_WAY_H

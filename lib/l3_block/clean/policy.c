@@ -59,6 +59,12 @@ count_gaps(struct mls_space *space)
 	return gaps;
 }
 
+static double
+greater(double a, double b)
+{
+	return a > b ? a : b;
+}
+
 /* The cost of filling the gaps, over that of cleaning their segments and writing as much there. */
 static double
 gain_by_cleaning(const struct mls_policy *policy, struct gaps gaps, struct writes writes)
@@ -70,11 +76,12 @@ gain_by_cleaning(const struct mls_policy *policy, struct gaps gaps, struct write
 	/* A block's record has to be looked up before it can move. */
 	const double lookup_ns = (1 - mls_maintenance_cached_share(policy->order->maintenance)) *
 				 (1 - sequential) * request_ns;
-	const double filling = gaps.runs * request_ns * (1 + (SEQUENTIAL_WEIGHT - 1) * sequential);
-	const double batched_ns = request_ns / writes.batch_blocks;
+	const double batches = gaps.blocks / writes.batch_blocks;
+	const double runs = gaps.runs * (1 + (SEQUENTIAL_WEIGHT - 1) * sequential);
+	const double filling = greater(runs, batches) * request_ns;
 	const double cleaning = (gaps.segment_blocks + live * MOVE_OVERHEAD) * block_ns +
 				live * (MOVE_NS + lookup_ns) +
-				gaps.blocks * (batched_ns > block_ns ? batched_ns : block_ns);
+				greater(gaps.blocks * block_ns, batches * request_ns);
 
 	return filling / cleaning;
 }

@@ -112,51 +112,68 @@ admit(struct mls_relocation *relocation, uint32_t blocks)
 	return 0;
 }
 
-/* Work begun only because of the quiet ends at a host's write, and pauses for a host's reads. */
+/*
+ * Work begun only because of the quiet ends at a host's write, and pauses for a host's reads. It
+ * does neither once someone waits for the cleaner: a write that is held back does not end the
+ * quiet.
+ */
 static int
-give_way(struct worker *worker, uint64_t began_ns)
+await_step(struct worker *worker)
 {
+	const struct mls_supply *supply = worker->session->supply;
 	struct mls_cleaner *cleaner = worker->session->cleaner;
 	struct mls_common *common = cleaner->common;
-	int rc = mls_give_way_after_step(&cleaner->way, common, worker->relocator, began_ns);
 
-	while (rc == 0 && mls_is_quiet(common) && mls_is_working(common) &&
-	       mls_fiber_now() < cleaner->way.due_ns) {
+	while (mls_is_working(common)) {
+		if (mls_supply_is_urgent(supply) &&
+		    (mls_supply_is_short(supply) || supply->starved)) {
+			worker->gives_way = false;
+		}
+		if (worker->gives_way && !mls_is_quiet(common)) {
+			break;
+		}
+		if (!worker->gives_way || mls_fiber_now() >= cleaner->way.due_ns) {
+			return 0;
+		}
 		mls_event_wait_until(&common->progress, cleaner->way.due_ns);
 	}
-	return rc != 0 || mls_is_quiet(common) ? rc : -ECANCELED;
+	return -ECANCELED;
+}
+
+/* Returns how many of the candidates it took, or an errno. */
+static int
+take_step(struct worker *worker, const struct mls_candidate *candidates, size_t count)
+{
+	struct mls_cleaner *cleaner = worker->session->cleaner;
+	const uint64_t began_ns = mls_fiber_now();
+	const int taken = mls_relocator_add(worker->relocator, candidates, count);
+	int rc = 0;
+
+	if (taken >= 0 && worker->gives_way) {
+		rc = mls_give_way_after_step(&cleaner->way, cleaner->common, worker->relocator,
+					     began_ns);
+	}
+	return rc != 0 ? rc : taken;
 }
 
 static int
 move_blocks(struct worker *worker)
 {
 	struct session *session = worker->session;
-	struct mls_common *common = session->cleaner->common;
 	struct mls_victim *victim = &worker->victim;
 	const int count = mls_victim_list(victim, session->cleaner->order);
 	int rc = count < 0 ? count : 0;
 	int finished;
 
-	for (int at = 0; at < count && rc == 0;) {
-		const uint64_t began_ns = mls_fiber_now();
-		int taken = -ECANCELED;
-
+	for (int at = 0; at < count && rc >= 0; at += rc) {
 		mls_supply_count_unswept(session->supply, &worker->unswept,
 					 victim->span.blocks * (count - at) / count);
 		note_delivery(session);
-		if (mls_is_working(common)) {
-			taken = mls_relocator_add(worker->relocator, victim->candidates + at,
-						  count - at);
-		}
-		if (taken < 0) {
-			rc = taken;
-		} else if (worker->gives_way) {
-			rc = give_way(worker, began_ns);
-		}
-		at += taken;
+		rc = await_step(worker);
+		rc = rc != 0 ? rc : take_step(worker, victim->candidates + at, count - at);
 	}
 	finished = mls_relocator_finish(worker->relocator);
-	return rc != 0 ? rc : finished;
+	return rc < 0 ? rc : finished;
 }
 
 static void

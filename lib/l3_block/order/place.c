@@ -15,7 +15,7 @@ is_held_back(struct mls_order *order, const struct mls_batch *batch)
 {
 	struct mls_supply *supply = &order->supply;
 
-	if (batch->head != MLS_HEAD_FRESH || !mls_supply_is_wanted(supply) || !supply->flowing ||
+	if (batch->head != MLS_HEAD_FRESH || !mls_supply_is_urgent(supply) || !supply->flowing ||
 	    order->queued_moves > 0 || !mls_commit_is_free(order->commit) ||
 	    !mls_is_working(order->common)) {
 		return false;

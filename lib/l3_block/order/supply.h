@@ -52,7 +52,7 @@ mls_supply_is_wanted(const struct mls_supply *supply)
 	return supply->for_hosts || supply->for_defrag != MLS_SUPPLY_NO_DEFRAG;
 }
 
-/* Whether hosts or the operator wait for it. If not, the cleaner gives way to hosts. */
+/* Whether hosts are held back for it. If not, it is the cleaner that gives way to them. */
 static inline bool
 mls_supply_is_urgent(const struct mls_supply *supply)
 {
