@@ -28,6 +28,6 @@ SERIAL_TEST_TARGETS += test-install
 test-install: $(call products,release) | packages-test
 	MLS_RELEASE_BUILD=$(BUILD) $(PYTHON) -m pytest test/install $(ARGS)
 
-## test-release: test the package, and a fresh clone, in clean Debian roots (needs root or sudo)
-test-release: deb | packages-release
+## test-release: test-compat; the package, and a fresh clone, in clean Debian roots (needs root or sudo)
+test-release: deb test-compat | packages-release
 	test/install/release $(BUILD)/bdev-mls_$(VERSION)_amd64.deb $(ARGS)

@@ -54,6 +54,9 @@ def test_a_volume_opens_unchanged_and_then_migrates(lab, old_target, end, anchor
 
     host = target.restart().serve(image, key, **params)
     assert (host.size, target.stats()["format_version"]) == (size, 2)
+    assert target.stats()["rekey"]["running"] == (end == "mid-rekey")
+    wait_until(lambda: not target.stats()["rekey"]["running"], "the rekey's end")
+    assert target.stats()["written"]["rekey_bytes"] > 0 or end != "mid-rekey"
     host.write(SIZE, pattern(MIB))
     host.flush()
     assert target.restart().serve(image, key, **params).read(0, SIZE + MIB) == content + pattern(
@@ -62,6 +65,9 @@ def test_a_volume_opens_unchanged_and_then_migrates(lab, old_target, end, anchor
     target.stop()
     anchor = ["--anchor", params["anchor"]] if anchored else []
     assert report("check", "--key-file", key, *anchor, image)["sound"]
+    # The anchor has to refuse it alone.
+    if anchored:
+        del params["receipt"]
     with pytest.raises(RpcError, match="rollback"):
         target.restart().serve(stale, key, **params)
 
