@@ -162,7 +162,7 @@ class Files:
         count = "cat /kit/files/count"
         return [
             Workload("unpack", "Unpack a tree", True, None, f"unpack {TREE_COPIES}; {count}"),
-            Workload("copy", "Copy it", False, None, f"cp -r /mnt/files /mnt/copy; {count}"),
+            Workload("copy", "Copy it", True, None, f"cp -r /mnt/files /mnt/copy; {count}"),
         ]
 
 

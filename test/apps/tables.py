@@ -44,12 +44,12 @@ def of_counts(workloads, results):
         title = workload.title + " †" * workload.write_heavy
         shares = [share(workload, by, figure) for figure in TARGETS]
         counts.append([title, *(cost(by[name]) for name in TITLES), *shares])
-        gain = rate(by["mls"]) / rate(by["integrity"])
-        model.append([title, *(f"{rate(by[name]):,.0f}" for name in TITLES), f"{gain:.2f}"])
+        if workload.write_heavy:
+            model.append([workload.title, *(f"{rate(by[name]):,.0f}" for name in TITLES)])
     head = ["Workload", *TITLES.values()]
     return {
         "app_counts": table(
             [*head, "Our share of dm-integrity's requests", "Of its bytes"], counts
         ),
-        "app_model": table([*head, "Ours over dm-integrity's"], model),
+        "app_model": table(head, model),
     }

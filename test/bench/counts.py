@@ -49,7 +49,7 @@ ROWS = [
     ),
     (
         "After 10,000 reopenings, 64 MiB base: data keys; MiB read by an open, and by one that "
-        "sheds keys",
+        "retires keys",
         "{reopenings[data_keys]:.0f}; {reopenings[open_read_mib]:.2f}, "
         "{reopenings[shedding_read_mib]:.2f}",
         "bounded",
@@ -90,4 +90,4 @@ def tables(data):
         for row in ROWS
         if all(case in data or case not in row[1] for case in SLOW)
     ]
-    return {"counts": table(["What", "Counted", "Target", "The paper"], rows)}
+    return {"counts": table(["What", "Counted", "Target", "MlsDisk's paper"], rows)}

@@ -32,8 +32,8 @@ VOLUMES = ("empty", "aged")
 # On the base "latency".
 TARGET, WRITE_HEAVY_TARGET = 0.9, 2
 LONGEST_REQUEST = 64
-# Long enough for `placement: auto` to change its mind.
-LIMITED_MS = 3000
+# For each trace. On the limited base it is long enough for `placement: auto` to change its mind.
+PLAY_MS, LIMITED_MS = 400, 3000
 
 
 def build(target, stack, mib):
@@ -71,11 +71,9 @@ class Player(Target):
         counts = traces.rise(before, self.rpc.disk_get_counts())
         return done["ns"] / 1e9 / done["passes"], {k: n / done["passes"] for k, n in counts.items()}
 
-    def load_and_play(self, load, path, ms, speed):
+    def load_and_play(self, load, path, ms):
         """The traces share their addresses, so each first writes anew the files that it reads."""
-        self.rpc.disk_set_speed()
         self.play(load)
-        self.rpc.disk_set_speed(**speed)
         self.play(path)
         return self.play(path, ms)
 
@@ -131,12 +129,13 @@ def measure(lab, settings):
     for base, speed in BASES.items():
         # The limits, not this machine, set the time on that base.
         rounds = 1 if base == "limited" else settings.few_rounds
-        ms = settings.pick(LIMITED_MS if base == "limited" else 150, 0)
+        ms = settings.pick(LIMITED_MS if base == "limited" else PLAY_MS, 0)
         # A turn has all the traces, since a volume takes a stop for idle time and starts to clean.
         for _, (who, player) in itertools.product(range(rounds), players.items()):
             with player.running():
+                player.rpc.disk_set_speed(**speed)
                 for name, workload in data.items():
-                    seconds, counts = player.load_and_play(*paths[name], ms, speed)
+                    seconds, counts = player.load_and_play(*paths[name], ms)
                     rates = workload.setdefault(base, {}).setdefault(who, [])
                     rates.append(round(workload["transactions"] / seconds, 1))
                     if base == "limited":

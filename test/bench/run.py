@@ -47,6 +47,11 @@ NAMES = [
 SUITES = {name: importlib.import_module(name) for name in NAMES}
 PAGES = sorted((REPO / "docs").rglob("*.md"))
 PUBLISHED = REPO / "docs/plots"
+# docs/performance.md has a line about each of these tables, in round figures. --show prints them.
+SUMMARISED = {
+    *("misses", "placements", "fabric", "costs", "ciphers"),
+    *("two_cores", "serial", "large", "latency", "recovery"),
+}
 
 
 def first_line(*command):
@@ -79,12 +84,22 @@ def load(path):
     return json.loads(path.read_text()) if path.exists() else {}
 
 
+def heading(name):
+    return f"\n## {name}: {SUITES[name].__doc__.splitlines()[0]}"
+
+
+def show(names):
+    results = load(PUBLISHED / "results.json")
+    for name in names:
+        print(heading(name), *SUITES[name].tables(results[name]["data"]).values(), sep="\n\n")
+
+
 def measure(names, settings, path):
     """Adds each suite to the file as it ends. Returns the names of those that failed."""
     results = load(path)
     machine, failed = describe_machine(), []
     for name in names:
-        print(f"\n## {name}: {SUITES[name].__doc__.splitlines()[0]}", flush=True)
+        print(heading(name), flush=True)
         start, busy = time.monotonic(), os.getloadavg()[0]
         results.pop(name, None)
         try:
@@ -126,8 +141,8 @@ def publish(fresh):
     tables = {"machine": describe(results)}
     for name, result in results.items():
         tables |= SUITES[name].tables(result["data"])
-    for name, body in tables.items():
-        report.splice(PAGES, name, body)
+    for name in tables.keys() - SUMMARISED:
+        report.splice(PAGES, name, tables[name])
     draw(results, PUBLISHED)
     lines = (f"{json.dumps(name)}: {json.dumps(results[name])}" for name in results)
     (PUBLISHED / "results.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
@@ -156,6 +171,7 @@ def main():
     add("--quick", action="store_true", help="one round and smaller sizes; one_core by CPU time")
     add("--out", type=Path, default=BUILD / "bench", help="folder of results.json and the plots")
     add("--docs", action="store_true", help="measure nothing: put --out's results in the manual")
+    add("--show", action="store_true", help="measure nothing: print the published results")
     add("--record", choices=rig.WORKLOADS, help="only run this workload, under perf record")
     add("--spare", type=int, default=25, help="for --record; 0 takes bdev_crypto")
     add("--cipher", default="aes256-gcm", help="for --record")
@@ -167,6 +183,8 @@ def main():
 
     if args.record:
         hold(args.record, args.spare, args.cipher, args.out.resolve() / "perf.data")
+    elif args.show:
+        show(args.suites or SUITES)
     elif args.docs:
         if not path.exists():
             parser.error(f"{path} is not there: run the benchmarks first")
