@@ -253,6 +253,8 @@ require_exact_space(struct world *world)
 	struct mls_stats stats;
 	uint64_t unknown;
 
+	/* A snapshot holds a block only once the write that replaces it has left the buffer. */
+	world_flush(world);
 	await_release(world);
 	space = space_of(world);
 	stats = sim_volume_stats(&world->v);
