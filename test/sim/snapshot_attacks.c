@@ -2,6 +2,8 @@
 
 /* Snapshots on a base that is hostile, damaged or mirrored. */
 
+#include "l3_block/parts.h"
+#include "volume/volume.h"
 #include "sim/album.h"
 #include "sim/layout.h"
 #include "sim/members.h"
@@ -250,10 +252,25 @@ require_member_has_all(struct rig *rig, unsigned member)
 	rig_snapshot_free(&snapshot);
 }
 
-void
-scenario_snapshot_mirror(struct sim_rng *rng)
+/* A walk that heard of a move any earlier could start again, and still miss the record. */
+static void
+require_moves_told_when_indexed(struct world *world)
 {
-	const struct setup setup = setup_roomy(rng);
+	const struct mls_common *common = &world->v.volume->state.blocks->common;
+	const uint64_t end_ns = world->v.executor.now + SIM_SECOND;
+	uint64_t shuffles = common->shuffles, puts = common->index.puts;
+
+	while (sim_step(&world->v.executor, end_ns)) {
+		SIM_REQUIRE(common->shuffles == shuffles || common->index.puts != puts,
+			    "walks heard of a move before it was indexed");
+		shuffles = common->shuffles;
+		puts = common->index.puts;
+	}
+}
+
+static void
+fold_during_resync(const struct setup setup, struct sim_rng *rng)
+{
 	struct rig *rig = rig_start(&setup, 2, rng);
 	struct world *world = rig->world;
 
@@ -272,11 +289,25 @@ scenario_snapshot_mirror(struct sim_rng *rng)
 	SIM_REQUIRE(rig_add(rig, 1, true) == 0, "%s", world->v.error.message);
 	sim_run_for(&world->v.executor, sim_below(rng, 200 * setup.latency_ns));
 	album_delete(world, album_nth(world->album, sim_between(rng, 1, 2)));
+	require_moves_told_when_indexed(world);
 	rig_require_current(rig);
 	world_flush(world);
 	require_member_has_all(rig, 1);
 	album_destroy(world);
 	rig_destroy(rig);
+}
+
+/* With a small memtable, the fold often waits between planning a move and indexing it. */
+void
+scenario_snapshot_mirror(struct sim_rng *rng)
+{
+	fold_during_resync(setup_roomy(rng), rng);
+	for (unsigned i = 0; i < 4; i++) {
+		struct setup setup = setup_roomy(rng);
+
+		setup.tuning.memtable_entries = 32;
+		fold_during_resync(setup, rng);
+	}
 }
 
 void

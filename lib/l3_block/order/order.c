@@ -45,6 +45,24 @@ index_records(struct mls_order *order, const struct mls_record *records, uint32_
 	return rc != 0 ? mls_fail(order->common, rc, "writing the WAL") : 0;
 }
 
+/*
+ * A record that leaves a delta comes just before the hole that takes its place. Walks must hear of
+ * it as it is indexed: one that was told earlier could start again and still find the old key.
+ */
+static void
+note_shuffles(struct mls_common *common, const struct mls_record *records, uint32_t first,
+	      uint32_t end)
+{
+	for (uint32_t i = first > 0 ? first : 1; i < end; i++) {
+		if (mls_record_kind(records[i].bytes) == MLS_HOLE &&
+		    mls_record_key(records[i].bytes) >= MLS_SLOT_KEYS &&
+		    mls_record_kind(records[i - 1].bytes) != MLS_HOLE) {
+			mls_note_shuffle(common,
+					 mls_record_key(records[i - 1].bytes) < MLS_SLOT_KEYS);
+		}
+	}
+}
+
 int
 mls_order_put(struct mls_order *order, const struct mls_record *records, uint32_t count,
 	      bool from_host, uint32_t *done)
@@ -68,6 +86,9 @@ mls_order_put(struct mls_order *order, const struct mls_record *records, uint32_
 				mls_commit_note_change(order->commit);
 			}
 			rc = index_records(order, records + *done, now);
+			if (!from_host) {
+				note_shuffles(order->common, records, *done, *done + now);
+			}
 			*done += now;
 			mls_commit_soon(order->commit);
 		}

@@ -55,7 +55,6 @@ add_move(struct transfer *transfer, uint64_t key, const struct mls_record *recor
 
 	add_hole(transfer, key);
 	mls_hand_on(pair, record, to);
-	mls_note_shuffle(transfer->order->common, to < MLS_SLOT_KEYS);
 }
 
 /* Returns 1 if the heir has an older version of the block, 0 if not, or an errno. */

@@ -44,6 +44,9 @@ MUTANTS = {
         "return walk->position < common->size",
         "snapshot_mirror",
     ),
+    "walks_do_not_hear_of_a_fold": Mutant(
+        "mls_order_put", "if (!from_host)", "if (false)", "snapshot_mirror"
+    ),
     "kept_snapshot_dropped": Mutant(
         "mls_deltas_droppable",
         "!(delta->snapshot.flags & MLS_SNAPSHOT_KEEP)",
