@@ -118,6 +118,7 @@ begin_rekey(struct world *world)
 {
 	const struct mls_key keys[] = {sim_key(0), sim_key(1)};
 
+	world_await_fewer_keys(world);
 	mls_volume_rekey(world->v.volume, keys, SIM_COUNT(keys), sim_below(&world->rng, 4),
 			 sim_volume_call(&world->v));
 	finish_call(world, "a rekey");
@@ -167,6 +168,7 @@ scenario_revocation(struct sim_rng *rng)
 	add_key(world, 1);
 	remove_key(world, 0);
 	world_flush(world);
+	world_await_fewer_keys(world);
 	memcpy(volume_key, world->v.volume->state.volume_key, MLS_KEY_SIZE);
 	seals_age_keys();
 	mls_volume_rekey(world->v.volume, &key, 1, 0, sim_volume_call(&world->v));

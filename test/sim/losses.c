@@ -389,7 +389,9 @@ overwrite_sparsely(struct world *world)
 		world_flush(world);
 		sim_run_for(&world->v.executor, 5 * SIM_SECOND);
 		top = &index->trees[MLS_FAMILY_MAIN].version->levels[1];
-		if (top->count > 0 && top->slices[0].first < STRIDE &&
+		/* Newer records in the memtable must not hide the whole leaf. */
+		if (index->active->count < LEAF_RECORDS / 2 && top->count > 0 &&
+		    top->slices[0].first < STRIDE &&
 		    top->slices[0].end > LEAF_RECORDS * STRIDE / 2) {
 			return top->slices[0].table->log->extents.list[0].start;
 		}

@@ -261,9 +261,12 @@ scenario_rebuild_stalls(struct sim_rng *rng)
 	recovery_reopen(world);
 	workload_request(world, MLS_IO_WRITE, 0, 1);
 	world_flush(world);
-	begin_fault(world, misreads(rng));
+	/* Under a fault that lets some reads through, the rebuild might end. */
+	begin_fault(world, (struct sim_fault){SIM_FAULT_FAIL, SIM_OP(MLS_DEVICE_READ),
+					      .times = SIM_FOREVER});
 	mls_maintenance_damaged(&world->v.volume->state.blocks->maintenance);
 	sim_run_for(&world->v.executor, SIM_SECOND);
+	SIM_REQUIRE(sim_volume_stats(&world->v).index_rebuilds == 0, "the rebuild did not stall");
 	SIM_REQUIRE(workload_request(world, MLS_IO_WRITE, 1, 1) != 0,
 		    "a write was acknowledged that could get no place");
 	end_fault(world);

@@ -2,7 +2,9 @@
 
 #include "sim/world.h"
 
+#include "l3_block/parts.h"
 #include "volume/format/geometry.h"
+#include "volume/volume.h"
 
 struct setup
 setup_plain(void)
@@ -337,7 +339,8 @@ void
 world_settle(struct world *world)
 {
 	struct sim_executor *executor = &world->v.executor;
-	uint64_t limit = executor->now + executor->patience_ns;
+	const uint64_t limit = executor->now + executor->patience_ns;
+	const uint64_t flush_ns = executor->now + executor->patience_ns / 2;
 	struct mls_stats stats;
 
 	do {
@@ -345,6 +348,11 @@ world_settle(struct world *world)
 		stats = sim_volume_stats(&world->v);
 		SIM_REQUIRE(executor->now < limit, "a %s hangs: %s",
 			    stats.scrub_running ? "scrub" : "rekey", stats.last_error.message);
+		/* In atomic mode, re-encryption rightly waits for a host's flush. */
+		if (executor->now >= flush_ns && world->model->atomic &&
+		    world->v.volume->state.blocks->commit.unflushed) {
+			world_flush(world);
+		}
 	} while (stats.scrub_running || (stats.rekey_running && stats.state == MLS_STATE_ONLINE));
 }
 
@@ -366,6 +374,18 @@ has_too_many_keys(const struct world *world)
 	const uint32_t limit = world->setup.tuning.data_keys;
 
 	return limit != 0 && sim_volume_stats(&world->v).keys_data_keys >= limit + limit / 4;
+}
+
+void
+world_await_fewer_keys(struct world *world)
+{
+	struct sim_executor *executor = &world->v.executor;
+	const uint64_t limit = executor->now + executor->patience_ns;
+
+	while (has_too_many_keys(world)) {
+		SIM_REQUIRE(executor->now < limit, "the data keys stay too many for a rekey");
+		sim_run_for(executor, 50 * SIM_MS);
+	}
 }
 
 void

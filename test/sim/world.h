@@ -114,8 +114,10 @@ int world_flush(struct world *world);
 /* Requires that the admin call from sim_volume_call ends with `status`. */
 void world_expect(struct world *world, int status, const char *what);
 void world_check(struct world *world);
-/* Runs until a scrub and a rekey, if any, have ended. */
+/* Runs until a scrub and a rekey, if any, have ended. In atomic mode that may take a flush. */
 void world_settle(struct world *world);
+/* Waits until the number of data keys allows a rekey. */
+void world_await_fewer_keys(struct world *world);
 void world_scrub(struct world *world);
 /* Sets a scrub or, with key 0 alone in use, a rekey going, and perhaps a defrag beside it. */
 void world_stir(struct world *world);
