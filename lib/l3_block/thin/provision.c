@@ -54,8 +54,13 @@ index_is_short(const struct mls_thin *thin)
 uint64_t
 mls_thin_limit(const struct mls_thin *thin, uint64_t live)
 {
-	live += mls_commit_is_free(thin->order->commit) ? 0 : mls_space_stale(thin->order->space);
-	return 2 * live - live / 8 + thin->slack;
+	const uint64_t held =
+		mls_commit_is_free(thin->order->commit) ? 0 : mls_space_stale(thin->order->space);
+	/* The last flush also holds blocks that were dead by then but not found. They count once.
+	 */
+	const uint64_t doubled = live + mls_min(held, live);
+
+	return live + held + doubled - doubled / 8 + thin->slack;
 }
 
 static bool

@@ -5,7 +5,7 @@ from mutants import Mutant
 
 MUTANTS = {
     "thin_has_no_limit": Mutant(
-        "mls_thin_limit", "2 * live - live / 8", "20 * live", "thin_shrinks"
+        "mls_thin_limit", "doubled - doubled / 8", "20 * live", "thin_shrinks"
     ),
     "thin_grows_past_its_limit": Mutant(
         "data_may_grow", "mls_thin_limit(thin, live)", "UINT64_MAX - live", "thin_load"
