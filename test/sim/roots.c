@@ -116,7 +116,7 @@ static void
 grow(struct world *world)
 {
 	world_flush(world);
-	world->v.device.blocks += sim_between(&world->rng, 500, 3000);
+	world->v.device.blocks += sim_between(&world->rng, 500, 3000) + world->v.device.blocks / 4;
 	world->identity.growing = true;
 	mls_volume_grow(world->v.volume, sim_volume_call(&world->v));
 	world_expect(world, 0, "growth");

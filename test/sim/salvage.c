@@ -472,6 +472,7 @@ static bool
 cut_journal(struct world *world)
 {
 	struct snapshot stages[2];
+	uint64_t restarts[2];
 	struct subject subject;
 	struct world *victim;
 	struct outcome outcome;
@@ -480,6 +481,13 @@ cut_journal(struct world *world)
 		workload_request(world, MLS_IO_WRITE, i, 1);
 		world_flush(world);
 		stages[i] = world_snapshot(world, SIM_LOSE_ALL);
+		restarts[i] = sim_volume_stats(&world->v).commit_snapshots;
+	}
+	/* Those commits started both areas of the journal, so nothing would be left to salvage. */
+	if (restarts[1] - restarts[0] >= 2) {
+		snapshot_free(&stages[0]);
+		snapshot_free(&stages[1]);
+		return false;
 	}
 	workload_request(world, MLS_IO_WRITE, 2, 1);
 	subject = capture(world);
