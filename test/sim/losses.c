@@ -383,15 +383,16 @@ overwrite_sparsely(struct world *world)
 		const struct mls_level *top;
 
 		SIM_REQUIRE(try < 20, "the overwrites never have a table of their own");
-		for (uint64_t i = 0; i < LEAF_RECORDS || index->checkpoints == checkpoints; i++) {
+		/* Newer records in the memtable must not hide the whole leaf. */
+		for (uint64_t i = 0; i < LEAF_RECORDS || index->checkpoints == checkpoints ||
+				     index->active->count >= LEAF_RECORDS / 2;
+		     i++) {
 			workload_request(world, MLS_IO_WRITE, i % LEAF_RECORDS * STRIDE, 1);
 		}
 		world_flush(world);
 		sim_run_for(&world->v.executor, 5 * SIM_SECOND);
 		top = &index->trees[MLS_FAMILY_MAIN].version->levels[1];
-		/* Newer records in the memtable must not hide the whole leaf. */
-		if (index->active->count < LEAF_RECORDS / 2 && top->count > 0 &&
-		    top->slices[0].first < STRIDE &&
+		if (top->count > 0 && top->slices[0].first < STRIDE &&
 		    top->slices[0].end > LEAF_RECORDS * STRIDE / 2) {
 			return top->slices[0].table->log->extents.list[0].start;
 		}

@@ -436,6 +436,7 @@ sim_device_load(struct sim_device *device, const struct sim_image *image)
 	struct sim_image copy = sim_image_clone(image);
 
 	SIM_REQUIRE(device->in_flight == 0, "%u requests are still in flight", device->in_flight);
+	device->loads++;
 	while (device->change_count > 0) {
 		sim_page_release(device->changes[--device->change_count].page);
 	}

@@ -93,6 +93,8 @@ struct sim_device {
 	/* By enum mls_device_op. */
 	uint64_t requests[4];
 	uint64_t request_blocks[4];
+	/* Calls of sim_device_load. */
+	uint64_t loads;
 	uint64_t faults_struck;
 	uint64_t allocated_bytes;
 	unsigned in_flight;

@@ -64,7 +64,8 @@ submit(struct mls_device_queue *queue, struct mls_device_request *request)
 {
 	struct sim_pool *pool = SIM_OWNER(queue, struct sim_pool, queue);
 
-	pool->crashing &= request->op != MLS_DEVICE_READ || request->block != 0;
+	pool->crashing &= pool->seen_loads == pool->device->loads;
+	pool->seen_loads = pool->device->loads;
 	if (!pool->crashing && request->op == MLS_DEVICE_UNMAP) {
 		give(pool, request->block, request->count);
 	} else if (!pool->crashing && request->op == MLS_DEVICE_WRITE) {

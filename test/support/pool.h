@@ -22,8 +22,9 @@ struct sim_pool {
 	uint64_t peak;
 	/* A neighbour takes whatever is given back. */
 	bool greedy;
-	/* The volume is about to crash, so nothing counts until it reads its header again. */
+	/* The volume is about to crash, so nothing counts until the device has its next image. */
 	bool crashing;
+	uint64_t seen_loads;
 
 	uint32_t unit_blocks;
 	bool *has_storage;
