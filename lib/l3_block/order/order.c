@@ -56,6 +56,7 @@ note_shuffles(struct mls_common *common, const struct mls_record *records, uint3
 	for (uint32_t i = first > 0 ? first : 1; i < end; i++) {
 		if (mls_record_kind(records[i].bytes) == MLS_HOLE &&
 		    mls_record_key(records[i].bytes) >= MLS_SLOT_KEYS &&
+		    !mls_key_is_of_holes(mls_record_key(records[i].bytes)) &&
 		    mls_record_kind(records[i - 1].bytes) != MLS_HOLE) {
 			mls_note_shuffle(common,
 					 mls_record_key(records[i - 1].bytes) < MLS_SLOT_KEYS);

@@ -56,8 +56,7 @@ mls_thin_limit(const struct mls_thin *thin, uint64_t live)
 {
 	const uint64_t held =
 		mls_commit_is_free(thin->order->commit) ? 0 : mls_space_stale(thin->order->space);
-	/* The last flush also holds blocks that were dead by then but not found. They count once.
-	 */
+	/* Held blocks cannot be moved together, so no more of them are doubled than are live. */
 	const uint64_t doubled = live + mls_min(held, live);
 
 	return live + held + doubled - doubled / 8 + thin->slack;
