@@ -101,6 +101,7 @@ read_beside_defragmentation(const char *name, uint64_t reads_per_write)
 	struct rig *rig = start_scattered();
 
 	at_least(name, share_of_reads(rig, reads_per_write), 0.75);
+	/* Most of its time goes into waiting for the cleaner's first segments. */
 	if (reads_per_write == NO_WRITES) {
 		at_least("defragmented_mib",
 			 (double)sim_volume_stats(&rig->v).defrag_moved_bytes / MIB, 1);
@@ -108,11 +109,11 @@ read_beside_defragmentation(const char *name, uint64_t reads_per_write)
 	rig_end(rig);
 }
 
-/* The cleaner is then pausing on behalf of a pass, and the write must not wait for it. */
+/* The cleaner is pausing for the reads when each write comes, and the write must not wait for it.
+ */
 static void
-flush_during_defragmentation(void)
+flush_between_reads(const char *name, struct rig *rig)
 {
-	struct rig *rig = start_scattered();
 	uint64_t longest_ns = 0;
 
 	for (unsigned i = 0; i < 8; i++) {
@@ -125,7 +126,7 @@ flush_during_defragmentation(void)
 		transact(rig, 1);
 		longest_ns = SIM_MAX(longest_ns, rig->v.executor.now - began_ns);
 	}
-	at_most("flush_beside_defrag_ms", (double)longest_ns / SIM_MS, 200);
+	at_most(name, (double)longest_ns / SIM_MS, 200);
 	rig_end(rig);
 }
 
@@ -145,7 +146,8 @@ case_one_client(void)
 	read_beside_tidying();
 	read_beside_defragmentation("beside_defrag", NO_WRITES);
 	read_beside_defragmentation("beside_short_passes", IOPS / 2);
-	flush_during_defragmentation();
+	flush_between_reads("flush_beside_defrag_ms", start_scattered());
+	flush_between_reads("flush_beside_tidying_ms", start_aged(100, MLS_PLACEMENT_SEGMENTS));
 	/* A write that is flushed alone is one request wherever it goes: cleaning gains nothing. */
 	at_least("auto_over_gaps",
 		 count_transactions(MLS_PLACEMENT_AUTO) / count_transactions(MLS_PLACEMENT_GAPS),

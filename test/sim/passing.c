@@ -257,18 +257,22 @@ void
 scenario_rebuild_stalls(struct sim_rng *rng)
 {
 	struct world *world = start_used(rng);
+	struct sim_fault fault;
 
 	recovery_reopen(world);
 	workload_request(world, MLS_IO_WRITE, 0, 1);
 	world_flush(world);
-	/* Under a fault that lets some reads through, the rebuild might end. */
-	begin_fault(world, (struct sim_fault){SIM_FAULT_FAIL, SIM_OP(MLS_DEVICE_READ),
-					      .times = SIM_FOREVER});
+	fault = misreads(rng);
+	begin_fault(world, fault);
 	mls_maintenance_damaged(&world->v.volume->state.blocks->maintenance);
 	sim_run_for(&world->v.executor, SIM_SECOND);
-	SIM_REQUIRE(sim_volume_stats(&world->v).index_rebuilds == 0, "the rebuild did not stall");
-	SIM_REQUIRE(workload_request(world, MLS_IO_WRITE, 1, 1) != 0,
-		    "a write was acknowledged that could get no place");
+	if (sim_volume_stats(&world->v).index_rebuilds == 0) {
+		SIM_REQUIRE(workload_request(world, MLS_IO_WRITE, 1, 1) != 0,
+			    "a write was acknowledged that could get no place");
+	} else {
+		/* Parity may mend the one bit that each read has wrong. */
+		SIM_REQUIRE(fault.kind == SIM_FAULT_GARBLE, "a rebuild ended with nothing to read");
+	}
 	end_fault(world);
 	require_nothing_lost(world);
 	world_destroy(world);

@@ -536,7 +536,7 @@ scenario_salvage_journal(struct sim_rng *rng)
 	/*
 	 * A young volume's next snapshot is much larger than its first, and the edits lie beyond.
 	 */
-	for (unsigned i = 0; i < CASES; i++) {
+	for (const uint64_t end = g_tally.tamper_cases + CASES; g_tally.tamper_cases < end;) {
 		setup = setup_random(rng);
 		setup.anchored = false;
 		setup.tuning.journal_edits = 2;

@@ -268,11 +268,13 @@ require_moves_told_when_indexed(struct world *world)
 	}
 }
 
-static void
+/* Returns how many moves walks were told of. */
+static uint64_t
 fold_during_resync(const struct setup setup, struct sim_rng *rng)
 {
 	struct rig *rig = rig_start(&setup, 2, rng);
 	struct world *world = rig->world;
+	uint64_t moves;
 
 	SIM_REQUIRE(rig_remove(rig, 1, false) == 0, "%s", world->v.error.message);
 	take_three(world);
@@ -293,21 +295,25 @@ fold_during_resync(const struct setup setup, struct sim_rng *rng)
 	rig_require_current(rig);
 	world_flush(world);
 	require_member_has_all(rig, 1);
+	moves = world->v.volume->state.blocks->common.shuffles;
 	album_destroy(world);
 	rig_destroy(rig);
+	return moves;
 }
 
 /* With a small memtable, the fold often waits between planning a move and indexing it. */
 void
 scenario_snapshot_mirror(struct sim_rng *rng)
 {
-	fold_during_resync(setup_roomy(rng), rng);
+	uint64_t moves = fold_during_resync(setup_roomy(rng), rng);
+
 	for (unsigned i = 0; i < 4; i++) {
 		struct setup setup = setup_roomy(rng);
 
 		setup.tuning.memtable_entries = 32;
-		fold_during_resync(setup, rng);
+		moves += fold_during_resync(setup, rng);
 	}
+	SIM_REQUIRE(moves > 0, "no fold moved a record");
 }
 
 void

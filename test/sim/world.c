@@ -349,7 +349,7 @@ world_settle(struct world *world)
 		SIM_REQUIRE(executor->now < limit, "a %s hangs: %s",
 			    stats.scrub_running ? "scrub" : "rekey", stats.last_error.message);
 		/* In atomic mode, re-encryption rightly waits for a host's flush. */
-		if (executor->now >= flush_ns && world->model->atomic &&
+		if (executor->now >= flush_ns && stats.rekey_running && world->model->atomic &&
 		    world->v.volume->state.blocks->commit.unflushed) {
 			world_flush(world);
 		}
