@@ -12,7 +12,7 @@
 #define RUN_NS (20 * SIM_SECOND)
 #define WINDOW_NS (2 * SIM_SECOND)
 /* On an idle disk: its turn, and the rig's mean latency. */
-#define READ_NS (SIM_SECOND / IOPS + 50 * SIM_US)
+#define READ_NS ((double)SIM_SECOND / IOPS + 50 * SIM_US)
 
 /* Returns how many writes were flushed, each alone, in that time. */
 static uint64_t
@@ -67,7 +67,7 @@ share_of_reads(struct rig *rig, uint64_t reads_per_write)
 		}
 		fewest = SIM_MIN(fewest, reads - before);
 	}
-	return (double)(fewest * READ_NS) / WINDOW_NS;
+	return (double)fewest * READ_NS / WINDOW_NS;
 }
 
 static void
