@@ -108,6 +108,16 @@ overwrite(struct thin_world *thin, uint64_t span, unsigned requests, unsigned fl
 					       .span = span});
 }
 
+/* The most blocks that a commit has held beyond the live ones. */
+static uint64_t g_most_held;
+
+static void
+note_held(struct world *world)
+{
+	g_most_held = SIM_MAX(g_most_held,
+			      sim_volume_stats(&world->v).space_stale_bytes / MLS_BLOCK_SIZE);
+}
+
 void
 scenario_thin_load(struct sim_rng *rng)
 {
@@ -116,10 +126,12 @@ scenario_thin_load(struct sim_rng *rng)
 
 	start(&thin, setup_random(rng), rng);
 	write_run(&thin, 0, live);
+	/* In atomic mode the last flush is kept too, with the dead blocks that it had not found. */
+	g_most_held = 0;
+	thin.world->at_crash_point = thin.world->model->atomic ? note_held : NULL;
 	overwrite(&thin, live, 3000, sim_below(rng, 3));
-	/* In atomic mode the last flush is kept too. */
-	require_small(&thin, thin.pool.peak, thin.world->model->atomic ? 2 * live : live,
-		      "under load");
+	thin.world->at_crash_point = NULL;
+	require_small(&thin, thin.pool.peak, live + g_most_held, "under load");
 	finish(&thin);
 }
 
