@@ -24,6 +24,8 @@ sim: sim-release sim-asan
 
 sim-release: $(SIM)
 	$(SIM) --seed 1 --seeds 2 --sample 4
+# On this seed the index takes the grain that a starved write asked for.
+	$(SIM) --seed 3990103 --sample 32 thin_load
 
 sim-asan: $(SIM_ASAN)
 	$(SIM_ASAN) --seed 100 --sample 32

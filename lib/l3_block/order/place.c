@@ -129,8 +129,10 @@ static int
 wait_for_space(struct mls_order *order, const struct mls_batch *batch)
 {
 	if (!space_is_coming(order, batch)) {
-		mls_backing_extend(&order->space->backing, MLS_BACKING_DATA);
-		return mls_segments_room(&order->space->segments) > 0 ? 0 : -ENOSPC;
+		/* The grain that a thin base gives may go to the index. Then we ask again. */
+		const bool extended = mls_backing_extend(&order->space->backing, MLS_BACKING_DATA);
+
+		return extended || mls_segments_room(&order->space->segments) > 0 ? 0 : -ENOSPC;
 	}
 	order->stats.space_waits += !order->space->starved;
 	mls_space_set_starved(order->space, true);
