@@ -2,6 +2,8 @@
 
 #include "l3_block/clean/policy.h"
 
+#include <math.h>
+
 #include "l3_block/clean/victim.h"
 #include "l3_block/maintain/scheduler.h"
 #include "l3_block/space/bvt.h"
@@ -59,12 +61,6 @@ count_gaps(struct mls_space *space)
 	return gaps;
 }
 
-static double
-greater(double a, double b)
-{
-	return a > b ? a : b;
-}
-
 /* The cost of filling the gaps, over that of cleaning their segments and writing as much there. */
 static double
 gain_by_cleaning(const struct mls_policy *policy, struct gaps gaps, struct writes writes)
@@ -78,10 +74,10 @@ gain_by_cleaning(const struct mls_policy *policy, struct gaps gaps, struct write
 				 (1 - sequential) * request_ns;
 	const double batches = gaps.blocks / writes.batch_blocks;
 	const double runs = gaps.runs * (1 + (SEQUENTIAL_WEIGHT - 1) * sequential);
-	const double filling = greater(runs, batches) * request_ns;
+	const double filling = fmax(runs, batches) * request_ns;
 	const double cleaning = (gaps.segment_blocks + live * MOVE_OVERHEAD) * block_ns +
 				live * (MOVE_NS + lookup_ns) +
-				greater(gaps.blocks * block_ns, batches * request_ns);
+				fmax(gaps.blocks * block_ns, batches * request_ns);
 
 	return filling / cleaning;
 }
